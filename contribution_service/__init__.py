@@ -1,0 +1,1 @@
+"""Screens and scores uploaded models."""

@@ -1,0 +1,1 @@
+"""Rounds, aggregation, exclusion and the run store. It never imports torch."""

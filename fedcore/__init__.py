@@ -1,0 +1,1 @@
+"""What the four services share: settings, data, networks, training, transfer and TLS."""

@@ -1,0 +1,1 @@
+"""Trains generator and discriminator, and serves exam samples by class."""

@@ -1,0 +1,1 @@
+"""Local training at a partner's site. It only dials out."""
