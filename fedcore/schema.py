@@ -4,6 +4,15 @@ from typing import Literal, NamedTuple
 
 from fedcore.record import Record
 
+CLIP = 6.0
+ENCODING = (
+    "Columns are encoded in order, and ignored ones are skipped. A number x becomes "
+    f"clip((asinh(x / knee) - center) / scale, -{CLIP:g}, {CLIP:g}), or 0 if it is missing; a date "
+    "is the number of days since 1970-01-01 UTC. A category becomes one 0/1 feature for each of "
+    "`categories` and one for anything else. A column with `missing` set is followed by two 0/1 "
+    "features: present, missing."
+)
+
 
 class ImageShape(Record):
     height: int
@@ -12,8 +21,16 @@ class ImageShape(Record):
 
 
 class Column(Record):
+    """One column of a table. ENCODING says how its fields are used."""
+
     name: str
     type: Literal["number", "category", "date", "ignored"]
+    knee: float = 1.0
+    center: float = 0.0
+    scale: float = 1.0
+    categories: list[str] = []
+    missing: bool = False
+    reason: str = ""
 
 
 class Block(NamedTuple):
@@ -29,10 +46,27 @@ class Schema(Record):
     image: ImageShape | None = None
     label: str = ""
     columns: list[Column] = []
+    id_column: str = ""
+
+    @property
+    def used_columns(self) -> list[Column]:
+        return [column for column in self.columns if column.type != "ignored"]
 
     def blocks(self) -> list[Block]:
         """The layout of an encoded table row."""
-        raise NotImplementedError
+        blocks: list[Block] = []
+
+        def add(kind: Literal["number", "choice"], width: int) -> None:
+            blocks.append(Block(kind, blocks[-1].start + blocks[-1].width if blocks else 0, width))
+
+        for column in self.used_columns:
+            if column.type == "category":
+                add("choice", len(column.categories) + 1)
+            else:
+                add("number", 1)
+            if column.missing:
+                add("choice", 2)
+        return blocks
 
     @property
     def sample_shape(self) -> tuple[int, ...]:

@@ -1,0 +1,75 @@
+"""Decoded images that are too many for memory, kept on disk and mapped."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import PIL
+import platformdirs
+
+from fedcore.data.messages import note, problem
+from fedcore.samples import Array
+
+IN_MEMORY_BYTES = 256 * 2**20
+KEPT_SECONDS = 7 * 86_400
+ABANDONED_SECONDS = 3_600
+
+
+def cache_folder(name: str) -> Path:
+    root = Path(os.environ.get("FEDMERIT_CACHE") or platformdirs.user_cache_path("fedmerit"))
+    (root / name).mkdir(mode=0o700, parents=True, exist_ok=True)
+    return root / name
+
+
+def _fingerprint(files: Iterable[Path]) -> str:
+    digest = hashlib.sha256(PIL.__version__.encode())
+    # The decoding code is an input too. The change time catches edits that keep the file's date.
+    for file in [*sorted(Path(__file__).parent.glob("*.py")), *files]:
+        about = file.stat()
+        facts = (file.name, about.st_ino, about.st_size, about.st_mtime_ns, about.st_ctime_ns)
+        digest.update(ascii(facts).encode())
+    return digest.hexdigest()[:32]
+
+
+def _sweep(folder: Path, owner: str, current: Path) -> None:
+    for entry in folder.iterdir():
+        with suppress(OSError):  # Another process may be sweeping too.
+            age = time.time() - entry.stat().st_mtime
+            outdated = entry.name.startswith(owner) and entry != current
+            if outdated or age > (ABANDONED_SECONDS if entry.suffix == ".part" else KEPT_SECONDS):
+                entry.unlink()
+
+
+def mapped(
+    source: Path, files: Iterable[Path], shape: tuple[int, ...], pictures: Iterable[Array]
+) -> Array:
+    """A read-only uint8 array. `pictures` is only consumed if `files` have changed."""
+    folder = cache_folder("images")
+    owner = hashlib.sha256(ascii((source.resolve(), shape[1:])).encode()).hexdigest()[:16]
+    entry, size = folder / f"{owner}-{_fingerprint(files)}.pixels", int(np.prod(shape))
+    _sweep(folder, owner, entry)
+    if not entry.exists() or entry.stat().st_size != size:
+        if shutil.disk_usage(folder).free < size:
+            raise problem(
+                source,
+                f"the decoded images need {size / 1e9:.1f} GB in {folder}. "
+                "Free some space, or set FEDMERIT_CACHE to a folder on a larger disk.",
+            )
+        note(source, f"decoding {shape[0]:,} images into {folder} ({size / 1e9:.1f} GB).")
+        handle, part = tempfile.mkstemp(".part", dir=folder)
+        try:
+            with os.fdopen(handle, "wb") as file:
+                file.writelines(picture.tobytes() for picture in pictures)
+                file.flush()
+                os.fsync(handle)
+            Path(part).replace(entry)
+        finally:
+            Path(part).unlink(missing_ok=True)
+    entry.touch()
+    return np.memmap(entry, np.uint8, "r", shape=shape)

@@ -1,0 +1,107 @@
+"""One raw data set, to be dealt out to simulated sites."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+from numpy.typing import NDArray
+
+from fedcore.data.dates import count_dates, iso_dates, read_dates
+from fedcore.data.encoding import encode_labels, label_column
+from fedcore.data.images import PictureArray, Pictures, usual_shape
+from fedcore.data.inference import count_classes
+from fedcore.data.numbers import count_numbers, read_numbers
+from fedcore.data.sources import file_errors, open_source
+from fedcore.data.table import Table, matches
+from fedcore.errors import InvalidInput
+from fedcore.samples import Array
+
+Distortion = Callable[[Array], Array]
+
+
+class Dataset(ABC):
+    """`classes` are in the order that a schema would give them."""
+
+    classes: list[str]
+    labels: NDArray[np.int64]
+    is_images: bool
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @abstractmethod
+    def write(
+        self, rows: Array, labels: Array, stem: Path, images: Distortion | None = None
+    ) -> Path:
+        """Write these rows, with one label each, to `stem` plus a suffix."""
+
+
+class _ImageDataset(Dataset):
+    is_images = True
+
+    def __init__(self, source: Pictures, classes: list[str], image_size: int | None) -> None:
+        self.classes, self.labels = classes, source.labels_among(classes)
+        if isinstance(source, PictureArray):
+            self._images = source.array
+        else:
+            self._images = source.fitted(usual_shape([source], image_size))
+
+    def write(
+        self, rows: Array, labels: Array, stem: Path, images: Distortion | None = None
+    ) -> Path:
+        path, chosen = stem.with_name(f"{stem.name}.npz"), self._images[rows]
+        np.savez(
+            path,
+            images=images(chosen) if images else chosen,
+            labels=np.asarray(labels, np.int64),
+            classes=np.array(self.classes),
+        )
+        return path
+
+
+class _TableDataset(Dataset):
+    is_images = False
+
+    def __init__(self, table: Table, classes: list[str], label: str) -> None:
+        self.classes, self.labels = classes, encode_labels(table, label, classes)
+        self._label = label_column(table, label)
+        others = [name for name in table.columns if name != self._label]
+        self._cells = pa.table({name: _unambiguous(table, name) for name in others})
+
+    def write(
+        self, rows: Array, labels: Array, stem: Path, images: Distortion | None = None
+    ) -> Path:
+        if images:
+            raise InvalidInput("Pixel noise needs images, but the data is a table.")
+        path = stem.with_name(f"{stem.name}.csv")
+        cells = self._cells.take(rows).append_column(
+            self._label, pa.array(self.classes).take(labels)
+        )
+        pa.csv.write_csv(cells, path)
+        return path
+
+
+def _unambiguous(table: Table, name: str) -> pa.Array:
+    """Numbers and dates in plain form: a few rows may not show the conventions of the whole file."""
+    text = table.text(name)
+    if matches(text, r"[^,./-]*|-\d+").all():
+        return text
+    numbers, filled = count_numbers(table, name)
+    if count_dates(table, name) > filled / 2:
+        return iso_dates(read_dates(table, name))
+    if numbers == filled:
+        return pa.array(read_numbers(table, name), from_pandas=True)
+    return text
+
+
+def open_dataset(path: Path, label: str = "", image_size: int | None = None) -> Dataset:
+    """A folder's images are brought to the shape that `infer_schema` would choose."""
+    source = open_source(path, [label])
+    classes = [name for name, count in count_classes([source], label).items() if count]
+    if isinstance(source, Table):
+        return _TableDataset(source, classes, label)
+    with file_errors(path):
+        return _ImageDataset(source, classes, image_size)

@@ -1,0 +1,20 @@
+"""The largest data that is read. Anything beyond is refused before the work starts."""
+
+from pathlib import Path
+
+from fedcore.data.messages import problem
+
+ROWS = 10_000_000
+COLUMNS = 2_000
+TABLE_BYTES = 2 * 2**30
+ENCODED_VALUES = 2**30
+CLASSES = 1_000
+IMAGES = 5_000_000
+PIXELS = 64_000_000
+IMAGE_SIDE = 512
+NPZ_BYTES = 8 * 2**30
+
+
+def require(path: Path, count: int, limit: int, things: str, cure: str) -> None:
+    if count > limit:
+        raise problem(path, f"{count:,} {things} are more than the limit of {limit:,}. {cure}")

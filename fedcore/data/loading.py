@@ -1,0 +1,68 @@
+"""Read a file or folder as a schema says."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedcore.data.columns import named_like_id
+from fedcore.data.encoding import encode_features, encode_labels
+from fedcore.data.images import PictureFiles, Pictures
+from fedcore.data.sources import file_errors, open_for
+from fedcore.data.table import Table
+from fedcore.samples import Array, Samples
+from fedcore.schema import Schema
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Samples to classify. `id_name` and `ids` are empty if nothing identifies them."""
+
+    features: Array
+    id_name: str
+    ids: list[str]
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+
+def load_samples(path: Path, schema: Schema) -> Samples:
+    return encode(open_for(path, schema), schema)
+
+
+def encode(source: Table | Pictures, schema: Schema) -> Samples:
+    if isinstance(source, Table):
+        labels = encode_labels(source, schema.label, schema.classes)
+    else:
+        labels = source.labels_among(schema.classes)
+    return Samples(_features(source, schema), labels)
+
+
+def load_inputs(path: Path, schema: Schema) -> Inputs:
+    source = open_for(path, schema, labelled=False)
+    features = _features(source, schema)
+    if isinstance(source, PictureFiles):
+        below = len(path.parts) - (source.files == [path])
+        return Inputs(features, "file", ["/".join(file.parts[below:]) for file in source.files])
+    if isinstance(source, Table) and (name := _id_column(source, schema)):
+        return Inputs(features, name, source.text(name).to_pylist())
+    return Inputs(features, "", [])
+
+
+def _features(source: Table | Pictures, schema: Schema) -> Array:
+    if isinstance(source, Table):
+        return encode_features(source, schema)
+    assert schema.image
+    with file_errors(source.path):
+        return source.fitted(schema.image)
+
+
+def _id_column(table: Table, schema: Schema) -> str | None:
+    """The schema's ID column, else an unused one named like an ID, else one that was left out."""
+    used = {table.find(name) for name in (schema.label, *(c.name for c in schema.used_columns))}
+    unused = [name for name in table.columns if name not in used]
+    left_out = {table.find(column.name) for column in schema.columns}
+    candidates = [
+        table.find(schema.id_column),
+        *filter(named_like_id, unused),
+        *(name for name in unused if name in left_out),
+    ]
+    return next(filter(None, candidates), None)

@@ -1,0 +1,140 @@
+"""Numbers as people and spreadsheets write them."""
+
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fedcore.data.messages import quoted
+from fedcore.data.table import Table, flags, matches, tidy
+from fedcore.samples import Array
+
+
+def _pattern(decimal: str, group: str) -> str:
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{group} '\x{{2019}}]\d{{3}})+|[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}}"
+    return rf"[+-]?(?:(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[+-]?\d+)?"
+
+
+WITH_POINT, WITH_COMMA = _pattern(".", ","), _pattern(",", ".")
+UNIT = r"[\p{Sc}%元]"
+SAMPLED_ROWS = 5_000
+
+
+def _bare(text: pa.Array) -> pa.Array:
+    """Without currency or per cent signs, and with an accountant's minus put in front."""
+    if not flags(pc.fill_null(pc.match_substring_regex(text, rf"{UNIT}|[(']|-$"), False)).any():
+        return text
+    text = pc.replace_substring_regex(text, rf"^'|^([(+-]?) ?{UNIT} ?| ?{UNIT}(\)?)$", r"\1\2")
+    return pc.replace_substring_regex(text, r"^\((.+)\)$|^(.+)-$", r"-\1\2")
+
+
+def _readings(bare: pa.Array) -> tuple[Array, Array]:
+    """Which cells are numbers if the decimal mark is a point, and which if it is a comma."""
+    filled = pc.fill_null(bare, "")
+    return matches(filled, WITH_POINT), matches(filled, WITH_COMMA)
+
+
+def count_numbers(table: Table, name: str) -> tuple[int, int]:
+    """How many cells are numbers, and how many are filled."""
+    text = tidy(table.text(name))
+    point, comma = _readings(_bare(text))
+    return int((point | comma).sum()), len(text) - text.null_count
+
+
+def _mark_of_file(table: Table) -> str:
+    """The decimal mark that the file's other columns or its delimiter show, if they do."""
+    marks = set()
+    for cells in table.columns.values():
+        if pa.types.is_string(cells.type):
+            text = tidy(cells[:SAMPLED_ROWS]).drop_null()
+            point, comma = _readings(_bare(text))
+            if point.all() != comma.all():
+                marks.add("." if point.all() else ",")
+    if len(marks) == 1:
+        return marks.pop()
+    return "." if table.delimiter == "," and not marks else ""
+
+
+def _plain(table: Table, text: pa.Array) -> Array | None:
+    """The quick way, for a column that a program wrote."""
+    with suppress(pa.ArrowInvalid):
+        values: Array = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        if table.delimiter == "," and not pc.any(pc.match_substring(text[:1000], ".")).as_py():
+            return values
+        # Outside comma-separated files, 1.234 may be a whole number with a thousands mark.
+        dotted = text.filter(pc.match_substring(text, "."))
+        doubtful = (matches(part, WITH_COMMA).all() for part in (dotted[:100], dotted))
+        if not len(dotted) or not all(doubtful):
+            return values
+    return None
+
+
+def read_numbers(table: Table, name: str) -> Array:
+    """float64, with NaN for missing cells."""
+    cells = table.columns[name]
+    if not pa.types.is_string(cells.type):
+        values: Array | None = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    elif (values := _plain(table, cells)) is None:
+        text = tidy(cells)
+        if (values := _plain(table, text)) is None:
+            values = _formatted(table, name, text)
+    assert values is not None
+    if np.isinf(values).any():
+        raise table.cell_problem(
+            name, np.isinf(values), "is not finite. Correct or empty the cell."
+        )
+    return values
+
+
+def _formatted(table: Table, name: str, text: pa.Array) -> Array:
+    encoded = pc.dictionary_encode(text)
+    written, bare = encoded.dictionary, _bare(encoded.dictionary)
+    codes = pc.fill_null(encoded.indices, len(written)).to_numpy()
+
+    def in_rows(mask: Array) -> Array:
+        return np.asarray(np.append(mask, False)[codes])
+
+    point, comma = _readings(bare)
+    if not (point | comma).all():
+        raise table.cell_problem(
+            name,
+            in_rows(~(point | comma)),
+            "is not a number. Correct or empty the cell or, if the column holds codes, list it "
+            "under `categories` when the federation is set up.",
+        )
+    if not (point.all() or comma.all()):
+        odd, usual = sorted([in_rows(~point), in_rows(~comma)], key=np.count_nonzero)
+        other = quoted(table.text(name)[int(usual.argmax())].as_py())
+        raise table.cell_problem(
+            name, odd, f"has another decimal mark than {other}. Use one mark in the whole column."
+        )
+    mark = "." if point.all() else ","
+    if point.all() and comma.all() and (doubtful := matches(bare, r".*[.,].*")).any():
+        mark = _mark_of_file(table)
+        if not mark:
+            raise table.cell_problem(
+                name,
+                in_rows(doubtful),
+                "may have a decimal mark or a thousands mark, and the file does not show which. "
+                "Save the column without thousands marks, or with other than three decimals.",
+            )
+
+    units = (
+        pc.replace_substring_regex(written, rf"[^{UNIT[1:-1]}]", "")
+        if bare is not written
+        else None
+    )
+    divisor = 1
+    if units is not None and (used := [unit for unit in units.unique().to_pylist() if unit]):
+        # A bare 12 among percentages may be 12% or 1200%; a bare 12 among dollars is dollars.
+        allowed = used[:1] if used[0] == "%" else [used[0], ""]
+        if (odd := ~flags(pc.is_in(units, pa.array(allowed))) & ~matches(bare, "0")).any():
+            raise table.cell_problem(
+                name, in_rows(odd), f"is not in {quoted(used[0])} as other cells are. Use one unit."
+            )
+        divisor = 100 if used[0] == "%" else 1
+
+    digits = pc.replace_substring_regex(bare, rf"[^\de{mark}+-]", "")
+    values = pc.replace_substring(digits, ",", ".").cast(pa.float64()).to_numpy() / divisor
+    return np.asarray(np.append(values, np.nan)[codes])

@@ -1,0 +1,53 @@
+"""Choose the reader for a path."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from fedcore.data.arrays import TORCHVISION, read_npz, read_torchvision
+from fedcore.data.folders import LAYOUT, read_folder
+from fedcore.data.images import PictureFiles, Pictures
+from fedcore.data.messages import problem
+from fedcore.data.pixels import SUFFIXES
+from fedcore.data.table import Table
+from fedcore.data.table_files import read_table
+from fedcore.schema import Schema
+
+
+@contextmanager
+def file_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise problem(error.filename or path, "there is no such file or folder.") from error
+    except OSError as error:
+        raise problem(error.filename or path, f"{error.strerror or error}.") from error
+
+
+def open_source(
+    path: Path, columns: Collection[str] = (), labelled: bool = True
+) -> Table | Pictures:
+    with file_errors(path):
+        if str(path).startswith(TORCHVISION):
+            return read_torchvision(path)
+        path.stat()
+        if path.is_dir():
+            return read_folder(path, labelled)
+        if path.suffix.lower() == ".npz":
+            return read_npz(path, labelled)
+        if path.suffix.lower() not in SUFFIXES:
+            return read_table(path, columns)
+    if labelled:
+        raise problem(path, f"a single image has no class. {LAYOUT}")
+    return PictureFiles(path, [], np.empty(0, int), [path])
+
+
+def open_for(path: Path, schema: Schema, labelled: bool = True) -> Table | Pictures:
+    columns = [schema.label, *(column.name for column in schema.columns)]
+    source = open_source(path, columns, labelled)
+    if isinstance(source, Table) == bool(schema.image):
+        found, wanted = ("a table", "images") if schema.image else ("images", "a table")
+        raise problem(path, f"this is read as {found}, but the model takes {wanted}.")
+    return source

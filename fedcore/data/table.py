@@ -1,0 +1,91 @@
+"""A table as it was found in a file: named columns whose cells know their row."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fedcore.data import names
+from fedcore.data.messages import listed, problem, quoted
+from fedcore.errors import InvalidInput
+from fedcore.samples import Array
+
+# Compared as keys. 'none' is absent because it is often a real category.
+MISSING = frozenset(
+    {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n", "?", "-"}
+)
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    columns: dict[str, pa.Array]
+    rows: Array  # each row's number as a spreadsheet shows it
+    delimiter: str = ""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def _by_key(self) -> dict[str, str]:
+        return {names.key(name): name for name in self.columns}
+
+    def find(self, name: str) -> str | None:
+        """This file's spelling of a column's name."""
+        return self._by_key.get(names.key(name))
+
+    def require(self, name: str, purpose: str) -> str:
+        if (found := self.find(name)) is None:
+            raise problem(
+                self.path,
+                f"there is no column {quoted(name)} {purpose}."
+                f"{names.suggestion(name, self.columns)} Its columns are "
+                f"{listed(self.columns, 30)}. Correct the name, or add the column.",
+            )
+        return found
+
+    def text(self, name: str) -> pa.Array:
+        return as_text(self.columns[name])
+
+    def distinct(self, name: str) -> tuple[list[str], Array]:
+        """A column's different values, and each row's position among them."""
+        encoded = pc.dictionary_encode(self.text(name))
+        return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+
+    def value_counts(self, name: str) -> list[tuple[str, int]]:
+        """Missing cells are not counted."""
+        values, codes = self.distinct(name)
+        counts = zip(values, np.bincount(codes).tolist(), strict=True)
+        return [(value, count) for value, count in counts if names.key(value) not in MISSING]
+
+    def cell_problem(self, name: str, wrong: Array, text: str) -> InvalidInput:
+        """Point at the first cell for which `wrong` is true. `text` follows its value."""
+        first, others = int(wrong.argmax()), int(wrong.sum()) - 1
+        more = f" (and {others:,} more)" if others else ""
+        value = quoted(self.text(name)[first].as_py())
+        place = f"row {self.rows[first]}{more}, column {quoted(name)}"
+        return problem(self.path, f"{place}: {value} {text}")
+
+
+def as_text(cells: pa.Array) -> pa.Array:
+    return pc.fill_null(cells.cast(pa.string()), "")
+
+
+def flags(mask: pa.Array) -> Array:
+    return np.asarray(mask.to_numpy(zero_copy_only=False), bool)
+
+
+def matches(text: pa.Array, pattern: str) -> Array:
+    return flags(pc.match_substring_regex(text, f"^(?:{pattern})$"))
+
+
+def tidy(text: pa.Array) -> pa.Array:
+    """Plain digits and spaces, trimmed, in lower case, and null where the cell is missing."""
+    if not pc.all(pc.string_is_ascii(text)).as_py():
+        text = pc.replace_substring_regex(pc.utf8_normalize(text, "NFKC"), r"\p{Cf}", "")
+        text = pc.replace_substring_regex(text, "[\u2010\u2013\u2014\u2212]", "-")
+    text = pc.utf8_lower(pc.utf8_trim_whitespace(text))
+    return pc.if_else(pc.is_in(text, pa.array([*MISSING, "none", ".", "--"])), None, text)
