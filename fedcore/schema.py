@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from pydantic import Field
+
 from fedcore.record import Record
 
 CLIP = 6.0
@@ -28,7 +30,7 @@ class Column(Record):
     knee: float = 1.0
     center: float = 0.0
     scale: float = 1.0
-    categories: list[str] = []
+    categories: list[str] = Field(default_factory=list)
     missing: bool = False
     reason: str = ""
 
@@ -45,7 +47,7 @@ class Schema(Record):
     classes: list[str]
     image: ImageShape | None = None
     label: str = ""
-    columns: list[Column] = []
+    columns: list[Column] = Field(default_factory=list)
     id_column: str = ""
 
     @property

@@ -1,7 +1,7 @@
 """One raw data set, to be dealt out to simulated sites."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -65,11 +65,19 @@ class _ImageDataset(Dataset):
 class _TableDataset(Dataset):
     is_images = False
 
-    def __init__(self, table: Table, classes: list[str], label: str) -> None:
+    def __init__(
+        self, table: Table, classes: list[str], label: str, verbatim: Sequence[str]
+    ) -> None:
         self.classes, self.labels = classes, encode_labels(table, label, classes)
         self._label = label_column(table, label)
         others = [name for name in table.columns if name != self._label]
-        self._cells = pa.table({name: _unambiguous(table, name) for name in others})
+        kept = {table.find(name) for name in verbatim}
+        self._cells = pa.table(
+            {
+                name: table.text(name) if name in kept else _unambiguous(table, name)
+                for name in others
+            }
+        )
 
     def write(
         self, rows: Array, labels: Array, stem: Path, images: Distortion | None = None
@@ -97,11 +105,18 @@ def _unambiguous(table: Table, name: str) -> pa.Array:
     return text
 
 
-def open_dataset(path: Path, label: str = "", image_size: int | None = None) -> Dataset:
-    """A folder's images are brought to the shape that `infer_schema` would choose."""
+def open_dataset(
+    path: Path,
+    label: str = "",
+    *,
+    image_size: int | None = None,
+    ignore: Sequence[str] = (),
+    categories: Sequence[str] = (),
+) -> Dataset:
+    """The options are those of `infer_schema`. A folder's images get the shape it chooses."""
     source = open_source(path, [label])
     classes = [name for name, count in count_classes([source], label).items() if count]
     if isinstance(source, Table):
-        return _TableDataset(source, classes, label)
+        return _TableDataset(source, classes, label, [*ignore, *categories])
     with file_errors(path):
         return _ImageDataset(source, classes, image_size)

@@ -91,8 +91,8 @@ def _match_columns(table: Table, schema: Schema) -> None:
         )
         raise problem(
             table.path,
-            f"the model needs {'a column' if len(absent) == 1 else 'the columns'} {listed(absent)}, "
-            f"which the header lacks.{hint} Rename or add columns to match the seed data.",
+            f"the header lacks {counted(len(absent), 'column')} that the model needs: "
+            f"{listed(absent)}.{hint} Rename or add columns to match the seed data.",
         )
     if extra:
         warn(table.path, f"columns that the seed data lacks are left out: {listed(extra)}.")

@@ -1,12 +1,15 @@
 """What users are told about their data. Their own text is never passed on unescaped."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from fedcore.errors import InvalidInput
 
 log = logging.getLogger("fedmerit.data")
+_collector: ContextVar[list[str] | None] = ContextVar("collector", default=None)
 
 
 def printable(text: str) -> str:
@@ -32,9 +35,24 @@ def problem(path: Path, text: str) -> InvalidInput:
     return InvalidInput(printable(f"{path}: {text}"))
 
 
-def note(path: Path, text: str) -> None:
-    log.info("%s", printable(f"{path}: {text}"))
+def note(path: Path, text: str, level: int = logging.INFO) -> None:
+    message = printable(f"{path}: {text}")
+    if (notes := _collector.get()) is None:
+        log.log(level, "%s", message)
+    else:
+        notes.append(message)
 
 
 def warn(path: Path, text: str) -> None:
-    log.warning("%s", printable(f"{path}: {text}"))
+    note(path, text, logging.WARNING)
+
+
+@contextmanager
+def collected() -> Iterator[list[str]]:
+    """Gather notes and warnings in a list instead of logging them."""
+    notes: list[str] = []
+    token = _collector.set(notes)
+    try:
+        yield notes
+    finally:
+        _collector.reset(token)

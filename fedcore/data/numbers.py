@@ -1,7 +1,5 @@
 """Numbers as people and spreadsheets write them."""
 
-from contextlib import suppress
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,7 +10,9 @@ from fedcore.samples import Array
 
 
 def _pattern(decimal: str, group: str) -> str:
-    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{group} '\x{{2019}}]\d{{3}})+|[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}}"
+    thousands = rf"[1-9]\d{{0,2}}(?:[{group} '\x{{2019}}]\d{{3}})+"
+    lakhs = rf"[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}}"
+    whole = rf"\d+|{thousands}|{lakhs}"
     return rf"[+-]?(?:(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[+-]?\d+)?"
 
 
@@ -58,32 +58,30 @@ def _mark_of_file(table: Table) -> str:
 
 def _plain(table: Table, text: pa.Array) -> Array | None:
     """The quick way, for a column that a program wrote."""
-    with suppress(pa.ArrowInvalid):
+    try:
+        text[:1000].cast(pa.float64())  # A cast that fails is slow, so find out on a few.
         values: Array = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
-        if table.delimiter == "," and not pc.any(pc.match_substring(text[:1000], ".")).as_py():
-            return values
-        # Outside comma-separated files, 1.234 may be a whole number with a thousands mark.
-        dotted = text.filter(pc.match_substring(text, "."))
-        doubtful = (matches(part, WITH_COMMA).all() for part in (dotted[:100], dotted))
-        if not len(dotted) or not all(doubtful):
-            return values
-    return None
+    except pa.ArrowInvalid:
+        return None
+    # 1.234 may be a whole number with a thousands mark, unless another cell is like 1.5.
+    dotted = text.filter(pc.match_substring(text, "."))
+    if len(dotted) and all(matches(part, WITH_COMMA).all() for part in (dotted[:100], dotted)):
+        return None
+    return values
 
 
 def read_numbers(table: Table, name: str) -> Array:
     """float64, with NaN for missing cells."""
     cells = table.columns[name]
+    values: Array | None
     if not pa.types.is_string(cells.type):
-        values: Array | None = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        values = np.asarray(cells.cast(pa.float64(), safe=False))
     elif (values := _plain(table, cells)) is None:
         text = tidy(cells)
         if (values := _plain(table, text)) is None:
             values = _formatted(table, name, text)
-    assert values is not None
-    if np.isinf(values).any():
-        raise table.cell_problem(
-            name, np.isinf(values), "is not finite. Correct or empty the cell."
-        )
+    if (infinite := np.isinf(values)).any():
+        raise table.cell_problem(name, infinite, "is not finite. Correct or empty the cell.")
     return values
 
 

@@ -1,0 +1,114 @@
+"""How a data set is read, for its owner to look over. Unlike a schema, this stays at the site."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from fedcore.data import names
+from fedcore.data.dates import iso_dates, read_dates
+from fedcore.data.encoding import encode_features
+from fedcore.data.images import usual_shape
+from fedcore.data.inference import count_classes, table_schema
+from fedcore.data.loading import encode
+from fedcore.data.messages import collected, note
+from fedcore.data.numbers import read_numbers
+from fedcore.data.sources import open_for, open_source
+from fedcore.data.table import Table
+from fedcore.record import Record
+from fedcore.schema import Column, ImageShape, Schema
+
+SHOWN_CATEGORIES = 20
+
+
+class ColumnSummary(Record):
+    type: str
+    reason: str | None = None
+    missing: int | None = None
+    mean: float | str | None = None
+    min: float | str | None = None
+    max: float | str | None = None
+    distinct: int | None = None
+    commonest: dict[str, int] | None = None
+
+
+class Summary(Record):
+    samples: int
+    classes: dict[str, int]
+    label: str | None
+    image: ImageShape | None
+    columns: dict[str, ColumnSummary]
+    notes: list[str]
+
+
+def summarise(
+    path: Path,
+    schema: Schema | None = None,
+    *,
+    label: str = "",
+    image_size: int | None = None,
+    ignore: Sequence[str] = (),
+    categories: Sequence[str] = (),
+) -> Summary:
+    """Read every sample as training would. Without a schema, the data gives its own."""
+    with collected() as notes:
+        source = open_for(path, schema) if schema else open_source(path, [label])
+        if schema is None and isinstance(source, Table):
+            classes = list(count_classes([source], label)) if label else []
+            schema = table_schema([source], classes, label, ignore, categories)
+        elif schema is None:
+            assert not isinstance(source, Table)
+            classes = list(count_classes([source], ""))
+            schema = Schema(classes=classes, image=usual_shape([source], image_size))
+
+        if isinstance(source, Table) and not schema.label:
+            encode_features(source, schema)
+            note(path, "no label is named, so classes are not checked. Add --label COLUMN.")
+            counts = []
+        else:
+            counts = encode(source, schema).label_counts(len(schema.classes))
+    return Summary(
+        samples=len(source),
+        classes=dict(zip(schema.classes, counts, strict=True)),
+        label=schema.label or None,
+        image=schema.image,
+        columns=_columns(source, schema) if isinstance(source, Table) else {},
+        notes=notes,
+    )
+
+
+def _columns(table: Table, schema: Schema) -> dict[str, ColumnSummary]:
+    known = {table.find(column.name): column for column in schema.columns}
+    summaries = {}
+    for name in table.columns:
+        if name != table.find(schema.label):
+            extra = Column(name=name, type="ignored", reason="the seed data lacks it")
+            column = known.get(name, extra)
+            summaries[column.name] = _column(table, name, column)
+    return summaries
+
+
+def _column(table: Table, name: str, column: Column) -> ColumnSummary:
+    if column.type == "ignored":
+        return ColumnSummary(type=column.type, reason=column.reason)
+    if column.type == "category":
+        counts = names.merged(table.value_counts(name))
+        commonest = sorted(counts, key=lambda value: -counts[value])[:SHOWN_CATEGORIES]
+        return ColumnSummary(
+            type=column.type,
+            missing=len(table) - sum(counts.values()),
+            distinct=len(counts),
+            commonest={value: counts[value] for value in commonest},
+        )
+    values = (read_dates if column.type == "date" else read_numbers)(table, name)
+    present = values[~np.isnan(values)]
+    missing = len(values) - len(present)
+    if not len(present):
+        return ColumnSummary(type=column.type, missing=missing)
+    figures = np.array([(present / len(present)).sum(), present.min(), present.max()])
+    mean, low, high = (
+        iso_dates(np.floor(figures)).to_pylist()
+        if column.type == "date"
+        else [float(f"{figure:.12g}") for figure in figures]
+    )
+    return ColumnSummary(type=column.type, missing=missing, mean=mean, min=low, max=high)
