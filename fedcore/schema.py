@@ -27,9 +27,9 @@ class Column(Record):
 
     name: str
     type: Literal["number", "category", "date", "ignored"]
-    knee: float = 1.0
+    knee: float = Field(default=1.0, gt=0)
     center: float = 0.0
-    scale: float = 1.0
+    scale: float = Field(default=1.0, gt=0)
     categories: list[str] = Field(default_factory=list)
     missing: bool = False
     reason: str = ""

@@ -116,8 +116,9 @@ def read_torchvision(path: Path) -> PictureArray:
             path, f"it could not be downloaded ({error}). Copy torchvision's files into {root}."
         ) from error
     images = _channels_last(path, np.asarray(data.data))
+    files = sorted(file for file in root.rglob("*") if file.is_file())
     if known == "SVHN":
-        return PictureArray(path, list("0123456789"), np.asarray(data.labels), [], images)
+        return PictureArray(path, list("0123456789"), np.asarray(data.labels), files, images)
     # MNIST's names run '0 - zero', '1 - one', while anybody's folders are named '0', '1'.
     classes = [name.partition(" - ")[0] for name in data.classes]
-    return PictureArray(path, classes, np.asarray(data.targets), [], images)
+    return PictureArray(path, classes, np.asarray(data.targets), files, images)

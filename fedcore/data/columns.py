@@ -10,7 +10,7 @@ from fedcore.data import names
 from fedcore.data.dates import count_dates, read_dates
 from fedcore.data.messages import listed, note, problem, quoted, warn
 from fedcore.data.numbers import count_numbers, read_numbers
-from fedcore.data.table import Table, matches
+from fedcore.data.table import Table, matches, tidy
 from fedcore.data.table_files import UNNAMED
 from fedcore.samples import Array
 from fedcore.schema import Column
@@ -85,26 +85,30 @@ def _infer_column(name: str, parts: list[tuple[Table, str]], forced: bool) -> Co
         return _ignored(name, "it is empty in the seed data")
     if forced:
         return _category(name, parts, rows)
-    if named_like_id(name):
+    if named_like_id(name) and not _any_cell(parts, r"-?\d*[.,]\d*[1-9]\d*(?:e0)?"):
         distinct = {value for table, own in parts for value in table.distinct(own)[0]}
         # An ID that many rows share, like a branch's, is a category.
-        return (
-            _ignored(name, IDENTIFIER)
-            if len(distinct) > filled / 4
-            else _category(name, parts, rows)
-        )
+        shared = len(distinct) <= filled / 4
+        return _category(name, parts, rows) if shared else _ignored(name, IDENTIFIER)
     if _PERSONAL.fullmatch(names.key(name)) and not _is_yes_or_no(name, parts):
         return _ignored(name, "it holds names or contact details")
 
     if sum(count_dates(*part) for part in parts) > filled / 2:
         days = np.concatenate([read_dates(*part) for part in parts])
         return _scaled(Column(name=name, type="date"), days)
-    if numbers <= filled / 2 or any(matches(t.text(own), r"0\d{3,}").any() for t, own in parts):
+    if numbers <= filled / 2:
+        return _category(name, parts, rows)
+    if _any_cell(parts, r"0\d{3,}"):
+        note(parts[0][0].path, f"column {quoted(name)} has leading zeros, so it is read as codes.")
         return _category(name, parts, rows)
     values = np.concatenate([read_numbers(*part) for part in parts])
     if rows >= 20 and np.all(np.diff(np.sort(values)) == 1):
         return _ignored(name, IDENTIFIER)
     return _scaled(Column(name=name, type="number"), values)
+
+
+def _any_cell(parts: list[tuple[Table, str]], pattern: str) -> bool:
+    return any(matches(tidy(table.text(own)).drop_null(), pattern).any() for table, own in parts)
 
 
 def _is_yes_or_no(name: str, parts: list[tuple[Table, str]]) -> bool:

@@ -72,10 +72,13 @@ def encode_features(table: Table, schema: Schema) -> Array:
             features[next(blocks).start + missing, rows] = 1
         if missing.all() and len(table) > 1:
             warn(table.path, f"column {quoted(name)} is empty.")
-        elif missing.any() and not column.missing:
+        elif missing.any():
+            found = f"column {quoted(name)} has {counted(int(missing.sum()), 'missing cell')}"
             stand_in = "'other'" if column.type == "category" else "a typical value"
-            cells = counted(int(missing.sum()), "missing cell")
-            warn(table.path, f"column {quoted(name)} has {cells}, read as {stand_in}.")
+            if column.missing:
+                note(table.path, f"{found}.")
+            else:
+                warn(table.path, f"{found}, read as {stand_in} since the seed data has none.")
     result = np.empty((len(table), width), np.float32)
     for start in range(0, len(table), 4096):
         result[start : start + 4096] = features[:, start : start + 4096].T

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedcore.data import limits, names
 from fedcore.data.images import PictureFiles
-from fedcore.data.messages import counted, listed, note, problem, warn
+from fedcore.data.messages import counted, listed, note, printable, problem, warn
 from fedcore.data.pixels import SUFFIXES
 
 # Pictures that cannot be decoded. Skipping them as stray files would lose samples.
@@ -93,4 +93,6 @@ def read_folder(root: Path, labelled: bool) -> PictureFiles:
         and entry.name not in position
         and not (entry.name.startswith(".") or entry.name.lower() in SYSTEM_FILES)
     )
-    return PictureFiles(root, classes + empty, labels, [root.joinpath(*parts) for parts in found])
+    return PictureFiles(
+        root, [*map(printable, classes + empty)], labels, [root.joinpath(*parts) for parts in found]
+    )

@@ -47,17 +47,17 @@ class Pictures(ABC):
 
     def fitted(self, shape: ImageShape) -> Array:
         full = (len(self), shape.height, shape.width, shape.channels)
-        if self.files and np.prod(full) > cache.IN_MEMORY_BYTES:
+        if np.prod(full) > cache.IN_MEMORY_BYTES:
             return cache.mapped(self.path, self.files, full, self._fit_each(shape))
         return np.fromiter(self._fit_each(shape), np.dtype((np.uint8, full[1:])), len(self))
 
     def _fit_each(self, shape: ImageShape) -> Iterator[Array]:
-        lost_colour = False
+        watch_colour = shape.channels == 1
         for image in self.each(max(shape.height, shape.width)):
-            lost_colour = lost_colour or (shape.channels == 1 and not pixels.is_grey(image))
+            if watch_colour and not pixels.is_grey(image):
+                warn(self.path, "colour images are read as grey, like the seed data.")
+                watch_colour = False
             yield pixels.fit(image, shape)
-        if lost_colour:
-            warn(self.path, "colour images are read as grey, like the seed data.")
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class PictureArray(Pictures):
         ready = self.array.shape[1:] == (shape.height, shape.width, shape.channels)
         if not ready:
             return super().fitted(shape)
-        if self.files and self.array.nbytes > cache.IN_MEMORY_BYTES:
+        if self.array.nbytes > cache.IN_MEMORY_BYTES:
             return cache.mapped(self.path, self.files, self.array.shape, self.array)
         return np.ascontiguousarray(self.array)
 
@@ -97,12 +97,14 @@ def usual_shape(sets: Sequence[Pictures], side: int | None = None) -> ImageShape
         raise InvalidInput(f"image_size is {side}, but must be from 8 to {limits.IMAGE_SIDE}.")
     sizes, grey = [], True
     for pictures in sets:
+        if isinstance(pictures, PictureArray):
+            _, height, width, channels = pictures.array.shape
+            sizes += [(width, height)] * len(pictures)
+            grey = grey and (channels < 3 or all(map(pixels.is_grey, pictures.each(height))))
+            continue
         for image in pictures.each(USUAL_SIDE_CAP):
             sizes.append(image.size)
             grey = grey and pixels.is_grey(image)
-            if isinstance(pictures, PictureArray) and (not grey or pictures.array.shape[3] == 1):
-                sizes += [image.size] * (len(pictures) - 1)
-                break
     width, height = (median_high(lengths) for lengths in zip(*sizes, strict=True))
     shrink = min(1, USUAL_SIDE_CAP / max(width, height))
     return ImageShape(

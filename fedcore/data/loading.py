@@ -1,11 +1,13 @@
 """Read a file or folder as a schema says."""
 
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from fedcore.data.columns import named_like_id
 from fedcore.data.encoding import encode_features, encode_labels
 from fedcore.data.images import PictureFiles, Pictures
+from fedcore.data.messages import printable
 from fedcore.data.sources import file_errors, open_for
 from fedcore.data.table import Table
 from fedcore.samples import Array, Samples
@@ -41,7 +43,8 @@ def load_inputs(path: Path, schema: Schema) -> Inputs:
     features = _features(source, schema)
     if isinstance(source, PictureFiles):
         below = len(path.parts) - (source.files == [path])
-        return Inputs(features, "file", ["/".join(file.parts[below:]) for file in source.files])
+        ids = [printable("/".join(file.parts[below:])) for file in source.files]
+        return Inputs(features, "file", ids)
     if isinstance(source, Table) and (name := _id_column(source, schema)):
         return Inputs(features, name, source.text(name).to_pylist())
     return Inputs(features, "", [])
@@ -56,13 +59,13 @@ def _features(source: Table | Pictures, schema: Schema) -> Array:
 
 
 def _id_column(table: Table, schema: Schema) -> str | None:
-    """The schema's ID column, else an unused one named like an ID, else one that was left out."""
+    """The schema's ID column, else an unused one that is named like an ID or never repeats."""
     used = {table.find(name) for name in (schema.label, *(c.name for c in schema.used_columns))}
     unused = [name for name in table.columns if name not in used]
     left_out = {table.find(column.name) for column in schema.columns}
-    candidates = [
-        table.find(schema.id_column),
-        *filter(named_like_id, unused),
-        *(name for name in unused if name in left_out),
-    ]
+    candidates = chain(
+        [table.find(schema.id_column)],
+        (name for name in unused if named_like_id(name)),
+        (n for n in unused if n in left_out and len(table.columns[n].unique()) == len(table)),
+    )
     return next(filter(None, candidates), None)

@@ -5,15 +5,21 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
+from unicodedata import category
 
 from fedcore.errors import InvalidInput
+
+_UNSAFE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
 
 log = logging.getLogger("fedmerit.data")
 _collector: ContextVar[list[str] | None] = ContextVar("collector", default=None)
 
 
 def printable(text: str) -> str:
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+    """Escape control codes, and bytes of a file name that are not text."""
+    if text.isprintable():
+        return text
+    return "".join(repr(char)[1:-1] if category(char) in _UNSAFE else char for char in text)
 
 
 def quoted(value: object) -> str:

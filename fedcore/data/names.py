@@ -10,14 +10,14 @@ from fedcore.data.messages import listed, quoted
 
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
 _PUNCTUATION = str.maketrans("\u2010\u2013\u2014\u2212\u2018\u2019\u201c\u201d", "----''\"\"")
-_NUMBER = re.compile(r"(?:\+|(-))?0*(\d+)(?:[.,](\d+))?")
+_NUMBER = re.compile(r"(?:\+|(-))?0*(\d+)(?:[.,](\d+)(?:e0)?)?")
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W_])[\s_-]+(?=[^\W_])")
 
 
 def key(name: str) -> str:
     """'Credit Limit' is 'credit_limit' and '1.0' is '1', but 'A-' is not 'A', nor '1-2' '12'."""
     text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", name))
-    text = text.casefold().translate(_PUNCTUATION).strip()
+    text = text.casefold().translate(_PUNCTUATION).strip().strip('"')
     if number := _NUMBER.fullmatch(text):
         sign, whole, fraction = number.groups("")
         # '1,000' may be a thousand, and the code '1.10' need not be '1.1'.

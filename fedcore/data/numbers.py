@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fedcore.data.messages import quoted
+from fedcore.data.messages import note, quoted
 from fedcore.data.table import Table, flags, matches, tidy
 from fedcore.samples import Array
 
@@ -17,15 +17,17 @@ def _pattern(decimal: str, group: str) -> str:
 
 
 WITH_POINT, WITH_COMMA = _pattern(".", ","), _pattern(",", ".")
-UNIT = r"[\p{Sc}%元]"
+UNITS = r"\p{Sc}%元"
 SAMPLED_ROWS = 5_000
 
 
 def _bare(text: pa.Array) -> pa.Array:
     """Without currency or per cent signs, and with an accountant's minus put in front."""
-    if not flags(pc.fill_null(pc.match_substring_regex(text, rf"{UNIT}|[(']|-$"), False)).any():
+    if not flags(pc.fill_null(pc.match_substring_regex(text, rf"[{UNITS}]|[(']|-$"), False)).any():
         return text
-    text = pc.replace_substring_regex(text, rf"^'|^([(+-]?) ?{UNIT} ?| ?{UNIT}(\)?)$", r"\1\2")
+    text = pc.replace_substring_regex(
+        text, rf"^'|^([(+-]?) ?[{UNITS}] ?| ?[{UNITS}](\)?)$", r"\1\2"
+    )
     return pc.replace_substring_regex(text, r"^\((.+)\)$|^(.+)-$", r"-\1\2")
 
 
@@ -117,22 +119,20 @@ def _formatted(table: Table, name: str, text: pa.Array) -> Array:
                 "may have a decimal mark or a thousands mark, and the file does not show which. "
                 "Save the column without thousands marks, or with other than three decimals.",
             )
+        if not matches(bare, rf".*[{mark}].*").any():
+            example = quoted(written[int(doubtful.argmax())].as_py())
+            note(table.path, f"column {quoted(name)}: {example} is read as a whole number.")
 
-    units = (
-        pc.replace_substring_regex(written, rf"[^{UNIT[1:-1]}]", "")
-        if bare is not written
-        else None
-    )
-    divisor = 1
-    if units is not None and (used := [unit for unit in units.unique().to_pylist() if unit]):
-        # A bare 12 among percentages may be 12% or 1200%; a bare 12 among dollars is dollars.
-        allowed = used[:1] if used[0] == "%" else [used[0], ""]
-        if (odd := ~flags(pc.is_in(units, pa.array(allowed))) & ~matches(bare, "0")).any():
+    units = pc.replace_substring_regex(written, f"[^{UNITS}]", "") if bare is not written else None
+    unit = "" if units is None else max(units.unique().to_pylist())
+    if unit:
+        # A bare 12 among dollars is dollars; among percentages it may be 12% or 1200%.
+        allowed = pa.array([unit] if unit == "%" else [unit, ""])
+        if (odd := ~flags(pc.is_in(units, allowed)) & ~matches(bare, "0")).any():
             raise table.cell_problem(
-                name, in_rows(odd), f"is not in {quoted(used[0])} as other cells are. Use one unit."
+                name, in_rows(odd), f"is not in {quoted(unit)} as other cells are. Use one unit."
             )
-        divisor = 100 if used[0] == "%" else 1
 
     digits = pc.replace_substring_regex(bare, rf"[^\de{mark}+-]", "")
-    values = pc.replace_substring(digits, ",", ".").cast(pa.float64()).to_numpy() / divisor
-    return np.asarray(np.append(values, np.nan)[codes])
+    values = pc.replace_substring(digits, ",", ".").cast(pa.float64()).to_numpy()
+    return np.asarray(np.append(values / (100 if unit == "%" else 1), np.nan)[codes])

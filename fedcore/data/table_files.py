@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from statistics import median_low
 
-import charset_normalizer
+import chardet
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,15 +18,15 @@ import pyarrow.parquet
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from fedcore.data import limits, names
-from fedcore.data.messages import counted, listed, note, problem, quoted
+from fedcore.data.messages import counted, listed, note, problem, quoted, warn
 from fedcore.data.table import Table, as_text, flags
 from fedcore.samples import Array
 
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252"]
 WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
 HEAD_ROWS = 60
 UNNAMED = "unnamed column"
-FORMS = "Give a table (CSV, TSV, xlsx, Parquet), an .npz file or a folder of images."
+FORMS = "Other forms that are read are xlsx, Parquet, .npz and folders of images."
 
 
 def read_table(path: Path, expected: Collection[str] = ()) -> Table:
@@ -83,15 +83,30 @@ def _find_layout(text: str, wanted: set[str]) -> tuple[str, list[list[str]], int
     return delimiter, head, _find_header(head, wanted)[0]
 
 
+def _read_text(path: Path) -> str:
+    data = path.read_bytes()
+    encoding = chardet.detect(data, include_encodings=ENCODINGS, max_bytes=len(data) + 1)[
+        "encoding"
+    ]
+    cure = f"Save it as UTF-8. {FORMS}"
+    if encoding is None:
+        raise problem(path, f"this is not text, or it holds control characters. {cure}")
+    if not encoding.lower().startswith(("ascii", "utf")):
+        note(path, f"read as {encoding} text. If letters come out wrong, save it as UTF-8.")
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        raise problem(path, f"byte {error.start:,} is not {encoding} text. {cure}") from error
+
+
 def _read_delimited(path: Path, wanted: set[str]) -> Table:
-    decoded = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=ENCODINGS).best()
-    if decoded is None or "\0" in (text := str(decoded)):
-        raise problem(path, f"this is not text in UTF-8, UTF-16, GB18030 or Windows-1252. {FORMS}")
+    text = _read_text(path)
     if not text or text.isspace():
         raise problem(path, "the file is empty. It needs a header and at least one row.")
     delimiter, head, at = _find_layout(text[: 2**20], wanted)
     header = head[at]
-    _require_size(path, text.count("\n") - at - 1, len(header))
+    lines = text.count("\n")
+    _require_size(path, lines - at - 1, len(header))
 
     # Some exporters end only the header, or only the data, with a delimiter.
     widths = Counter(len(row) for row in head[at + 1 :] if _span(row))
@@ -143,7 +158,23 @@ def _read_delimited(path: Path, wanted: set[str]) -> Table:
     start = int(np.searchsorted(rows, at + 2))
     columns = [column[start:].combine_chunks() for column in cells.columns]
     _note_titles(path, head[:at])
-    return _assemble(path, header, columns, rows[start:], delimiter)
+    table = _assemble(path, header, columns, rows[start:], delimiter)
+    if lines > rows[-1]:
+        _warn_of_swallowed_rows(table, width)
+    return table
+
+
+def _warn_of_swallowed_rows(table: Table, width: int) -> None:
+    """Two stray quotes in one column make valid CSV, in which the rows between them are a cell."""
+    for name, cells in table.columns.items():
+        broken = flags(pc.match_substring(cells, "\n"))
+        suspect = broken & (np.asarray(pc.count_substring(cells, table.delimiter)) >= width - 1)
+        if suspect.any():
+            warn(
+                table.path,
+                f"row {table.rows[suspect.argmax()]}, column {quoted(name)}: this cell spans "
+                "lines that look like rows. If they are, remove the double quote that opens it.",
+            )
 
 
 def _cell_text(cell: object) -> str:
@@ -161,7 +192,7 @@ def _read_workbook(path: Path, wanted: set[str]) -> Table:
             for about in book.sheets_metadata:
                 if about.visible != SheetVisibleEnum.Visible:
                     continue
-                sheet = book.get_sheet_by_name(about.name)
+                sheet = book.get_sheet_by_name(about.name, load_merged_cells=False)
                 _require_size(path, sheet.height, sheet.width)
                 if sheet.height:
                     cells = sheet.to_python(skip_empty_area=False)
