@@ -18,6 +18,7 @@ from fedcore.samples import Array
 CONTENT = "It needs `images` (uint8, N×H×W×C), `labels` and, for names, `classes`."
 TORCHVISION = "torchvision:"
 DATA_SETS = ["CIFAR10", "CIFAR100", "FashionMNIST", "KMNIST", "MNIST", "SVHN"]
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, MemoryError)
 
 
 def read_npz(path: Path, labelled: bool) -> PictureArray:
@@ -31,7 +32,7 @@ def read_npz(path: Path, labelled: bool) -> PictureArray:
                 raise problem(path, f"it lacks {listed(absent)}, and has {listed(file)}. {CONTENT}")
             wanted = [*needed, "classes"] if labelled else needed
             arrays = {name: np.asarray(file[name]) for name in wanted if name in file}
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, MemoryError) as error:
+    except _DAMAGE as error:
         raise problem(
             path, f"it cannot be read ({error}). Save plain arrays, not objects, with numpy.savez."
         ) from error

@@ -10,7 +10,7 @@ from fedcore.data import names
 from fedcore.data.dates import count_dates, read_dates
 from fedcore.data.messages import listed, note, problem, quoted, warn
 from fedcore.data.numbers import count_numbers, read_numbers
-from fedcore.data.table import Table, matches, tidy
+from fedcore.data.table import Table, matches
 from fedcore.data.table_files import UNNAMED
 from fedcore.samples import Array
 from fedcore.schema import Column
@@ -56,7 +56,7 @@ def infer_columns(
         if name == first.find(label):
             continue
         if name in ignored:
-            column = _ignored(name, "it is listed under `ignore`")
+            column = _ignored(name, "the settings say so")
         elif _ROW_LABELS.fullmatch(name):
             column = _ignored(name, "it has no name")
         else:
@@ -108,7 +108,7 @@ def _infer_column(name: str, parts: list[tuple[Table, str]], forced: bool) -> Co
 
 
 def _any_cell(parts: list[tuple[Table, str]], pattern: str) -> bool:
-    return any(matches(tidy(table.text(own)).drop_null(), pattern).any() for table, own in parts)
+    return any(matches(table.filled_values(own)[0], pattern).any() for table, own in parts)
 
 
 def _is_yes_or_no(name: str, parts: list[tuple[Table, str]]) -> bool:

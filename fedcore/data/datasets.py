@@ -113,7 +113,7 @@ def open_dataset(
     ignore: Sequence[str] = (),
     categories: Sequence[str] = (),
 ) -> Dataset:
-    """Takes the options of `infer_schema`, which also decide the shape of a folder's images."""
+    """The options are those of `infer_schema`. A folder's images are brought to one shape."""
     source = open_source(path, [label])
     classes = [name for name, count in count_classes([source], label).items() if count]
     if isinstance(source, Table):

@@ -29,8 +29,8 @@ COMPACT = rf"(?P<year>\d{{4}})(?P<month>\d\d)(?P<day>\d\d){_TIME}"
 
 
 def count_dates(table: Table, name: str) -> int:
-    text = tidy(table.text(name)).drop_null()
-    return int(np.any([matches(text, form) for form in FORMS], axis=0).sum())
+    values, counts = table.filled_values(name)
+    return int(counts[np.any([matches(values, form) for form in FORMS], axis=0)].sum())
 
 
 def read_dates(table: Table, name: str) -> Array:

@@ -39,9 +39,9 @@ def _readings(bare: pa.Array) -> tuple[Array, Array]:
 
 def count_numbers(table: Table, name: str) -> tuple[int, int]:
     """How many cells are numbers, and how many are filled."""
-    text = tidy(table.text(name))
-    point, comma = _readings(_bare(text))
-    return int((point | comma).sum()), len(text) - text.null_count
+    values, counts = table.filled_values(name)
+    point, comma = _readings(_bare(values))
+    return int(counts[point | comma].sum()), int(counts.sum())
 
 
 def _mark_of_file(table: Table) -> str:
@@ -101,7 +101,7 @@ def _formatted(table: Table, name: str, text: pa.Array) -> Array:
             name,
             in_rows(~(point | comma)),
             "is not a number. Correct or empty the cell or, if the column holds codes, list it "
-            "under `categories` when the federation is set up.",
+            "under `category_columns` in federation.toml.",
         )
     if not (point.all() or comma.all()):
         odd, usual = sorted([in_rows(~point), in_rows(~comma)], key=np.count_nonzero)

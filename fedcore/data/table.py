@@ -61,6 +61,12 @@ class Table:
         counts = zip(values, np.bincount(codes).tolist(), strict=True)
         return [(value, count) for value, count in counts if names.key(value) not in MISSING]
 
+    def filled_values(self, name: str) -> tuple[pa.Array, Array]:
+        """A column's different values after `tidy`, and how many cells hold each."""
+        tally = pc.value_counts(self.text(name))
+        values = tidy(tally.field("values"))
+        return values.drop_null(), np.asarray(tally.field("counts").filter(values.is_valid()))
+
     def cell_problem(self, name: str, wrong: Array, text: str) -> InvalidInput:
         """Point at the first cell for which `wrong` is true. `text` follows its value."""
         first, others = int(wrong.argmax()), int(wrong.sum()) - 1

@@ -87,7 +87,7 @@ def test_kinds_of_column(column_of, name, cells, kind):
 
 def test_text_among_seed_numbers_stops_unless_the_type_is_forced(column_of):
     cells = ["1", "2", "3", "4+"] * 5
-    with pytest.raises(InvalidInput, match=r"row 5 .*'4\+' is not a number.*`categories`"):
+    with pytest.raises(InvalidInput, match=r"row 5 .*'4\+' is not a number.*`category_columns`"):
         column_of("rooms", cells)
     assert column_of("rooms", cells, categories=["Rooms"]).categories == ["1", "2", "3", "4+"]
     assert column_of("rooms", cells, ignore=["rooms"]).type == "ignored"
