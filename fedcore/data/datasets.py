@@ -93,7 +93,7 @@ class _TableDataset(Dataset):
 
 
 def _unambiguous(table: Table, name: str) -> pa.Array:
-    """Numbers and dates in plain form: a few rows may not show the conventions of the whole file."""
+    """Numbers and dates in plain form: a few rows may not show the whole file's conventions."""
     text = table.text(name)
     if matches(text, r"[^,./-]*|-\d+").all():
         return text
