@@ -26,11 +26,10 @@ class Samples:
     def label_counts(self, classes: int) -> list[int]:
         return [int(count) for count in np.bincount(self.labels, minlength=classes)]
 
-    def row_digests(self) -> NDArray[np.uint64]:
-        """Equal samples get equal digests, whatever their labels."""
+    def count_distinct(self) -> int:
+        """Equal samples count once, whatever their labels."""
         rows = np.ascontiguousarray(self.features).reshape(len(self), -1)
-        digests = b"".join(hashlib.blake2b(row.data, digest_size=8).digest() for row in rows)
-        return np.frombuffer(digests, np.uint64)
+        return len({hashlib.blake2b(row.data, digest_size=8).digest() for row in rows})
 
 
 def concatenate(parts: list[Samples]) -> Samples:

@@ -13,7 +13,8 @@ def generate(target: Path) -> None:
     sources = sorted(str(path.relative_to(PROTOS)) for path in PROTOS.rglob("*.proto"))
     search_path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     with tempfile.TemporaryDirectory() as scratch:
-        outputs = [f"--{kind}_out={scratch}" for kind in ("python", "grpc_python", "mypy")]
+        outputs = [f"--{kind}_out={scratch}" for kind in ("python", "grpc_python")]
+        outputs.append(f"--mypy_out=quiet:{scratch}")
         subprocess.run(
             [sys.executable, "-m", "grpc_tools.protoc", "-I.", *outputs, *sources],
             cwd=PROTOS,

@@ -5,11 +5,12 @@ from numpy.typing import NDArray
 
 from fedcore.data import limits, names
 from fedcore.data.dates import read_dates
-from fedcore.data.messages import counted, listed, note, problem, quoted, warn
+from fedcore.data.messages import listed, note, problem, quoted, warn
 from fedcore.data.numbers import read_numbers
 from fedcore.data.table import MISSING, Table
 from fedcore.samples import Array
 from fedcore.schema import CLIP, Column, Schema
+from fedcore.text import counted
 
 
 def label_column(table: Table, label: str) -> str:

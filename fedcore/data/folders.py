@@ -7,8 +7,9 @@ import numpy as np
 
 from fedcore.data import limits, names
 from fedcore.data.images import PictureFiles
-from fedcore.data.messages import counted, listed, note, printable, problem, warn
+from fedcore.data.messages import listed, note, problem, warn
 from fedcore.data.pixels import SUFFIXES
+from fedcore.text import counted, printable
 
 # Pictures that cannot be decoded. Skipping them as stray files would lose samples.
 UNSUPPORTED = {

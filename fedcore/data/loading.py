@@ -7,11 +7,11 @@ from pathlib import Path
 from fedcore.data.columns import named_like_id
 from fedcore.data.encoding import encode_features, encode_labels
 from fedcore.data.images import PictureFiles, Pictures
-from fedcore.data.messages import printable
 from fedcore.data.sources import file_errors, open_for
 from fedcore.data.table import Table
 from fedcore.samples import Array, Samples
 from fedcore.schema import Schema
+from fedcore.text import printable
 
 
 @dataclass(frozen=True)

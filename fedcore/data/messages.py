@@ -5,21 +5,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from unicodedata import category
 
 from fedcore.errors import InvalidInput
-
-_UNSAFE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
+from fedcore.text import printable
 
 log = logging.getLogger("fedmerit.data")
 _collector: ContextVar[list[str] | None] = ContextVar("collector", default=None)
-
-
-def printable(text: str) -> str:
-    """Escape control codes, and bytes of a file name that are not text."""
-    if text.isprintable():
-        return text
-    return "".join(repr(char)[1:-1] if category(char) in _UNSAFE else char for char in text)
 
 
 def quoted(value: object) -> str:
@@ -31,10 +22,6 @@ def listed(values: Iterable[object], most: int = 12) -> str:
     items = list(values)
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(map(quoted, items[:most])) + rest
-
-
-def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
 
 def problem(path: Path, text: str) -> InvalidInput:

@@ -18,9 +18,10 @@ import pyarrow.parquet
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from fedcore.data import limits, names
-from fedcore.data.messages import counted, listed, note, problem, quoted, warn
+from fedcore.data.messages import listed, note, problem, quoted, warn
 from fedcore.data.table import Table, as_text, flags
 from fedcore.samples import Array
+from fedcore.text import counted
 
 ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252"]
 WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}

@@ -71,7 +71,7 @@ def _show(summary: "Summary") -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from fedcore.data.messages import counted, printable
+    from fedcore.text import counted, printable
 
     console = Console(markup=False, emoji=False, highlight=False)
 

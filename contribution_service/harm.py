@@ -1,0 +1,75 @@
+"""What a model's answers on the seed samples give away."""
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from contribution_service.skill import class_scores, skills, spread, weighted_skill
+from fedcore.samples import Array
+
+SIGMAS_IN_EACH_HALF = 2.5
+RELABELLED_ADVANTAGE = 1.5
+SKILL_LEFT_IN_A_WRECK = 0.15
+
+
+def is_constant(logits: Array) -> bool:
+    return spread(logits) <= 1e-6 * float(np.abs(logits).max())
+
+
+def halves(labels: Array) -> tuple[Array, Array]:
+    """The same seeds failing twice are one piece of evidence. Two halves that both fail are two."""
+    by_class = np.argsort(labels, kind="stable")
+    return by_class[::2], by_class[1::2]
+
+
+def learned_wrong_labels(logits: Array, before: Array, labels: Array) -> tuple[int, int] | None:
+    """A class and the answer given for it, if training moved the model to other labels.
+
+    One half of the seeds picks the relabelling that fits best, and the other half tests it. An
+    untrained network fits some wrong labelling too, so the change must also point there.
+    """
+    classes = logits.shape[1]
+    now, change = _centred(logits), _centred(logits - before)
+    first, second = halves(labels)
+    for picking, testing in ((first, second), (second, first)):
+        affinity = np.eye(classes)[labels[picking]].T @ now[picking]
+        affinity /= np.maximum(np.bincount(labels[picking], minlength=classes), 1)[:, None]
+        relabelling = linear_sum_assignment(affinity, maximize=True)[1]
+        truth = labels[testing]
+        wrong = relabelling[truth]
+        for scores in (now, change):
+            if _sigmas(scores[testing, wrong] - scores[testing, truth]) < SIGMAS_IN_EACH_HALF:
+                return None
+        answers = now[testing].argmax(axis=1)
+        if np.sum(answers == wrong) <= RELABELLED_ADVANTAGE * np.sum(answers == truth):
+            return None
+    clearest = int(np.argmax(affinity[np.arange(classes), relabelling] - affinity.diagonal()))
+    return clearest, int(relabelling[clearest])
+
+
+def wrecked(logits: Array, before: Array, labels: Array, shares: Array) -> bool:
+    """Whether a model that knew the site's own classes came back no better than guessing."""
+    now, then = class_scores(logits, spread(logits)), class_scores(before, spread(before))
+    for half in halves(labels):
+        had, had_error = weighted_skill(skills(then[half], labels[half]), shares)
+        has, has_error = weighted_skill(skills(now[half], labels[half]), shares)
+        clearly_worse = had - has > SIGMAS_IN_EACH_HALF * np.hypot(had_error, has_error)
+        if not (
+            clearly_worse
+            and had > SIGMAS_IN_EACH_HALF * had_error
+            and has < SKILL_LEFT_IN_A_WRECK * had
+        ):
+            return False
+    return True
+
+
+def _centred(logits: Array) -> Array:
+    """Without a liking for any class, which says what a site holds and not whether it is right."""
+    centred: Array = logits - logits.mean(axis=1, keepdims=True)
+    return centred - centred.mean(axis=0)  # type: ignore[no-any-return]
+
+
+def _sigmas(differences: Array) -> float:
+    if len(differences) < 4 or not differences.any():
+        return 0.0
+    error = differences.std(ddof=1) / np.sqrt(len(differences))
+    return float(differences.mean() / max(error, 1e-12))

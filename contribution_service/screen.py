@@ -1,0 +1,127 @@
+"""Checks on uploads: the same for a round's and an audit's, each against the model it began as."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from contribution_service import harm, updates
+from contribution_service.exam import Questions
+from contribution_service.runner import ModelRunner
+from fedcore.assessment import Fault, Finding, Submission
+from fedcore.samples import Array
+from fedcore.tensors import Tensors
+from fedcore.training import predict_logits
+
+BOUND_ROUNDING = 1.01
+Verdict = tuple[Fault, str]
+
+
+class Inspection(NamedTuple):
+    finding: Finding
+    update: updates.Blocks
+
+
+class Screen:
+    def __init__(
+        self,
+        runner: ModelRunner,
+        seeds: Questions,
+        classes: list[str],
+        start: Tensors,
+        seed: int,
+        *,
+        previous: Tensors | None = None,
+        is_audit: bool = False,
+    ) -> None:
+        self._runner, self._seeds, self._classes = runner, seeds, classes
+        self._start, self._is_audit = start, is_audit
+        self._probe = updates.Probe(start, runner.trainable, seed)
+        self._last_step = self._probe.update(previous) if previous else None
+        zeros = {name: np.zeros(()) for name in start}
+        self._start_sketch = updates.measure_update(start, zeros, runner.trainable)[1]
+        (self._before,) = runner.map(self._answer, [start])
+
+    def inspect(self, submission: Submission, model: Tensors) -> Inspection:
+        """Call it through the runner's `map`."""
+        norm, update_sketch = updates.measure_update(model, self._start, self._runner.trainable)
+        sketch = np.concatenate([update_sketch, self._start_sketch + update_sketch])
+        update = self._probe.update(model)
+        fault, detail = (
+            self._forgery(submission, model, update, norm, sketch)
+            or self._harm(submission, model)
+            or ("none", "")
+        )
+        finding = Finding(
+            site=submission.site,
+            fault=fault,
+            detail=detail,
+            update_norm=min(norm, np.finfo(float).max),
+            sketch=sketch.tolist() if fault == "none" and not self._is_audit else [],
+        )
+        return Inspection(finding, update)
+
+    def _forgery(
+        self,
+        submission: Submission,
+        model: Tensors,
+        update: updates.Blocks,
+        norm: float,
+        sketch: Array,
+    ) -> Verdict | None:
+        given = "the audit's start" if self._is_audit else "the joint model"
+        if self._is_audit and not updates.descends_from(model, self._start, self._runner.fresh):
+            return "wrong_start", "was not trained from the audit's start"
+        if not any(block.any() for block in update):
+            return "unchanged", f"was {given}, unchanged (free riding)"
+        if updates.is_noise(update) or updates.is_explained_by(update, self._probe.start):
+            return "noise", f"was {given} with random noise in place of training (free riding)"
+        if self._last_step and updates.is_explained_by(update, self._last_step, self._probe.start):
+            return "replay", "was a replay of the joint model's last step"
+        earlier = np.array(submission.previous_sketch)
+        if earlier.shape == sketch.shape and updates.is_repeat(sketch, earlier):
+            return "replay", "was a replay of its own earlier upload"
+        bound = submission.max_update_norm
+        if bound and norm > BOUND_ROUNDING * bound and not self._is_constant(self._answer(model)):
+            return (
+                "oversized",
+                f"was scaled up, to {norm / bound:.3g} times the largest update allowed",
+            )
+        return None
+
+    def _harm(self, submission: Submission, model: Tensors) -> Verdict | None:
+        logits = self._answer(model)
+        if not np.isfinite(logits).all():
+            return "invalid", "gave answers that are not numbers"
+        if self._is_constant(logits):
+            return "constant", "was constant: it gave one answer for every sample"
+        rows = self._seeds.for_site(submission.site)
+        if not len(rows):
+            return None
+        logits, before, labels = logits[rows], self._before[rows], self._seeds.samples.labels[rows]
+        if swap := harm.learned_wrong_labels(logits, before, labels):
+            truth, answer = (self._classes[label] for label in swap)
+            return (
+                "harmful",
+                f"was harmful: it had learned wrong labels, such as '{answer}' for '{truth}'",
+            )
+        shares = np.array(submission.label_counts, float)
+        if not self._is_audit and harm.wrecked(logits, before, labels, shares):
+            return "harmful", "was harmful: it left the joint model no better than guessing"
+        return None
+
+    def _is_constant(self, logits: Array) -> bool:
+        return harm.is_constant(logits) and not harm.is_constant(self._before)
+
+    def _answer(self, model: Tensors) -> Array:
+        return predict_logits(self._runner.load(model), self._seeds.samples.features)
+
+
+def with_copies(inspections: Sequence[Inspection]) -> list[Finding]:
+    groups = updates.copy_groups(
+        {finding.site: update for finding, update in inspections if finding.fault == "none"}
+    )
+    return [
+        finding.model_copy(update={"copy_group": groups.get(finding.site, "")})
+        for finding, _ in inspections
+    ]

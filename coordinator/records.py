@@ -1,0 +1,70 @@
+"""What the run store keeps."""
+
+from typing import Literal
+
+from fedcore.assessment import Finding, Measurement, Scores
+from fedcore.record import Record
+from fedcore.reports import Phase, SiteStatus
+from fedcore.tasks import Claim
+
+
+class Member(Record):
+    name: str
+    status: SiteStatus = "active"
+    reason: str = ""
+    forfeited: bool = False
+    # Faults before this round were forgiven when the site was reinstated.
+    answerable_from: int = 1
+    claim: Claim | None = None
+    agreed_samples: int | None = None
+
+
+class Delivery(Record):
+    """How a site ended a task: with a model, or with a problem."""
+
+    model: str = ""
+    problem: str = ""
+
+
+class Stake(Record):
+    """A site's claim as it stood when a round began, and how much of it was believed."""
+
+    claim: Claim
+    credited: int
+    doubt: str = ""
+
+
+class Origin(Record):
+    """The first joint model."""
+
+    model: str
+    parameters: int
+
+
+class Exclusion(Record):
+    reason: str
+    evidence: Literal["proof", "repeated", "threshold"]
+
+
+class Round(Record):
+    """Each phase fills in its own fields. `phase` is the one to do next."""
+
+    number: int
+    phase: Phase = "collect"
+    start_model: str
+    previous_model: str = ""
+    stakes: dict[str, Stake]
+    uploads: dict[str, Delivery] = {}
+    findings: dict[str, Finding] = {}
+    weights: dict[str, float] = {}
+    model: str = ""
+    audit_start: str = ""
+    audits: dict[str, Delivery] = {}
+    scores: Scores | None = None
+    exclusions: dict[str, Exclusion] = {}
+    measurement: Measurement = Measurement()
+    seconds: float = 0.0
+
+    @property
+    def accepted(self) -> list[str]:
+        return [site for site, finding in self.findings.items() if finding.fault == "none"]

@@ -1,0 +1,257 @@
+"""The one round loop. Each phase is stored before the next begins, so a run can resume."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from coordinator.aggregation import weighted_mean
+from coordinator.board import Board
+from coordinator.bulletin import Bulletin
+from coordinator.claims import stakes_of
+from coordinator.exclusion import STRIKE_WINDOW, decide_exclusions
+from coordinator.recipes import audit_recipe, round_recipe
+from coordinator.records import Delivery, Origin, Round
+from coordinator.store import RunStore
+from coordinator.weights import aggregation_weights
+from fedcore.assessment import (
+    Assessor,
+    ExamOrder,
+    Finding,
+    Scores,
+    Scoring,
+    Screening,
+    SiteScore,
+    Submission,
+)
+from fedcore.background import in_background
+from fedcore.errors import FedmeritError
+from fedcore.model_store import ModelStore
+from fedcore.schema import Schema
+from fedcore.seeds import derive_seed
+from fedcore.settings import Settings
+from fedcore.tasks import Recipe, Task, TaskId, TaskKind
+from fedcore.tensors import Tensors
+
+Aggregator = Callable[[Path, Sequence[tuple[Path, float]]], Tensors]
+Changes = dict[str, Any]
+
+
+@dataclass
+class RoundLoop:
+    settings: Settings
+    schema: Schema
+    store: RunStore
+    models: ModelStore
+    board: Board
+    bulletin: Bulletin
+    assessor: Assessor
+    aggregator: Aggregator = weighted_mean
+
+    def __post_init__(self) -> None:
+        self._recent: deque[Round] = deque(maxlen=STRIKE_WINDOW)
+        self._latest_scores: Scores | None = None
+        self._exam: Future[None] | None = None
+        for record in self.store.committed_rounds():
+            self._remember(record)
+
+    def run(self) -> Round:
+        """Play the rounds that are left, and return the last."""
+        record = self.store.latest_round()
+        if record and record.phase == "finished" and record.number >= self.settings.training.rounds:
+            return record
+        self._origin = self.store.origin() or self._draw_origin()
+        self.board.await_sites()
+        while True:
+            if record is None or record.phase == "finished":
+                record = self._begin(record)
+            record = self._play(record)
+            if record.number >= self.settings.training.rounds:
+                return record
+
+    def _draw_origin(self) -> Origin:
+        model, parameters = self.assessor.draw_model(self._seed("origin"), for_audit=False)
+        origin = Origin(model=model, parameters=parameters)
+        self.store.save_origin(origin)
+        return origin
+
+    def _begin(self, previous: Round | None) -> Round:
+        stakes = stakes_of(self.store.members().values(), self.settings.scoring)
+        if not stakes:
+            raise FedmeritError(
+                "Every site has been excluded; report.json has the reasons. "
+                "If you trust the sites, check the labels of the seed data."
+            )
+        record = Round(
+            number=previous.number + 1 if previous else 1,
+            start_model=previous.model if previous else self._origin.model,
+            previous_model=previous.start_model if previous else "",
+            stakes=stakes,
+        )
+        self.store.save_round(record)
+        return record
+
+    def _play(self, record: Round) -> Round:
+        phases: dict[str, Callable[[Round], Changes]] = {
+            "collect": self._collect,
+            "screen": self._screen,
+            "aggregate": self._aggregate,
+            "audit": self._audit,
+            "score": self._score,
+            "commit": self._commit,
+        }
+        while record.phase != "finished":
+            self.bulletin.post(round=record.number, phase=record.phase, waiting_for=[])
+            began = time.monotonic()
+            changes = phases[record.phase](record)
+            seconds = record.seconds + time.monotonic() - began
+            record = record.model_copy(update=changes | {"seconds": seconds})
+            self.store.save_round(record)
+        self._remember(record)
+        # Sites' models are not kept beyond their round. The step just made is, to spot replays.
+        self.models.keep_only({record.start_model, record.model})
+        self.assessor.keep_only({record.start_model, record.model})
+        return record
+
+    def _collect(self, record: Round) -> Changes:
+        recipes = {site: self._round_recipe(record, site) for site in record.stakes}
+        return {
+            "phase": "screen",
+            "uploads": self._ask("train", record, record.start_model, recipes),
+        }
+
+    def _screen(self, record: Round) -> Changes:
+        findings = {site: _undelivered(site, upload) for site, upload in record.uploads.items()}
+        if self.settings.scoring.rule == "audited" and self.settings.training.epochs:
+            screening = Screening(
+                start_model=record.start_model,
+                previous_model=record.previous_model,
+                submissions=self._submissions(record, "train"),
+                seed=self._seed("screen", record.number),
+            )
+            findings |= {finding.site: finding for finding in self.assessor.screen(screening)}
+        return {"phase": "aggregate", "findings": findings}
+
+    def _aggregate(self, record: Round) -> Changes:
+        weights = aggregation_weights(record, self._latest_scores, self.settings.scoring)
+        uploads = [
+            (self.models.path(record.uploads[site].model), weights[site])
+            for site in sorted(weights)
+        ]
+        model = self.models.add(self.aggregator(self.models.path(record.start_model), uploads))
+        scoring_phase = "audit" if self.settings.scoring.rule == "audited" else "score"
+        phase = scoring_phase if self.settings.is_scoring_round(record.number) else "commit"
+        return {"phase": phase, "weights": weights, "model": model}
+
+    def _audit(self, record: Round) -> Changes:
+        start, _ = self.assessor.draw_model(self._seed("audit", record.number), for_audit=True)
+        # The GAN trains at the centre while the sites train their audit models.
+        self._exam = in_background(lambda: self._prepare_exam(record))
+        recipes = dict.fromkeys(record.stakes, self._audit_recipe())
+        audits = self._ask("audit", record, start, recipes)
+        return {"phase": "score", "audit_start": start, "audits": audits}
+
+    def _score(self, record: Round) -> Changes:
+        exam, self._exam = self._exam, None
+        exam.result() if exam else self._prepare_exam(record)
+        scores = self.assessor.score(
+            Scoring(
+                exam=self._exam_order(record),
+                audit_start=record.audit_start,
+                submissions=self._submissions(record, "audit" if record.audit_start else "train"),
+            )
+        )
+        deliveries = record.audits if record.audit_start else record.uploads
+        scored = {score.finding.site: score for score in scores.sites}
+        absent = Delivery(problem="It was not sent.")
+        sites = [
+            scored.get(site) or SiteScore(finding=_undelivered(site, deliveries.get(site, absent)))
+            for site in record.stakes
+        ]
+        return {"phase": "commit", "scores": Scores(sites=sites, exam=scores.exam)}
+
+    def _commit(self, record: Round) -> Changes:
+        exclusions = decide_exclusions(
+            [*self._recent, record],
+            self.store.members(),
+            self.settings.scoring,
+            len(self.schema.classes),
+        )
+        changes: Changes = {"phase": "finished", "exclusions": exclusions}
+        if self.settings.task.test_data:
+            changes["measurement"] = self.assessor.measure(record.model)
+        return changes
+
+    def _ask(
+        self, kind: TaskKind, record: Round, start: str, recipes: Mapping[str, Recipe]
+    ) -> dict[str, Delivery]:
+        task_id, seed = (
+            TaskId(round=record.number, kind=kind),
+            self._seed("task", kind, record.number),
+        )
+        tasks = {
+            site: Task(id=task_id, start_model=start, seed=seed, recipe=recipe)
+            for site, recipe in recipes.items()
+        }
+        return self.board.collect(task_id, tasks)
+
+    def _submissions(self, record: Round, kind: TaskKind) -> list[Submission]:
+        sketches = {
+            site: earlier.findings[site].sketch
+            for earlier in self._recent
+            for site in earlier.accepted
+        }
+        audit = self._audit_recipe() if kind == "audit" else None
+        return [
+            Submission(
+                site=site,
+                model=delivery.model,
+                label_counts=record.stakes[site].claim.label_counts,
+                credited_samples=record.stakes[site].credited,
+                max_update_norm=(audit or self._round_recipe(record, site)).max_update_norm,
+                previous_sketch=[] if audit else sketches.get(site, []),
+            )
+            for site, delivery in (record.audits if audit else record.uploads).items()
+            if delivery.model
+        ]
+
+    def _round_recipe(self, record: Round, site: str) -> Recipe:
+        return round_recipe(
+            self.settings,
+            images=self.schema.image is not None,
+            number=record.number,
+            samples=record.stakes[site].credited,
+            parameters=self._origin.parameters,
+        )
+
+    def _audit_recipe(self) -> Recipe:
+        images = self.schema.image is not None
+        return audit_recipe(self.settings, images=images, parameters=self._origin.parameters)
+
+    def _exam_order(self, record: Round) -> ExamOrder:
+        return ExamOrder(joint_model=record.model, seed=self._seed("exam", record.number))
+
+    def _prepare_exam(self, record: Round) -> None:
+        self.assessor.prepare_exam(
+            self._exam_order(record), lambda gan: self.bulletin.post(gan=gan)
+        )
+        self.bulletin.post(gan=None)
+
+    def _remember(self, record: Round) -> None:
+        self._recent.append(record)
+        self._latest_scores = record.scores or self._latest_scores
+
+    def _seed(self, *purpose: object) -> int:
+        return derive_seed(self.settings.training.random_seed, *purpose)
+
+
+def _undelivered(site: str, delivery: Delivery) -> Finding:
+    """No fault if there is a model."""
+    if delivery.model:
+        return Finding(site=site)
+    return Finding(
+        site=site, fault="invalid", detail=f"was unusable ({delivery.problem.rstrip('.')})"
+    )

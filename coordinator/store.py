@@ -1,0 +1,112 @@
+"""The run's state in SQLite. What a method has written survives a power cut."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from coordinator.records import Delivery, Member, Origin, Round
+from fedcore.errors import InvalidInput
+from fedcore.tasks import TaskId
+
+FORMAT = 1
+TABLES = f"""
+BEGIN;
+CREATE TABLE origin (record TEXT NOT NULL);
+CREATE TABLE members (name TEXT PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE rounds (number INTEGER PRIMARY KEY, phase TEXT NOT NULL, record TEXT NOT NULL);
+CREATE TABLE deliveries (
+    round INTEGER, kind TEXT, site TEXT, record TEXT NOT NULL, PRIMARY KEY (round, kind, site)
+);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+class RunStore:
+    def __init__(self, path: Path) -> None:
+        # One connection, since older SQLite versions can corrupt a WAL with several writers.
+        self._database = sqlite3.connect(path, check_same_thread=False)
+        self._lock = threading.RLock()
+        ((version,),) = self._query("PRAGMA user_version")
+        if version > FORMAT:
+            raise InvalidInput(f"{path} has format {version}, from a newer fedmerit. Upgrade.")
+        self._database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+        if not version:
+            self._database.executescript(TABLES)
+
+    def close(self) -> None:
+        with self._lock:
+            self._database.close()
+
+    def origin(self) -> Origin | None:
+        rows = self._query("SELECT record FROM origin")
+        return Origin.model_validate_json(rows[0][0]) if rows else None
+
+    def save_origin(self, origin: Origin) -> None:
+        with self._transaction() as database:
+            database.execute("INSERT INTO origin VALUES (?)", [origin.model_dump_json()])
+
+    def members(self) -> dict[str, Member]:
+        rows = self._query("SELECT name, record FROM members ORDER BY name")
+        return {name: Member.model_validate_json(record) for name, record in rows}
+
+    def member(self, name: str) -> Member | None:
+        rows = self._query("SELECT record FROM members WHERE name = ?", name)
+        return Member.model_validate_json(rows[0][0]) if rows else None
+
+    def update_members(self, changes: dict[str, dict[str, Any]]) -> None:
+        """Set fields of members, adding those that are new."""
+        with self._transaction():
+            self._update_members(changes)
+
+    def latest_round(self) -> Round | None:
+        rows = self._query("SELECT record FROM rounds ORDER BY number DESC LIMIT 1")
+        return Round.model_validate_json(rows[0][0]) if rows else None
+
+    def committed_rounds(self, after: int = 0) -> Iterator[Round]:
+        """One in memory at a time."""
+        query = "SELECT record FROM rounds WHERE number = ? AND phase = 'finished'"
+        while rows := self._query(query, after := after + 1):
+            yield Round.model_validate_json(rows[0][0])
+
+    def save_round(self, record: Round) -> None:
+        """A finished round and its exclusions are written together or not at all."""
+        with self._transaction() as database:
+            row = (record.number, record.phase, record.model_dump_json())
+            database.execute("REPLACE INTO rounds VALUES (?, ?, ?)", row)
+            if record.phase == "finished":
+                database.execute("DELETE FROM deliveries WHERE round < ?", [record.number])
+                self._update_members(
+                    {
+                        site: {"status": "excluded", "reason": exclusion.reason, "forfeited": True}
+                        for site, exclusion in record.exclusions.items()
+                    }
+                )
+
+    def deliveries(self, task: TaskId) -> dict[str, Delivery]:
+        query = "SELECT site, record FROM deliveries WHERE round = ? AND kind = ? ORDER BY site"
+        rows = self._query(query, task.round, task.kind)
+        return {site: Delivery.model_validate_json(record) for site, record in rows}
+
+    def save_delivery(self, site: str, task: TaskId, delivery: Delivery) -> None:
+        with self._transaction() as database:
+            row = (task.round, task.kind, site, delivery.model_dump_json())
+            database.execute("INSERT INTO deliveries VALUES (?, ?, ?, ?)", row)
+
+    def _update_members(self, changes: dict[str, dict[str, Any]]) -> None:
+        for name, fields in changes.items():
+            member = (self.member(name) or Member(name=name)).model_copy(update=fields)
+            row = (name, member.model_dump_json())
+            self._database.execute("REPLACE INTO members VALUES (?, ?)", row)
+
+    def _query(self, statement: str, *values: object) -> list[Any]:
+        with self._lock:
+            return self._database.execute(statement, values).fetchall()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._lock, self._database:
+            yield self._database

@@ -1,0 +1,31 @@
+"""Sharing this machine's processor cores among local processes."""
+
+import os
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def threads_each(processes: int) -> int:
+    """Several one-thread processes train faster than one process with as many threads."""
+    return max(1, usable_cores() // max(1, processes))
+
+
+def centre_threads() -> int:
+    """The GAN trains beside the sites' audits, and the scorer runs several models at once."""
+    return min(4, threads_each(2))
+
+
+def process_environment(threads: int) -> dict[str, str]:
+    """What a local process that computes should start with."""
+    return {
+        "OMP_NUM_THREADS": str(threads),
+        "MKL_NUM_THREADS": str(threads),
+        "OPENBLAS_NUM_THREADS": "1",
+        # glibc would hand each batch's memory back to the kernel and fault it in again.
+        "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+        "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    }

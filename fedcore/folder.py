@@ -1,0 +1,119 @@
+"""Where things are in a run's folder."""
+
+import fcntl
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedcore.errors import InvalidInput
+from fedcore.schema import Schema
+from fedcore.settings import Settings
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    root: Path
+
+    @property
+    def settings_file(self) -> Path:
+        """The settings in force, with paths and ports resolved."""
+        return self.root / "settings.json"
+
+    @property
+    def requested_file(self) -> Path:
+        """The settings as the user gave them, to tell whether a run may be resumed."""
+        return self.root / "requested.json"
+
+    @property
+    def schema_file(self) -> Path:
+        return self.root / "schema.json"
+
+    @property
+    def database(self) -> Path:
+        return self.root / "run.db"
+
+    @property
+    def models(self) -> Path:
+        return self.root / "models"
+
+    @property
+    def report_file(self) -> Path:
+        return self.root / "report.json"
+
+    @property
+    def model_file(self) -> Path:
+        return self.root / "model.safetensors"
+
+    @property
+    def split_data(self) -> Path:
+        return self.root / "split"
+
+    @property
+    def lock(self) -> Path:
+        return self.root / "run.lock"
+
+    @property
+    def tls(self) -> Path:
+        return self.root / "tls"
+
+    @property
+    def logs(self) -> Path:
+        return self.root / "logs"
+
+    def cache(self, owner: str) -> Path:
+        """Files that their owner can get or make again."""
+        return self.root / "cache" / owner
+
+    def settings(self) -> Settings:
+        return Settings.model_validate_json(self._read(self.settings_file))
+
+    def schema(self) -> Schema:
+        return Schema.model_validate_json(self._read(self.schema_file))
+
+    def _read(self, path: Path) -> bytes:
+        if not path.is_file():
+            raise InvalidInput(f"{self.root} holds no federation: {path.name} is missing.")
+        return path.read_bytes()
+
+
+@contextmanager
+def exclusive(path: Path, refusal: str | None) -> Iterator[None]:
+    """Hold a lock that ends with this process, and note the process's id in it.
+
+    If another holds it, raise `refusal`, or wait when there is none.
+    """
+    with path.open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | (fcntl.LOCK_NB if refusal else 0))
+        except BlockingIOError:
+            raise InvalidInput(refusal) from None
+        file.truncate(0)
+        print(os.getpid(), file=file, flush=True)
+        yield
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    """After a crash or a power cut, `path` is whole or as it was. Only its owner can read it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
+        draft = Path(scratch, "draft")
+        draft.touch(mode=0o600)
+        draft.write_bytes(content)
+        move_durably(draft, path)
+
+
+def move_durably(source: Path, target: Path) -> None:
+    _sync(source)
+    source.replace(target)
+    _sync(target.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,41 @@
+"""Where torch computes, and in what precision."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import torch
+
+_GLOBAL_GENERATOR = threading.RLock()
+
+
+@cache
+def best_device() -> torch.device:
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    torch.backends.cudnn.deterministic = True
+    return torch.device("cuda")
+
+
+@cache
+def has_bf16(device: torch.device) -> bool:
+    """Emulated bf16 is far slower than float32, so only the real thing counts."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = torch.cpu.get_capabilities()
+    return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
+def fast_precision(inputs: torch.Tensor) -> torch.autocast:
+    """bf16 pays for convolutions. On table rows the casts cost more than they save."""
+    enabled = inputs.ndim == 4 and has_bf16(inputs.device)
+    return torch.autocast(inputs.device.type, torch.bfloat16, enabled=enabled)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Initialisers and dropout draw from torch's one global generator, so threads take turns."""
+    with _GLOBAL_GENERATOR:
+        torch.manual_seed(seed)
+        yield

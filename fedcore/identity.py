@@ -1,0 +1,58 @@
+"""Who a process is. A certificate's subject holds its role and its name."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from cryptography import x509
+from cryptography.x509.oid import NameOID
+
+from fedcore.errors import InvalidInput
+from fedcore.folder import write_durably
+
+Service = Literal["coordinator", "contribution", "gan"]
+Role = Literal["coordinator", "contribution", "gan", "operator", "site"]
+SERVICES: tuple[Service, ...] = ("coordinator", "contribution", "gan")
+
+
+class Caller(NamedTuple):
+    role: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Identity:
+    """All three in PEM."""
+
+    authority: bytes
+    certificate: bytes
+    key: bytes
+
+    @classmethod
+    def load(cls, folder: Path) -> "Identity":
+        try:
+            return cls(*(Path(folder, name).read_bytes() for name in _FILES))
+        except FileNotFoundError as error:
+            raise InvalidInput(f"The TLS file {error.filename} is missing.") from None
+
+    def save(self, folder: Path) -> None:
+        for name, content in zip(_FILES, (self.authority, self.certificate, self.key), strict=True):
+            write_durably(folder / name, content)
+
+
+_FILES = ("ca.crt", "tls.crt", "tls.key")
+
+
+def server_name(service: Service) -> str:
+    return f"{service}.fedmerit.internal"
+
+
+@lru_cache(maxsize=4096)
+def caller_of(certificate: bytes) -> Caller:
+    subject = x509.load_pem_x509_certificate(certificate).subject
+    role, name = (
+        str(subject.get_attributes_for_oid(oid)[0].value)
+        for oid in (NameOID.ORGANIZATIONAL_UNIT_NAME, NameOID.COMMON_NAME)
+    )
+    return Caller(role, name)

@@ -1,0 +1,41 @@
+"""`model.safetensors`: the final model, with all that is needed to use it."""
+
+import json
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+
+from fedcore.errors import InvalidInput
+from fedcore.record import Record
+from fedcore.schema import Schema
+from fedcore.tasks import Architecture
+from fedcore.tensors import Tensors, read_tensors, serialise
+
+FORMAT = 1
+# safetensors orders several keys at random, and equal models should hash alike.
+METADATA_KEY = "fedmerit"
+
+
+class ModelCard(Record):
+    format: int = FORMAT
+    data_schema: Schema
+    architecture: Architecture
+
+
+def pack_model(tensors: Tensors, card: ModelCard) -> bytes:
+    return serialise(tensors, {METADATA_KEY: card.model_dump_json()})
+
+
+def unpack_model(path: Path) -> tuple[Tensors, ModelCard]:
+    if not path.is_file():
+        raise InvalidInput(f"There is no model file at {path}.")
+    try:
+        with safe_open(path, "numpy") as file:
+            card = json.loads((file.metadata() or {})[METADATA_KEY])
+        if card["format"] > FORMAT:
+            raise InvalidInput(
+                f"{path} has format {card['format']}, from a newer fedmerit. Upgrade."
+            )
+        return read_tensors(path), ModelCard.model_validate(card)
+    except (SafetensorError, KeyError, TypeError, ValueError):
+        raise InvalidInput(f"{path} is not the model.safetensors of a fedmerit run.") from None

@@ -1,0 +1,61 @@
+"""The classifiers. They return logits; softmax is applied where probabilities are needed."""
+
+import torch
+from torch import nn
+
+from fedcore.errors import InvalidInput
+from fedcore.hardware import best_device
+from fedcore.schema import ImageShape, Schema
+from fedcore.tasks import Architecture
+
+HIDDEN_WIDTH = 128
+LARGEST_FEATURE_MAP = 4
+
+
+def build_classifier(schema: Schema, architecture: Architecture) -> nn.Module:
+    """A freshly initialised classifier on the best device, channels-last."""
+    if architecture.name != "default":
+        raise InvalidInput(f"There is no model named {architecture.name!r}.")
+    if schema.image:
+        model = image_classifier(schema.image, len(schema.classes))
+    else:
+        model = table_classifier(schema.sample_shape[0], len(schema.classes))
+    return tuned(model)
+
+
+def tuned(model: nn.Module) -> nn.Module:
+    return model.to(best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+
+
+def image_classifier(shape: ImageShape, classes: int) -> nn.Module:
+    """The published network: 551,466 parameters for CIFAR-10."""
+    layers: list[nn.Module] = []
+    channels = shape.channels
+    for index, width in enumerate((32, 32, 64, 64, 128, 128)):
+        activation = [nn.ReLU(inplace=True), nn.BatchNorm2d(width)]
+        layers.append(nn.Conv2d(channels, width, 3, padding=1))
+        layers.extend(reversed(activation) if index == 2 else activation)
+        if index % 2:
+            layers.append(nn.MaxPool2d(2, ceil_mode=True))
+        channels = width
+    height, width = (-(-side // 8) for side in (shape.height, shape.width))
+    if max(height, width) > LARGEST_FEATURE_MAP:
+        height, width = min(height, LARGEST_FEATURE_MAP), min(width, LARGEST_FEATURE_MAP)
+        layers.append(nn.AdaptiveAvgPool2d((height, width)))
+    return nn.Sequential(
+        *layers,
+        nn.Flatten(),
+        nn.Linear(channels * height * width, HIDDEN_WIDTH),
+        nn.ReLU(inplace=True),
+        nn.Linear(HIDDEN_WIDTH, classes),
+    )
+
+
+def table_classifier(features: int, classes: int) -> nn.Module:
+    return nn.Sequential(
+        nn.Linear(features, HIDDEN_WIDTH),
+        nn.ReLU(inplace=True),
+        nn.Linear(HIDDEN_WIDTH, HIDDEN_WIDTH),
+        nn.ReLU(inplace=True),
+        nn.Linear(HIDDEN_WIDTH, classes),
+    )

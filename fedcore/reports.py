@@ -1,0 +1,76 @@
+"""What a run tells its operator: live status, and `report.json`."""
+
+from typing import Literal
+
+from fedcore.assessment import ClassResult, ExamClass, GanProgress
+from fedcore.record import Record
+
+Phase = Literal[
+    "join", "collect", "screen", "aggregate", "audit", "score", "commit", "finished", "failed"
+]
+SiteStatus = Literal["active", "excluded", "revoked"]
+Flag = Literal["count", "shares", "copy"]
+
+REPORT_FORMAT = 1
+
+
+class Status(Record):
+    round: int = 0
+    rounds: int
+    phase: Phase = "join"
+    waiting_for: list[str] = []
+    gan: GanProgress | None = None
+    error: str = ""
+
+    @property
+    def is_over(self) -> bool:
+        return self.phase in ("finished", "failed")
+
+
+class RoundReport(Record):
+    round: int
+    seconds: float
+    test_accuracy: float | None = None
+    scored: bool
+    weights: dict[str, float]
+    refused: dict[str, str]
+    excluded: dict[str, str]
+
+
+class Update(Record):
+    status: Status
+    committed: list[RoundReport]
+
+
+class ModelReport(Record):
+    sha256: str
+    test_accuracy: float | None = None
+    balanced_accuracy: float | None = None
+    class_accuracy: dict[str, float] = {}
+
+
+class SiteReport(Record):
+    name: str
+    status: SiteStatus
+    reason: str
+    examined: bool
+    quality: float
+    quality_low: float
+    quality_high: float
+    contribution: float
+    samples_claimed: int
+    samples_credited: int
+    samples_agreed: int | None = None
+    rounds_accepted: int
+    flags: list[Flag]
+    classes: list[ClassResult]
+
+
+class Report(Record):
+    format: int = REPORT_FORMAT
+    rule: str
+    model: ModelReport
+    rounds: list[RoundReport]
+    sites: list[SiteReport]
+    exam: list[ExamClass]
+    notes: list[str]

@@ -1,0 +1,30 @@
+"""Who may call what. A call that is not listed is refused."""
+
+from fedcore.identity import Role
+
+_SITE: set[Role] = {"site"}
+_OPERATOR: set[Role] = {"operator"}
+_SCORING: set[Role] = {"coordinator", "operator"}
+_GENERATING: set[Role] = {"contribution", "operator"}
+
+ACCESS: dict[str, set[Role]] = {
+    "CoordinatorService/GetFederation": _SITE,
+    "CoordinatorService/Join": _SITE,
+    "CoordinatorService/NextTask": _SITE,
+    "CoordinatorService/DownloadModel": _SITE,
+    "CoordinatorService/UploadModel": _SITE,
+    "OperatorService/GetStatus": _OPERATOR,
+    "OperatorService/WatchStatus": _OPERATOR,
+    "OperatorService/GetReport": _OPERATOR,
+    "ContributionService/DrawModel": _SCORING,
+    "ContributionService/Screen": _SCORING,
+    "ContributionService/PrepareExam": _SCORING,
+    "ContributionService/Score": _SCORING,
+    "ContributionService/Measure": _SCORING,
+    "GanService/Train": _GENERATING,
+    "GanService/GetSamples": _GENERATING,
+    "ModelService/ListMissingModels": _SCORING | _GENERATING,
+    "ModelService/PutModel": _SCORING | _GENERATING,
+    "ModelService/GetModel": _SCORING | _GENERATING,
+    "ModelService/PruneModels": _SCORING | _GENERATING,
+}

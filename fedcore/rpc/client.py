@@ -1,0 +1,54 @@
+"""Channels to a service, and calls that outlast its absence."""
+
+import logging
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+import grpc
+
+from fedcore.errors import Corrupted, Unreachable
+from fedcore.identity import Identity, Service, server_name
+from fedcore.rpc.statuses import remote_errors
+
+logger = logging.getLogger("fedmerit.rpc")
+
+Result = TypeVar("Result")
+LONGEST_PAUSE = 5.0
+
+
+def connect(
+    address: str, service: Service, identity: Identity, *, proxy: bool = False
+) -> grpc.Channel:
+    """The server is known by its role, so it can move to another address."""
+    credentials = grpc.ssl_channel_credentials(
+        identity.authority, identity.key, identity.certificate
+    )
+    options = [
+        ("grpc.ssl_target_name_override", server_name(service)),
+        ("grpc.enable_http_proxy", int(proxy)),
+        ("grpc.initial_reconnect_backoff_ms", 100),
+        ("grpc.max_reconnect_backoff_ms", 2000),
+        ("grpc.keepalive_time_ms", 30_000),
+        ("grpc.keepalive_permit_without_calls", 1),
+        ("grpc.http2.max_pings_without_data", 0),
+        ("grpc.max_receive_message_length", 256 << 20),
+    ]
+    return grpc.secure_channel(address, credentials, options)
+
+
+def patiently(
+    call: Callable[[], Result], peer: str, on_wait: Callable[[], None] = lambda: None
+) -> Result:
+    """Repeat `call`, which must be safe to repeat, until `peer` answers."""
+    pause = 0.05
+    while True:
+        try:
+            with remote_errors():
+                return call()
+        except (Unreachable, Corrupted) as error:
+            on_wait()
+            if pause >= 1:
+                logger.warning("Waiting for %s: %s", peer, error)
+            threading.Event().wait(pause)
+            pause = min(1.5 * pause, LONGEST_PAUSE)

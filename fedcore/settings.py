@@ -1,0 +1,253 @@
+"""The settings of `federation.toml`. docs/settings.md explains each."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+
+from fedcore.record import Record
+from fedcore.schema import Schema
+from fedcore.tasks import MAX_SAMPLES, Architecture, Federation, Optimiser, ShareBasis
+
+MAX_SITES = 10_000
+MAX_ROUNDS = 100_000
+
+Behaviour = Literal[
+    "honest",
+    "free-rider",
+    "noisy-free-rider",
+    "replay",
+    "copycat",
+    "constant",
+    "share-liar",
+    "count-liar",
+    "sharpen",
+    "label-flip",
+    "sign-flip",
+    "scale",
+    "turncoat",
+]
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    if not info.context or str(path).startswith("torchvision:"):
+        return path
+    return Path(info.context["folder"], path.expanduser()).resolve()
+
+
+def check_site_name(name: str) -> str:
+    """Names become file names and certificate subjects."""
+    if not name or len(name.encode()) > 64:
+        raise ValueError("a site's name needs 1 to 64 bytes")
+    if not name.isprintable() or name != name.strip() or name[0] == "." or {"/", "\\"} & set(name):
+        raise ValueError(
+            "a site's name may not hold slashes or control characters, start with a dot, "
+            "or start or end with a space"
+        )
+    return name
+
+
+DataPath = Annotated[Path, AfterValidator(_beside_the_file)]
+SiteName = Annotated[str, AfterValidator(check_site_name)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Port = Annotated[int, Field(ge=1, le=65535)]
+SampleCount = Annotated[int, Field(ge=1, le=MAX_SAMPLES)]
+
+
+class SeedFile(Record):
+    path: DataPath
+    site: SiteName | None = None
+
+
+def _as_seed_files(value: Any) -> Any:
+    entries = value if isinstance(value, list) else [value]
+    return [{"path": entry} if isinstance(entry, str | Path) else entry for entry in entries]
+
+
+class TaskSettings(Record):
+    seed_data: Annotated[list[SeedFile], BeforeValidator(_as_seed_files)] = []
+    test_data: DataPath | None = None
+    label: str = ""
+    image_size: Annotated[int, Field(ge=8, le=1024)] | None = None
+    ignore_columns: list[str] = []
+    category_columns: list[str] = []
+
+
+class ModelSettings(Record):
+    name: str = "default"
+
+    @property
+    def architecture(self) -> Architecture:
+        return Architecture(name=self.name)
+
+
+class TrainingSettings(Record):
+    rounds: Annotated[int, Field(ge=1, le=MAX_ROUNDS)] = 20
+    random_seed: int = 0
+    epochs: Annotated[int, Field(ge=0, le=1000)] = 1
+    batch_size: Annotated[int, Field(ge=2, le=65536)] = 32
+    optimiser: Optimiser = "adam"
+    learning_rate: Annotated[float, Field(gt=0)] | None = None
+    schedule: Literal["constant", "cosine"] = "constant"
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    weight_decay: Annotated[float, Field(ge=0)] = 0.0
+    proximal_mu: Annotated[float, Field(ge=0)] = 0.0
+    augment: bool = False
+    balance_classes: bool = True
+    max_samples: SampleCount | None = None
+
+
+class ScoringSettings(Record):
+    rule: Literal["audited", "basic", "none"] = "audited"
+    rounds: list[Annotated[int, Field(ge=1)]] | None = None
+    every: Annotated[int, Field(ge=1)] | None = None
+    aggregation: Literal["weighted", "mean"] = "weighted"
+    share_basis: ShareBasis = "all"
+    share_sample_size: SampleCount = 100
+    samples_per_class: Annotated[int, Field(ge=0, le=2000)] = 200
+    exclusion_threshold: Share | None = None
+    audit_steps: Annotated[int, Field(ge=10, le=100_000)] = 200
+    count_repeats: bool | None = None
+
+
+class GanSettings(Record):
+    """What is left unset depends on the rule."""
+
+    steps: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
+    width: Annotated[int, Field(ge=4, le=256)] | None = None
+    alpha: Annotated[float, Field(ge=0)] = 1.0
+    beta: Annotated[float, Field(ge=0)] = 0.5
+    gamma: Annotated[float, Field(ge=0)] = 0.5
+    norm: Literal["l1", "l2", "max"] = "l2"
+    distance_threshold: Annotated[float, Field(gt=0)] | None = None
+    generator_loss: Literal["descend", "ascend"] = "descend"
+
+
+class NetworkSettings(Record):
+    host: str = "127.0.0.1"
+    coordinator_port: Port | None = None
+    contribution_port: Port | None = None
+    gan_port: Port | None = None
+
+    def host_of(self, service: str) -> str:
+        """Only the coordinator is for other machines to reach."""
+        return self.host if service == "coordinator" else "127.0.0.1"
+
+    def address(self, service: str) -> str:
+        return f"{self.host_of(service)}:{getattr(self, f'{service}_port')}"
+
+
+class Conduct(Record):
+    behaviour: Behaviour = "honest"
+    copies: SiteName | None = None
+    agreed_samples: SampleCount | Literal[False] | None = None
+
+    @model_validator(mode="after")
+    def _check_copies(self) -> Self:
+        if self.copies and self.behaviour != "copycat":
+            raise ValueError('`copies` is only for the behaviour "copycat"')
+        return self
+
+
+class SiteSettings(Conduct):
+    name: SiteName
+    data: DataPath
+
+
+class SplitSettings(Record):
+    data: DataPath
+    seed_samples: SampleCount = 200
+    test_samples: Annotated[int, Field(ge=0)] = 0
+
+
+class GroupSettings(Conduct):
+    name: SiteName
+    sites: Annotated[int, Field(ge=1, le=MAX_SITES)] = 1
+    samples: SampleCount
+    wrong_labels: Share = 0.0
+    pixel_noise: Share = 0.0
+    classes: Annotated[int, Field(ge=1)] | None = None
+    dirichlet: Annotated[float, Field(gt=0)] | None = None
+
+    @property
+    def site_names(self) -> list[str]:
+        if self.sites == 1:
+            return [self.name]
+        digits = len(str(self.sites))
+        return [f"{self.name}-{number:0{digits}}" for number in range(1, self.sites + 1)]
+
+
+class Settings(Record):
+    task: TaskSettings = TaskSettings()
+    model: ModelSettings = ModelSettings()
+    training: TrainingSettings = TrainingSettings()
+    scoring: ScoringSettings = ScoringSettings()
+    gan: GanSettings = GanSettings()
+    network: NetworkSettings = NetworkSettings()
+    sites: list[SiteSettings] = []
+    split: SplitSettings | None = None
+    groups: list[GroupSettings] = []
+
+    def federation(self, schema: Schema) -> Federation:
+        """What sites are told."""
+        return Federation(
+            data_schema=schema,
+            architecture=self.model.architecture,
+            share_basis=self.scoring.share_basis,
+            share_sample_size=self.scoring.share_sample_size,
+            max_samples=self.training.max_samples or 0,
+        )
+
+    def is_scoring_round(self, number: int) -> bool:
+        """By default, one early round and the last."""
+        last = self.training.rounds
+        if self.scoring.rule == "none":
+            return False
+        if self.scoring.rounds is not None:
+            return number in self.scoring.rounds
+        if self.scoring.every:
+            return number % self.scoring.every == 0
+        return number in (min(max(3, last // 5), 10), last)
+
+    @model_validator(mode="after")
+    def _check_data_sources(self) -> Self:
+        if not self.task.seed_data and not self.split:
+            raise ValueError("task.seed_data is missing: name the centre's real samples")
+        if self.groups and not self.split:
+            raise ValueError("[[groups]] need a [split] that names the data to share out")
+        return self
+
+    @model_validator(mode="after")
+    def _check_sites(self) -> Self:
+        if len(self.sites) + sum(group.sites for group in self.groups) > MAX_SITES:
+            raise ValueError(f"a federation has at most {MAX_SITES:,} sites")
+        names = [site.name for site in self.sites]
+        names += [name for group in self.groups for name in group.site_names]
+        seen: set[str] = set()
+        for name in names:
+            if name.casefold() in seen:
+                raise ValueError(f"two sites are named {name!r}")
+            seen.add(name.casefold())
+        named = [conduct.copies for conduct in (*self.sites, *self.groups)]
+        for other in [*named, *(seed.site for seed in self.task.seed_data)]:
+            if names and other and other not in names:
+                raise ValueError(f"{other!r} is not one of the listed sites")
+        return self
+
+    @model_validator(mode="after")
+    def _check_schedule(self) -> Self:
+        scoring, last = self.scoring, self.training.rounds
+        if scoring.rounds is not None and scoring.every:
+            raise ValueError("set scoring.rounds or scoring.every, not both")
+        if scoring.rule == "none":
+            return self
+        if late := [number for number in scoring.rounds or [] if number > last]:
+            raise ValueError(f"scoring.rounds has {late[0]}, but training.rounds is {last}")
+        if scoring.rounds == [] or (scoring.every or 0) > last:
+            raise ValueError(
+                f"this schedule never scores within {last} rounds; "
+                'change it, or set scoring.rule = "none"'
+            )
+        if scoring.rule == "basic" and not scoring.samples_per_class:
+            raise ValueError('rule "basic" needs scoring.samples_per_class above 0')
+        return self

@@ -1,0 +1,30 @@
+"""Between a torch module and plain tensors."""
+
+import ml_dtypes
+import torch
+from torch import nn
+
+from fedcore.samples import Array
+from fedcore.tensors import Tensors
+
+
+def get_state(model: nn.Module) -> Tensors:
+    """Copies, so tied weights come apart and later training changes nothing."""
+    return {name: _to_numpy(tensor) for name, tensor in model.state_dict().items()}
+
+
+def set_state(model: nn.Module, tensors: Tensors) -> None:
+    model.load_state_dict({name: _to_torch(array) for name, array in tensors.items()})
+
+
+def _to_numpy(tensor: torch.Tensor) -> Array:
+    tensor = tensor.to("cpu", memory_format=torch.contiguous_format, copy=True)
+    if tensor.dtype == torch.bfloat16:
+        return tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
+    return tensor.numpy()
+
+
+def _to_torch(array: Array) -> torch.Tensor:
+    if array.dtype == ml_dtypes.bfloat16:
+        return torch.as_tensor(array.view("int16")).view(torch.bfloat16)
+    return torch.as_tensor(array)

@@ -1,0 +1,16 @@
+"""Wording for messages."""
+
+from unicodedata import category
+
+_UNSAFE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
+
+
+def printable(text: str) -> str:
+    """Escape control codes, and bytes of a file name that are not text."""
+    if text.isprintable():
+        return text
+    return "".join(repr(char)[1:-1] if category(char) in _UNSAFE else char for char in text)
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"

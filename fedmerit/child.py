@@ -1,0 +1,18 @@
+"""The command line, in a process that a launcher owns."""
+
+import os
+import signal
+import sys
+
+from fedcore.background import in_background
+from fedmerit.cli import main
+
+
+def _end_with_launcher() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+if __name__ == "__main__":
+    in_background(_end_with_launcher)
+    main()

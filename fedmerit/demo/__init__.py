@@ -1,0 +1,1 @@
+"""The federations that `make up` runs."""

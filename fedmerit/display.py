@@ -1,0 +1,144 @@
+"""Progress and results in the terminal. Users' names stay text."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+from rich.table import Table
+from rich.text import Text
+
+from fedcore.reports import Report, RoundReport, SiteReport, Status, Update
+from fedcore.text import counted, printable
+
+PLAIN_WIDTH = 120
+PLAIN_SECONDS = 10  # between lines about one round, when there is no bar to redraw
+ACTIVITIES = {
+    "join": "starting",
+    "collect": "training",
+    "screen": "screening",
+    "aggregate": "aggregating",
+    "audit": "auditing",
+    "score": "scoring",
+    "commit": "committing",
+}
+
+
+def console() -> Console:
+    return Console(
+        markup=False,
+        highlight=False,
+        emoji=False,
+        width=None if sys.stdout.isatty() else PLAIN_WIDTH,
+    )
+
+
+@contextmanager
+def live_progress() -> Iterator[Callable[[Update], None]]:
+    screen = console()
+    columns = (
+        BarColumn(),
+        TimeElapsedColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.description}", markup=False),
+    )
+    with Progress(
+        *columns, console=screen, transient=True, disable=not screen.is_terminal
+    ) as progress:
+        bar, last_line = progress.add_task("starting", total=None), time.monotonic()
+
+        def show(update: Update) -> None:
+            nonlocal last_line
+            status = update.status
+            lines = [
+                line for entry in update.committed for line in _round_lines(entry, status.rounds)
+            ]
+            if (
+                not lines
+                and not screen.is_terminal
+                and time.monotonic() - last_line > PLAIN_SECONDS
+            ):
+                lines = [activity(status)]
+            for line in lines:
+                screen.print(printable(line), soft_wrap=True)
+                last_line = time.monotonic()
+            progress.update(
+                bar,
+                total=status.rounds,
+                completed=max(status.round - 1, 0),
+                description=activity(status),
+            )
+
+        yield show
+
+
+def activity(status: Status) -> str:
+    parts = [ACTIVITIES.get(status.phase, status.phase)]
+    if waiting := status.waiting_for:
+        parts.append(
+            f"waiting for {', '.join(waiting) if len(waiting) <= 3 else f'{len(waiting)} sites'}"
+        )
+    if status.gan:
+        parts.append(f"GAN step {status.gan.step} of {status.gan.steps}")
+    return printable(f"Round {max(status.round, 1)}/{status.rounds}: {', '.join(parts)}")
+
+
+def show_report(report: Report) -> None:
+    table = Table(box=box.SIMPLE_HEAD, title="Who contributed what", title_justify="left")
+    for heading in ("Site", "Status", "Samples", "Quality", "Contribution", "Why"):
+        is_number = heading in ("Samples", "Quality", "Contribution")
+        table.add_column(
+            heading, justify="right" if is_number else "left", no_wrap=heading != "Why"
+        )
+    for site in sorted(report.sites, key=lambda site: -site.contribution):
+        cells = [
+            site.name,
+            site.status,
+            f"{site.samples_credited:,}",
+            _quality(site),
+            f"{site.contribution:.1%}",
+            _why(site, report),
+        ]
+        table.add_row(*(Text(printable(cell)) for cell in cells))
+    screen = console()
+    screen.print(table)
+    if (accuracy := report.model.test_accuracy) is not None:
+        screen.print(
+            f"Test accuracy: {accuracy:.1%} (balanced: {report.model.balanced_accuracy:.1%})"
+        )
+    for note in report.notes:
+        screen.print(printable(note))
+
+
+def _round_lines(entry: RoundReport, rounds: int) -> Iterator[str]:
+    parts = [f"{entry.seconds:.1f} s"]
+    if entry.test_accuracy is not None:
+        parts.append(f"accuracy {entry.test_accuracy:.1%}")
+    if entry.scored:
+        parts.append("scored")
+    if entry.refused:
+        parts.append(
+            f"refused {', '.join(entry.refused) if len(entry.refused) <= 6 else len(entry.refused)}"
+        )
+    yield f"Round {entry.round}/{rounds}: {', '.join(parts)}"
+    for site, reason in entry.excluded.items():
+        yield f"  Excluded {site}. {reason}"
+
+
+def _quality(site: SiteReport) -> str:
+    if not site.examined:
+        return "-"
+    return f"{site.quality:.2f} ±{site.quality - site.quality_low:.2f}"
+
+
+def _why(site: SiteReport, report: Report) -> str:
+    if site.reason:
+        return site.reason
+    held = f"{sum(result.share > 0 for result in site.classes)} of {len(site.classes)} classes"
+    if report.rule == "basic":
+        return f"Accuracy on generated samples of its {held}."
+    rounds = counted(site.rounds_accepted, "accepted round")
+    return f"Quality on {held} × samples × {rounds}." if site.examined else f"Samples × {rounds}."

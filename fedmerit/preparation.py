@@ -1,0 +1,132 @@
+"""From a user's settings to a run's folder. All data is checked before anything starts."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from fedcore.data import infer_schema, load_samples
+from fedcore.errors import InvalidInput
+from fedcore.folder import RunFolder, exclusive, write_durably
+from fedcore.schema import Schema
+from fedcore.seed_set import load_seeds
+from fedcore.settings import Settings, SiteSettings
+from fedcore.tasks import Claim
+from fedmerit.rehearsal.split import split_into_files
+
+# Even two repeats among a few hundred seeds show that the data has few possible rows.
+TELLING_REPEATS = 2
+
+
+@contextmanager
+def prepared(requested: Settings, out: Path) -> Iterator[RunFolder]:
+    """A new folder, or one to resume. Nothing else can use it meanwhile."""
+    folder = RunFolder(out.resolve())
+    if folder.root.is_file():
+        raise InvalidInput(f"{out} is a file. Name a folder for the run.")
+    folder.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with exclusive(
+        folder.lock, f"{out} is in use by a running federation. Stop it, or name another folder."
+    ):
+        if folder.database.exists() and folder.requested_file.exists():
+            _resume(requested, folder)
+        else:
+            _create(requested, folder)
+        yield folder
+
+
+def require_sites(settings: Settings) -> Settings:
+    if not settings.sites and not settings.groups:
+        raise InvalidInput(
+            "The settings list no sites. Add [[sites]], each with a name and its data."
+        )
+    return settings
+
+
+def save_settings(folder: RunFolder, settings: Settings) -> None:
+    write_durably(folder.settings_file, settings.model_dump_json(indent=1).encode())
+
+
+def _create(requested: Settings, folder: RunFolder) -> None:
+    outputs = (
+        folder.model_file,
+        folder.report_file,
+        folder.database,
+        folder.settings_file,
+        folder.schema_file,
+        folder.split_data,
+        folder.models,
+    )
+    if not folder.requested_file.exists() and (
+        taken := [path for path in outputs if path.exists()]
+    ):
+        raise InvalidInput(f"{taken[0]} would be overwritten. Name another folder for the run.")
+    write_durably(folder.requested_file, requested.model_dump_json(indent=1).encode())
+    settings = split_into_files(requested, folder.split_data)
+    task = settings.task
+    schema = infer_schema(
+        [file.path for file in task.seed_data],
+        label=task.label,
+        image_size=task.image_size,
+        ignore=task.ignore_columns,
+        categories=task.category_columns,
+    )
+    if task.test_data:
+        load_samples(task.test_data, schema)
+    if settings.scoring.count_repeats is None:
+        seeds, _ = load_seeds(task, schema)
+        natural = not schema.image and len(seeds) - seeds.count_distinct() >= TELLING_REPEATS
+        repeats = natural or settings.scoring.rule != "audited"
+        settings = settings.model_copy(
+            update={"scoring": settings.scoring.model_copy(update={"count_repeats": repeats})}
+        )
+    sites = [_complete(site, settings, schema) for site in settings.sites]
+    write_durably(folder.schema_file, schema.model_dump_json(indent=1).encode())
+    save_settings(folder, settings.model_copy(update={"sites": sites}))
+
+
+def _complete(site: SiteSettings, settings: Settings, schema: Schema) -> SiteSettings:
+    """The size of a listed file counts as agreed."""
+    samples = load_samples(site.data, schema)
+    size = Claim(samples=len(samples), distinct_samples=samples.count_distinct(), label_counts=[])
+    changes: dict[str, Any] = {}
+    if site.agreed_samples is None:
+        changes["agreed_samples"] = size.counted(repeats=bool(settings.scoring.count_repeats))
+    if site.behaviour == "copycat" and not site.copies:
+        honest = [other.name for other in settings.sites if other.behaviour == "honest"]
+        if not honest:
+            raise InvalidInput(f"The copycat {site.name} needs an honest site to copy.")
+        changes["copies"] = honest[0]
+    return site.model_copy(update=changes)
+
+
+def _resume(requested: Settings, folder: RunFolder) -> None:
+    earlier = Settings.model_validate_json(folder.requested_file.read_bytes())
+    rounds = requested.training.rounds
+    if rounds < earlier.training.rounds:
+        raise InvalidInput(
+            f"{folder.root} holds a run of {earlier.training.rounds} rounds, which cannot be "
+            f"shortened to {rounds}. Name another folder for a new run."
+        )
+    free: dict[str, Any] = {"network": True, "training": {"rounds"}}
+    if changed := _first_difference(
+        earlier.model_dump(exclude=free), requested.model_dump(exclude=free)
+    ):
+        raise InvalidInput(
+            f"{folder.root} holds a run with another {changed}. Only training.rounds and "
+            "[network] may change when a run is resumed. Name another folder for a new run."
+        )
+    settings = folder.settings()
+    training = settings.training.model_copy(update={"rounds": rounds})
+    save_settings(
+        folder, settings.model_copy(update={"training": training, "network": requested.network})
+    )
+    write_durably(folder.requested_file, requested.model_dump_json(indent=1).encode())
+
+
+def _first_difference(one: dict[str, Any], other: dict[str, Any]) -> str:
+    for key, value in one.items():
+        if value != other[key]:
+            nested = isinstance(value, dict) and isinstance(other[key], dict)
+            return f"{key}.{_first_difference(value, other[key])}" if nested else key
+    return ""

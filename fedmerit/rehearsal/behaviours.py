@@ -1,0 +1,201 @@
+"""Cheats, each wrapped around an honest site."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from fedcore.data import load_samples
+from fedcore.folder import RunFolder, write_durably
+from fedcore.hardware import seeded
+from fedcore.networks import build_classifier
+from fedcore.samples import Array, Samples
+from fedcore.seeds import derive_seed
+from fedcore.settings import SiteSettings
+from fedcore.tasks import Claim, Federation, Recipe, Task
+from fedcore.tensors import Tensors, is_float, read_tensors, serialise
+from fedcore.training import predict_logits, train
+from participant.core import Performer, Site
+
+
+def rehearse(
+    folder: RunFolder, sites: dict[str, SiteSettings], name: str, federation: Federation
+) -> Performer:
+    """The listed site `name`, behaving as its settings say."""
+    site = sites[name]
+    # A copycat gets its source's very upload by doing the source's work under the source's name.
+    worker = sites[site.copies] if site.copies else site
+    samples = load_samples(worker.data, federation.data_schema)
+    if site.behaviour == "honest":
+        return Site(name, samples, federation)
+    return CHEATS[site.behaviour](
+        worker.name, samples, federation, folder.cache("rehearsal") / name
+    )
+
+
+class Cheat:
+    def __init__(self, name: str, samples: Samples, federation: Federation, memory: Path) -> None:
+        self.name, self.samples, self.federation, self.memory = name, samples, federation, memory
+        self.classes = len(federation.data_schema.classes)
+        self.honest = Site(name, samples, federation)
+
+    def claim(self) -> Claim:
+        return self.honest.claim()
+
+    def perform(self, task: Task, start: Tensors) -> Tensors:
+        return self.honest.perform(task, start)
+
+    def joint(self, task: Task, start: Tensors, rounds_ago: int = 0) -> Tensors:
+        """Kept on disk, since any worker may be given this site's next task."""
+        if task.id.kind == "train":
+            write_durably(self.memory / str(task.id.round), serialise(start))
+            (self.memory / str(task.id.round - 2)).unlink(missing_ok=True)
+        wanted = self.memory / str(task.id.round - rounds_ago)
+        return read_tensors(wanted) if wanted.exists() else start
+
+    def with_noise(self, model: Tensors, task: Task, size: float) -> Tensors:
+        random = np.random.default_rng(derive_seed(task.seed, self.memory.name))
+        return _change(
+            model, lambda name, array: array + size * random.standard_normal(array.shape)
+        )
+
+    def flipped(self) -> Site:
+        labels = (self.samples.labels + 1) % self.classes
+        return Site(self.name, Samples(self.samples.features, labels), self.federation)
+
+    def claim_only(self, label: int) -> Claim:
+        claim = self.honest.claim()
+        counts = [claim.samples * (index == label) for index in range(self.classes)]
+        return claim.model_copy(update={"label_counts": counts})
+
+
+class FreeRider(Cheat):
+    def perform(self, task: Task, start: Tensors) -> Tensors:
+        return self.joint(task, start)
+
+
+class NoisyFreeRider(Cheat):
+    def perform(self, task: Task, start: Tensors) -> Tensors:
+        return self.with_noise(self.joint(task, start), task, task.recipe.learning_rate)
+
+
+class Replay(Cheat):
+    """Honest in audits, so that only the round's screen can catch it."""
+
+    def perform(self, task: Task, start: Tensors) -> Tensors:
+        if task.id.kind == "audit":
+            return super().perform(task, start)
+        return _stretch(start, self.joint(task, start, rounds_ago=1), -1)
+
+
+class Copycat(Cheat):
+    def perform(self, task: Task, start: Tensors) -> Tensors:
+        return self.with_noise(super().perform(task, start), task, task.recipe.learning_rate / 10)
+
+
+class Constant(Cheat):
+    def claim(self) -> Claim:
+        return self.claim_only(0)
+
+    def perform(self, task: Task, start: Tensors) -> Tensors:
+        model = super().perform(task, start)
+        for name in _last_layer(model):
+            model[name][...] = 0
+            if model[name].ndim == 1:
+                model[name][0] = 1
+        return model
+
+
+class ShareLiar(Cheat):
+    def claim(self) -> Claim:
+        """Only the class that a trial model of its own learns best."""
+        held_out = np.arange(len(self.samples)) % 4 == 0
+        trial, test = self.samples.take(~held_out), self.samples.take(held_out)
+        with seeded(0):
+            model = build_classifier(self.federation.data_schema, self.federation.architecture)
+        train(
+            model,
+            trial,
+            self.classes,
+            Recipe(optimiser="adam", learning_rate=0.002, batch_size=32, steps=60),
+            0,
+        )
+        right = predict_logits(model, test.features).argmax(axis=1) == test.labels
+        hits = np.bincount(test.labels, right, minlength=self.classes)
+        return self.claim_only(
+            int(np.argmax(hits / np.maximum(test.label_counts(self.classes), 1)))
+        )
+
+
+class CountLiar(Cheat):
+    def claim(self) -> Claim:
+        claim = super().claim()
+        return Claim(
+            samples=100 * claim.samples,
+            distinct_samples=100 * claim.samples,
+            label_counts=[100 * count for count in claim.label_counts],
+        )
+
+
+class Sharpen(Cheat):
+    def perform(self, task: Task, start: Tensors) -> Tensors:
+        model = super().perform(task, start)
+        return model | {name: 3 * model[name] for name in _last_layer(model)}
+
+
+class LabelFlip(Cheat):
+    def claim(self) -> Claim:
+        return self.flipped().claim()
+
+    def perform(self, task: Task, start: Tensors) -> Tensors:
+        return self.flipped().perform(task, start)
+
+
+class SignFlip(Cheat):
+    def perform(self, task: Task, start: Tensors) -> Tensors:
+        return _stretch(start, super().perform(task, start), -1)
+
+
+class Scale(Cheat):
+    def perform(self, task: Task, start: Tensors) -> Tensors:
+        return _stretch(start, super().perform(task, start), 50)
+
+
+class Turncoat(Cheat):
+    def perform(self, task: Task, start: Tensors) -> Tensors:
+        return (self.honest if task.id.kind == "audit" else self.flipped()).perform(task, start)
+
+
+CHEATS: dict[str, type[Cheat]] = {
+    "free-rider": FreeRider,
+    "noisy-free-rider": NoisyFreeRider,
+    "replay": Replay,
+    "copycat": Copycat,
+    "constant": Constant,
+    "share-liar": ShareLiar,
+    "count-liar": CountLiar,
+    "sharpen": Sharpen,
+    "label-flip": LabelFlip,
+    "sign-flip": SignFlip,
+    "scale": Scale,
+    "turncoat": Turncoat,
+}
+
+
+def _change(model: Tensors, change: Callable[[str, Array], Array]) -> Tensors:
+    """Batch-norm statistics stay plausible, since a negative variance would give the cheat away."""
+    return {
+        name: np.asarray(change(name, array), array.dtype)
+        if is_float(array) and "running_" not in name
+        else array
+        for name, array in model.items()
+    }
+
+
+def _stretch(start: Tensors, model: Tensors, factor: float) -> Tensors:
+    return _change(model, lambda name, array: start[name] + factor * (array - start[name]))
+
+
+def _last_layer(model: Tensors) -> list[str]:
+    layer = [name for name, array in model.items() if array.ndim > 1][-1].rpartition(".")[0]
+    return [name for name in model if name.rpartition(".")[0] == layer]

@@ -1,0 +1,73 @@
+"""The published generator and discriminator. They work at 32×32 whatever the images' size."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fedcore.batches import as_inputs, flip_and_shift
+from fedcore.hardware import best_device
+from fedcore.samples import Samples
+from gan_service.medium import NOISE_SIZE
+
+DRAFT_SIZE = (32, 32)
+
+
+class ImageGenerator(nn.Module):
+    def __init__(self, width: int, conditions: int, channels: int) -> None:
+        super().__init__()
+        layers: list[nn.Module] = [nn.ConvTranspose2d(NOISE_SIZE + conditions, 8 * width, 4)]
+        for before, after in (
+            (8 * width, 4 * width),
+            (4 * width, 2 * width),
+            (2 * width, channels),
+        ):
+            layers += [nn.BatchNorm2d(before), nn.ReLU(inplace=True)]
+            layers.append(nn.ConvTranspose2d(before, after, 4, stride=2, padding=1))
+        self.layers = nn.Sequential(*layers, nn.Tanh())
+
+    def forward(self, code: Tensor) -> Tensor:
+        images: Tensor = self.layers(code[:, :, None, None])
+        return images.float()
+
+
+class ImageDiscriminator(nn.Module):
+    def __init__(self, width: int, conditions: int, channels: int) -> None:
+        super().__init__()
+        layers: list[nn.Module] = [nn.Conv2d(channels, width, 4, 2, 1), nn.LeakyReLU(0.2)]
+        for before in (width, 2 * width):
+            layers += [nn.Conv2d(before, 2 * before, 4, 2, 1), nn.BatchNorm2d(2 * before)]
+            layers.append(nn.LeakyReLU(0.2))
+        self.layers = nn.Sequential(*layers, nn.Conv2d(4 * width, 1 + conditions, 4), nn.Flatten())
+
+    def forward(self, images: Tensor, condition: Tensor) -> Tensor:
+        outputs: Tensor = self.layers(images).float()
+        return (outputs[:, 0] + (outputs[:, 1:] * condition).sum(dim=1)).sigmoid()
+
+
+class ImageMedium:
+    def __init__(self, seeds: Samples) -> None:
+        _, height, width, self._channels = seeds.features.shape
+        self._size = (height, width)
+        self._drafts = _resize(as_inputs(seeds.features, best_device()), DRAFT_SIZE)
+
+    def generator(self, width: int, conditions: int) -> nn.Module:
+        return ImageGenerator(width, conditions, self._channels)
+
+    def discriminator(self, width: int, conditions: int) -> nn.Module:
+        return ImageDiscriminator(width, conditions, self._channels)
+
+    def seed_drafts(self, rows: Tensor, random: torch.Generator) -> Tensor:
+        return self._drafts[rows]
+
+    def render(self, drafts: Tensor, random: torch.Generator) -> Tensor:
+        return _resize(drafts, self._size)
+
+    def disturb(self, drafts: Tensor, random: torch.Generator) -> Tensor:
+        brightness = 0.4 * torch.rand(len(drafts), 1, 1, 1, generator=random) - 0.2
+        return flip_and_shift(drafts, random) + brightness.to(drafts.device)
+
+
+def _resize(images: Tensor, size: tuple[int, int]) -> Tensor:
+    if images.shape[2:] == size:
+        return images
+    return functional.interpolate(images, size, mode="bilinear", antialias=True)

@@ -1,0 +1,27 @@
+"""What the GAN needs to know about a kind of sample."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+
+NOISE_SIZE = 100
+
+
+class Medium(Protocol):
+    """The networks work on drafts, a form that suits them, and `render` makes real samples.
+
+    Both networks take a condition: a one-hot class, or no columns at all when unconditional.
+    """
+
+    def generator(self, width: int, conditions: int) -> nn.Module: ...
+
+    def discriminator(self, width: int, conditions: int) -> nn.Module: ...
+
+    def seed_drafts(self, rows: Tensor, random: torch.Generator) -> Tensor: ...
+
+    def render(self, drafts: Tensor, random: torch.Generator) -> Tensor:
+        """The classifier's inputs. Gradients pass through."""
+
+    def disturb(self, drafts: Tensor, random: torch.Generator) -> Tensor:
+        """Random changes that keep the discriminator from learning few seeds by heart."""

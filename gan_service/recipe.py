@@ -1,0 +1,46 @@
+"""The GAN's settings, with the defaults of the scoring rule filled in."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from fedcore.settings import Settings
+
+NORM_ORDERS = {"l1": 1.0, "l2": 2.0, "max": float("inf")}
+# With two classes, a top probability of 0.65 lies at these distances from its one-hot vector.
+CONFIDENT_DISTANCES = {"l1": 0.7, "l2": 0.5, "max": 0.35}
+
+
+@dataclass(frozen=True)
+class GanRecipe:
+    conditional: bool
+    steps: int
+    width: int
+    learning_rate: float
+    alpha: float
+    beta: float
+    gamma: float
+    norm: float
+    distance_threshold: float
+    generator_loss: Literal["descend", "ascend"]
+    samples_per_class: int
+    batch_size: int = 32
+    guidance: float = 0.05
+
+
+def recipe_for(settings: Settings) -> GanRecipe:
+    gan, published = settings.gan, settings.scoring.rule == "basic"
+    # The audited exam keeps doubtful samples: easy ones squeeze good sites together.
+    threshold = CONFIDENT_DISTANCES[gan.norm] if published else float("inf")
+    return GanRecipe(
+        conditional=not published,
+        steps=gan.steps or (3000 if published else 600),
+        width=gan.width or (64 if published else 16),
+        learning_rate=0.0002 if published else 0.001,
+        alpha=gan.alpha,
+        beta=gan.beta,
+        gamma=gan.gamma,
+        norm=NORM_ORDERS[gan.norm],
+        distance_threshold=gan.distance_threshold or threshold,
+        generator_loss=gan.generator_loss,
+        samples_per_class=settings.scoring.samples_per_class,
+    )

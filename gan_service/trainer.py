@@ -1,0 +1,116 @@
+"""Adversarial training, guided by the joint model."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fedcore.batches import balanced_rows
+from fedcore.hardware import best_device, fast_precision, seeded
+from fedcore.networks import tuned
+from fedcore.samples import Samples
+from fedcore.training import predict_logits
+from gan_service import losses
+from gan_service.medium import NOISE_SIZE, Medium
+from gan_service.recipe import GanRecipe
+
+# A one-hot class among 100 random numbers is too faint for the generator to notice soon.
+CONDITION_GAIN = 3.0
+
+
+class Generated(NamedTuple):
+    drafts: Tensor
+    inputs: Tensor
+    logits: Tensor
+    nearest: Tensor
+    distance: Tensor
+    accepted: Tensor
+
+
+class GanTrainer:
+    def __init__(
+        self, medium: Medium, seeds: Samples, joint: nn.Module, recipe: GanRecipe, seed: int
+    ) -> None:
+        self._medium, self._recipe, self._device = medium, recipe, best_device()
+        self._joint = joint.eval().requires_grad_(False)
+        self._random = torch.Generator().manual_seed(seed)
+        seed_logits = torch.from_numpy(predict_logits(joint, seeds.features)).to(self._device)
+        self._seed_targets = losses.real_targets(
+            losses.nearest_class(seed_logits, recipe.norm)[1], recipe
+        )
+        self._seed_labels = torch.tensor(seeds.labels, device=self._device)
+        rows = balanced_rows(
+            seeds.labels, recipe.steps * recipe.batch_size, np.random.default_rng(seed)
+        )
+        self._batches = torch.from_numpy(rows).view(recipe.steps, -1).to(self._device)
+        classes = seed_logits.shape[1]
+        self._conditions = torch.eye(classes, classes * recipe.conditional, device=self._device)
+        self._guidance = torch.full((classes,), recipe.guidance, device=self._device)
+        with seeded(seed):
+            self._generator = tuned(medium.generator(recipe.width, self._conditions.shape[1]))
+            self._discriminator = tuned(
+                medium.discriminator(recipe.width, self._conditions.shape[1])
+            )
+        self._generator_optimiser = self._optimiser(self._generator)
+        self._discriminator_optimiser = self._optimiser(self._discriminator)
+        self._example = medium.seed_drafts(self._batches[0], self._random)
+
+    def step(self, number: int) -> tuple[Generated, float, float]:
+        """One step of each network. Returns the generated batch and the two losses."""
+        rows = self._batches[number]
+        labels = self._seed_labels[rows]
+        generated = self.generate(labels)
+
+        real = self._judge(self._medium.seed_drafts(rows, self._random), labels)
+        fake = self._judge(generated.drafts.detach(), labels)
+        fake_targets = losses.generated_targets(generated.distance, self._recipe)
+        discriminator_loss = functional.mse_loss(real, self._seed_targets[rows])
+        discriminator_loss += functional.mse_loss(fake, fake_targets)
+        _descend(self._discriminator_optimiser, discriminator_loss)
+
+        verdicts = self._judge(generated.drafts, labels)
+        generator_loss = losses.generator_loss(verdicts, generated.distance, self._recipe)
+        if self._recipe.conditional:
+            generator_loss = generator_loss + self._guide(generated, labels)
+        _descend(self._generator_optimiser, generator_loss)
+        return generated, generator_loss.item(), discriminator_loss.item()
+
+    def generate(self, labels: Tensor) -> Generated:
+        """An unconditional generator ignores `labels`."""
+        noise = torch.randn(len(labels), NOISE_SIZE, generator=self._random).to(self._device)
+        with fast_precision(self._example):
+            drafts = self._generator(
+                torch.cat([noise, CONDITION_GAIN * self._conditions[labels]], 1)
+            )
+        inputs = self._medium.render(drafts, self._random)
+        with fast_precision(inputs):
+            logits = self._joint(inputs if self._recipe.conditional else inputs.detach()).float()
+        nearest, distance = losses.nearest_class(logits, self._recipe.norm)
+        accepted = distance < self._recipe.distance_threshold
+        if self._recipe.conditional:
+            accepted &= nearest == labels
+        return Generated(drafts, inputs, logits, nearest, distance, accepted)
+
+    def _guide(self, generated: Generated, labels: Tensor) -> Tensor:
+        """Push a class towards the joint model's idea of it, harder while few are accepted."""
+        surprise = functional.cross_entropy(generated.logits, labels, reduction="none")
+        return (self._guidance[labels] * surprise).mean()
+
+    def _judge(self, drafts: Tensor, labels: Tensor) -> Tensor:
+        if self._recipe.conditional:
+            drafts = self._medium.disturb(drafts, self._random)
+        with fast_precision(drafts):
+            verdicts: Tensor = self._discriminator(drafts, self._conditions[labels])
+        return verdicts
+
+    def _optimiser(self, network: nn.Module) -> torch.optim.Adam:
+        rate = self._recipe.learning_rate
+        return torch.optim.Adam(network.parameters(), rate, betas=(0.5, 0.999), fused=True)
+
+
+def _descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
+    optimiser.zero_grad()
+    loss.backward(inputs=optimiser.param_groups[0]["params"])
+    optimiser.step()

@@ -1,0 +1,56 @@
+"""An honest site: its data, what it says about it, and its training."""
+
+from typing import Protocol
+
+import numpy as np
+
+from fedcore.hardware import seeded
+from fedcore.networks import build_classifier
+from fedcore.samples import Samples
+from fedcore.seeds import derive_seed
+from fedcore.state import get_state, set_state
+from fedcore.tasks import Claim, Federation, Task
+from fedcore.tensors import Tensors
+from fedcore.training import train
+
+
+class Performer(Protocol):
+    def claim(self) -> Claim: ...
+
+    def perform(self, task: Task, start: Tensors) -> Tensors: ...
+
+
+class Site:
+    def __init__(self, name: str, samples: Samples, federation: Federation) -> None:
+        self._name, self._federation, self._all = name, federation, samples
+        self._classes = len(federation.data_schema.classes)
+        self._trained = self._draw(samples, federation.max_samples or len(samples))
+        with seeded(0):
+            self._model = build_classifier(federation.data_schema, federation.architecture)
+
+    def claim(self) -> Claim:
+        counted = self._trained if self._federation.share_basis == "trained" else self._all
+        if self._federation.share_basis == "sample":
+            counted = self._draw(counted, self._federation.share_sample_size)
+        return Claim(
+            samples=len(self._trained),
+            distinct_samples=self._trained.count_distinct(),
+            label_counts=counted.label_counts(self._classes),
+        )
+
+    def perform(self, task: Task, start: Tensors) -> Tensors:
+        set_state(self._model, start)
+        train(
+            self._model,
+            self._trained,
+            self._classes,
+            task.recipe,
+            derive_seed(task.seed, self._name),
+        )
+        return get_state(self._model)
+
+    def _draw(self, samples: Samples, count: int) -> Samples:
+        if count >= len(samples):
+            return samples
+        random = np.random.default_rng(derive_seed(count, self._name))
+        return samples.take(np.sort(random.choice(len(samples), count, replace=False)))
