@@ -64,15 +64,13 @@ def audited_score(
     shares, doubted = believed_shares(claimed, shown, skill)
     quality, error = weighted_sum(skill, shares), weighted_skill(on_seeds, shares)[1]
     notes = [
-        "Its audit model knows classes that it does not claim, so its claimed label shares were not used."
+        "Its audit model knows classes that it does not claim, so its claim is not believed."
     ] * doubted
     merit = max(quality, 0.0)
     # A model that saw one class ranks the others by accident, however well that turns out.
     if np.count_nonzero(shown) < 2:
         quality = merit = 0.0
-        notes.append(
-            "Its audit model gives one answer only, as with data of one class, so it cannot be told from guessing."
-        )
+        notes.append("Its audit model knows only one class, so it cannot be told from guessing.")
     elif quality <= INTERVAL_SIGMAS * error:
         merit *= UNPROVEN_MERIT
         notes.append("Its audit model cannot be told from guessing, so it gets little weight.")

@@ -11,14 +11,15 @@ import torch
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from contribution_service.starts import draw_start
 from fedcore.batches import as_inputs
 from fedcore.cores import usable_cores
 from fedcore.hardware import best_device, fast_precision, seeded
 from fedcore.networks import build_classifier
 from fedcore.samples import Array
 from fedcore.schema import Schema
-from fedcore.settings import ModelSettings
-from fedcore.state import get_state, set_state
+from fedcore.settings.model import ModelSettings
+from fedcore.state import set_state
 from fedcore.tensors import Tensors
 
 Item = TypeVar("Item")
@@ -31,7 +32,8 @@ CALIBRATION_VALUES = 1_000_000
 class ModelRunner:
     def __init__(self, schema: Schema, settings: ModelSettings) -> None:
         self._schema, self._settings = schema, settings
-        self._template = self._build(0)
+        with seeded(0):
+            self._template = build_classifier(schema, settings.architecture, settings.code)
         self._local = threading.local()
         self._pool = ThreadPoolExecutor(min(usable_cores(), MOST_THREADS))
         self.trainable = [
@@ -42,7 +44,7 @@ class ModelRunner:
         self.parameters = sum(one[name].size for name in self.trainable)
 
     def draw(self, seed: int, *, for_audit: bool) -> Tensors:
-        return get_state(self._build(seed))
+        return draw_start(self._schema, self._settings, seed, for_audit=for_audit)
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         return list(self._pool.map(work, items))
@@ -54,10 +56,6 @@ class ModelRunner:
         model: nn.Module = self._local.model
         set_state(model, tensors)
         return model
-
-    def _build(self, seed: int) -> nn.Module:
-        with seeded(seed):
-            return build_classifier(self._schema, self._settings.architecture)
 
 
 @torch.no_grad()

@@ -55,7 +55,7 @@ def is_explained_by(update: Blocks, *sources: Blocks) -> bool:
 
 def is_noise(blocks: Blocks) -> bool:
     """Whether no block's rows are more correlated than those of independent numbers."""
-    sigmas = [
+    sigmas: list[float] = [
         structure(block)
         for block in blocks
         if min(block.shape) >= SMALLEST_TESTED_SIDE and block.any()

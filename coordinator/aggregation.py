@@ -17,7 +17,7 @@ def weighted_mean(start: Path, uploads: Sequence[tuple[Path, float]]) -> Tensors
     model = read_tensors(start)
     if not any(weight for _, weight in uploads):
         return model
-    sums = {name: np.zeros(array.shape, _sum_type(array)) for name, array in model.items()}
+    sums: Tensors = {name: np.zeros(array.shape, _sum_type(array)) for name, array in model.items()}
     for path, weight in uploads:
         if not weight:
             continue

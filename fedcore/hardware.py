@@ -22,7 +22,7 @@ def best_device() -> torch.device:
 def has_bf16(device: torch.device) -> bool:
     """Emulated bf16 is far slower than float32, so only the real thing counts."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     capabilities = torch.cpu.get_capabilities()
     return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
 

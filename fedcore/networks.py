@@ -1,5 +1,7 @@
 """The classifiers. They return logits; softmax is applied where probabilities are needed."""
 
+from pathlib import Path
+
 import torch
 from torch import nn
 
@@ -12,7 +14,9 @@ HIDDEN_WIDTH = 128
 LARGEST_FEATURE_MAP = 4
 
 
-def build_classifier(schema: Schema, architecture: Architecture) -> nn.Module:
+def build_classifier(
+    schema: Schema, architecture: Architecture, code: Path | None = None
+) -> nn.Module:
     """A freshly initialised classifier on the best device, channels-last."""
     if architecture.name != "default":
         raise InvalidInput(f"There is no model named {architecture.name!r}.")

@@ -1,6 +1,7 @@
 """Between a torch module and plain tensors."""
 
 import ml_dtypes
+import numpy as np
 import torch
 from torch import nn
 
@@ -20,7 +21,7 @@ def set_state(model: nn.Module, tensors: Tensors) -> None:
 def _to_numpy(tensor: torch.Tensor) -> Array:
     tensor = tensor.to("cpu", memory_format=torch.contiguous_format, copy=True)
     if tensor.dtype == torch.bfloat16:
-        return tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
+        return np.asarray(tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16))
     return tensor.numpy()
 
 

@@ -15,7 +15,7 @@ from fedcore.reports import Report, Update
 from fedcore.rpc.client import connect
 from fedcore.rpc.messages import from_message
 from fedcore.rpc.statuses import remote_errors
-from fedcore.settings import NetworkSettings
+from fedcore.settings.network import NetworkSettings
 from fedcore.stubs import operator_pb2, operator_pb2_grpc
 from fedmerit.preparation import save_settings
 from fedmerit.processes import Processes

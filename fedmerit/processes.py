@@ -26,7 +26,7 @@ class Processes:
         logs.mkdir(exist_ok=True)
 
     def start(self, name: str, arguments: list[str], threads: int) -> None:
-        """Run `fedmerit ARGUMENTS`. It ends when its standard input closes, as ours does at death."""
+        """Run `fedmerit ARGUMENTS`. It ends with its standard input, which our death closes."""
         log = self._logs / f"{name}.log"
         with log.open("ab") as output:
             child = subprocess.Popen(

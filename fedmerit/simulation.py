@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable
 from concurrent.futures import Executor, as_completed
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import loky
 import torch
@@ -98,8 +98,5 @@ def _sites_of(run: Run) -> Callable[[str], Performer]:
     logging.getLogger("fedmerit.data").disabled = True  # the user was told when it was checked
     folder, _ = run
     settings = folder.settings()
-    sites, federation = (
-        {site.name: site for site in settings.sites},
-        settings.federation(folder.schema()),
-    )
-    return lru_cache(maxsize=None)(lambda name: rehearse(folder, sites, name, federation))
+    federation = settings.federation(folder.schema())
+    return cache(lambda name: rehearse(folder, settings, name, federation))

@@ -69,7 +69,9 @@ class ExamWriter:
     def _fill(self, pool: SamplePool, order: ExamOrder) -> Iterator[GanProgress]:
         recipe = self._recipe
         with seeded(0):
-            joint = build_classifier(self._schema, self._settings.model.architecture)
+            joint = build_classifier(
+                self._schema, self._settings.model.architecture, self._settings.model.code
+            )
         set_state(joint, self._models.read(order.joint_model))
         trainer = GanTrainer(self._medium, self._seeds, joint, recipe, order.seed)
         for step in range(recipe.steps):

@@ -58,4 +58,4 @@ def without_copies(candidates: Array, seeds: Array) -> Array:
     for index in range(len(keep)):
         if keep[index]:
             keep[index + 1 :] &= ~too_near[index, index + 1 :]
-    return candidates[keep]
+    return candidates[np.flatnonzero(keep)]

@@ -21,7 +21,9 @@ def start(folder: RunFolder) -> grpc.Server:
     models = ModelStore(folder.cache("gan"))
     writer = ExamWriter(settings, schema, models, folder.cache("gan"))
     with seeded(0):
-        example = models.add(get_state(build_classifier(schema, settings.model.architecture)))
+        example = models.add(
+            get_state(build_classifier(schema, settings.model.architecture, settings.model.code))
+        )
     blueprint = Blueprint.of(models.path(example))
 
     def register(server: grpc.Server) -> None:

@@ -1,5 +1,6 @@
 """An honest site: its data, what it says about it, and its training."""
 
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -21,12 +22,14 @@ class Performer(Protocol):
 
 
 class Site:
-    def __init__(self, name: str, samples: Samples, federation: Federation) -> None:
+    def __init__(
+        self, name: str, samples: Samples, federation: Federation, code: Path | None = None
+    ) -> None:
         self._name, self._federation, self._all = name, federation, samples
         self._classes = len(federation.data_schema.classes)
         self._trained = self._draw(samples, federation.max_samples or len(samples))
         with seeded(0):
-            self._model = build_classifier(federation.data_schema, federation.architecture)
+            self._model = build_classifier(federation.data_schema, federation.architecture, code)
 
     def claim(self) -> Claim:
         counted = self._trained if self._federation.share_basis == "trained" else self._all

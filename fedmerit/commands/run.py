@@ -16,7 +16,7 @@ Out = Annotated[
 
 def run(file: File, out: Out) -> None:
     """Run a federation as real processes over gRPC, then exit."""
-    from fedcore.settings_file import load_settings
+    from fedcore.settings.file import load_settings
     from fedmerit.display import live_progress
     from fedmerit.mesh import running_mesh
     from fedmerit.preparation import prepared, require_sites
@@ -29,7 +29,7 @@ def run(file: File, out: Out) -> None:
 
 def simulate(file: File, out: Out) -> None:
     """Run the same federation on a pool of workers, with no process for each site."""
-    from fedcore.settings_file import load_settings
+    from fedcore.settings.file import load_settings
     from fedmerit.display import live_progress
     from fedmerit.preparation import prepared, require_sites
 

@@ -44,7 +44,6 @@ def listed_site(folder: Path, name: str) -> None:
 
     run = RunFolder(folder)
     settings = run.settings()
-    sites = {site.name: site for site in settings.sites}
     identity = Identity.load(run.tls / "sites" / name)
     with connect(settings.network.address("coordinator"), "coordinator", identity) as channel:
-        take_part(channel, lambda federation: rehearse(run, sites, name, federation))
+        take_part(channel, lambda federation: rehearse(run, settings, name, federation))

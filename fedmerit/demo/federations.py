@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from fedcore.settings import Settings
-from fedcore.settings_file import parse_settings
+from fedcore.settings.file import parse_settings
 from fedmerit.demo.customers import write_customers
 
 CREDITS = {

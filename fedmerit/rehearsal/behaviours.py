@@ -1,6 +1,7 @@
 """Cheats, each wrapped around an honest site."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,33 +12,36 @@ from fedcore.hardware import seeded
 from fedcore.networks import build_classifier
 from fedcore.samples import Array, Samples
 from fedcore.seeds import derive_seed
-from fedcore.settings import SiteSettings
+from fedcore.settings import Settings
 from fedcore.tasks import Claim, Federation, Recipe, Task
 from fedcore.tensors import Tensors, is_float, read_tensors, serialise
 from fedcore.training import predict_logits, train
 from participant.core import Performer, Site
 
 
-def rehearse(
-    folder: RunFolder, sites: dict[str, SiteSettings], name: str, federation: Federation
-) -> Performer:
+def rehearse(folder: RunFolder, settings: Settings, name: str, federation: Federation) -> Performer:
     """The listed site `name`, behaving as its settings say."""
-    site = sites[name]
+    site = settings.site(name)
     # A copycat gets its source's very upload by doing the source's work under the source's name.
-    worker = sites[site.copies] if site.copies else site
+    worker = settings.site(site.copies or name)
     samples = load_samples(worker.data, federation.data_schema)
     if site.behaviour == "honest":
-        return Site(name, samples, federation)
-    return CHEATS[site.behaviour](
-        worker.name, samples, federation, folder.cache("rehearsal") / name
-    )
+        return Site(name, samples, federation, settings.model.code)
+    memory = folder.cache("rehearsal") / name
+    return CHEATS[site.behaviour](worker.name, samples, federation, settings.model.code, memory)
 
 
+@dataclass
 class Cheat:
-    def __init__(self, name: str, samples: Samples, federation: Federation, memory: Path) -> None:
-        self.name, self.samples, self.federation, self.memory = name, samples, federation, memory
-        self.classes = len(federation.data_schema.classes)
-        self.honest = Site(name, samples, federation)
+    name: str
+    samples: Samples
+    federation: Federation
+    code: Path | None
+    memory: Path
+
+    def __post_init__(self) -> None:
+        self.classes = len(self.federation.data_schema.classes)
+        self.honest = Site(self.name, self.samples, self.federation, self.code)
 
     def claim(self) -> Claim:
         return self.honest.claim()
@@ -61,7 +65,7 @@ class Cheat:
 
     def flipped(self) -> Site:
         labels = (self.samples.labels + 1) % self.classes
-        return Site(self.name, Samples(self.samples.features, labels), self.federation)
+        return Site(self.name, Samples(self.samples.features, labels), self.federation, self.code)
 
     def claim_only(self, label: int) -> Claim:
         claim = self.honest.claim()
@@ -112,7 +116,9 @@ class ShareLiar(Cheat):
         held_out = np.arange(len(self.samples)) % 4 == 0
         trial, test = self.samples.take(~held_out), self.samples.take(held_out)
         with seeded(0):
-            model = build_classifier(self.federation.data_schema, self.federation.architecture)
+            model = build_classifier(
+                self.federation.data_schema, self.federation.architecture, self.code
+            )
         train(
             model,
             trial,

@@ -56,7 +56,7 @@ def split_into_files(settings: Settings, folder: Path) -> Settings:
 
 
 class Deck:
-    """Rows by class. Sites overlap only after every row has been dealt, and never hold one twice."""
+    """Rows by class. Sites overlap only once all are dealt, and never hold a row twice."""
 
     def __init__(self, labels: Array, classes: int, random: np.random.Generator) -> None:
         self._random = random
@@ -88,7 +88,7 @@ class Deck:
 def apportion(total: int, weights: Array) -> Array:
     """Whole numbers in proportion to `weights` that sum to `total`."""
     bounds = np.rint(np.cumsum(weights) / np.sum(weights) * total).astype(int)
-    return np.diff(bounds, prepend=0)
+    return np.asarray(np.diff(bounds, prepend=0))
 
 
 def _write_site(

@@ -3,11 +3,14 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from fedcore.record import Record
 from fedcore.schema import Schema
-from fedcore.tasks import MAX_SAMPLES, Architecture, Federation, Optimiser, ShareBasis
+from fedcore.settings.model import ModelSettings
+from fedcore.settings.network import NetworkSettings
+from fedcore.settings.values import DataPath, SampleCount, Share, SiteName
+from fedcore.tasks import Federation, Optimiser, ShareBasis
 
 MAX_SITES = 10_000
 MAX_ROUNDS = 100_000
@@ -29,31 +32,6 @@ Behaviour = Literal[
 ]
 
 
-def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
-    if not info.context or str(path).startswith("torchvision:"):
-        return path
-    return Path(info.context["folder"], path.expanduser()).resolve()
-
-
-def check_site_name(name: str) -> str:
-    """Names become file names and certificate subjects."""
-    if not name or len(name.encode()) > 64:
-        raise ValueError("a site's name needs 1 to 64 bytes")
-    if not name.isprintable() or name != name.strip() or name[0] == "." or {"/", "\\"} & set(name):
-        raise ValueError(
-            "a site's name may not hold slashes or control characters, start with a dot, "
-            "or start or end with a space"
-        )
-    return name
-
-
-DataPath = Annotated[Path, AfterValidator(_beside_the_file)]
-SiteName = Annotated[str, AfterValidator(check_site_name)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Port = Annotated[int, Field(ge=1, le=65535)]
-SampleCount = Annotated[int, Field(ge=1, le=MAX_SAMPLES)]
-
-
 class SeedFile(Record):
     path: DataPath
     site: SiteName | None = None
@@ -73,17 +51,10 @@ class TaskSettings(Record):
     category_columns: list[str] = []
 
 
-class ModelSettings(Record):
-    name: str = "default"
-
-    @property
-    def architecture(self) -> Architecture:
-        return Architecture(name=self.name)
-
-
 class TrainingSettings(Record):
     rounds: Annotated[int, Field(ge=1, le=MAX_ROUNDS)] = 20
     random_seed: int = 0
+    min_sites: Annotated[int, Field(ge=1, le=MAX_SITES)] | None = None
     epochs: Annotated[int, Field(ge=0, le=1000)] = 1
     batch_size: Annotated[int, Field(ge=2, le=65536)] = 32
     optimiser: Optimiser = "adam"
@@ -121,20 +92,6 @@ class GanSettings(Record):
     norm: Literal["l1", "l2", "max"] = "l2"
     distance_threshold: Annotated[float, Field(gt=0)] | None = None
     generator_loss: Literal["descend", "ascend"] = "descend"
-
-
-class NetworkSettings(Record):
-    host: str = "127.0.0.1"
-    coordinator_port: Port | None = None
-    contribution_port: Port | None = None
-    gan_port: Port | None = None
-
-    def host_of(self, service: str) -> str:
-        """Only the coordinator is for other machines to reach."""
-        return self.host if service == "coordinator" else "127.0.0.1"
-
-    def address(self, service: str) -> str:
-        return f"{self.host_of(service)}:{getattr(self, f'{service}_port')}"
 
 
 class Conduct(Record):
@@ -187,6 +144,9 @@ class Settings(Record):
     sites: list[SiteSettings] = []
     split: SplitSettings | None = None
     groups: list[GroupSettings] = []
+
+    def site(self, name: str) -> SiteSettings:
+        return next(site for site in self.sites if site.name == name)
 
     def federation(self, schema: Schema) -> Federation:
         """What sites are told."""

@@ -6,7 +6,7 @@ import typing
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from fedcore.errors import InvalidInput
@@ -53,7 +53,7 @@ def _explain(error: ErrorDetails) -> str:
 
 
 def _keys_under(place: list[str | int]) -> list[str]:
-    section: type[BaseModel] = Settings
+    section: Any = Settings
     for part in place:
         if isinstance(part, str):
             annotation = section.model_fields[part].annotation

@@ -1,0 +1,1 @@
+"""Benchmarks. Each prints the tables of docs/benchmarks.md."""

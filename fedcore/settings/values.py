@@ -1,0 +1,33 @@
+"""Kinds of value that several settings have."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, ValidationInfo
+
+from fedcore.tasks import MAX_SAMPLES
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    if not info.context or str(path).startswith("torchvision:"):
+        return path
+    return Path(info.context["folder"], path.expanduser()).resolve()
+
+
+def check_site_name(name: str) -> str:
+    """Names become file names and certificate subjects."""
+    if not name or len(name.encode()) > 64:
+        raise ValueError("a site's name needs 1 to 64 bytes")
+    if not name.isprintable() or name != name.strip() or name[0] == "." or {"/", "\\"} & set(name):
+        raise ValueError(
+            "a site's name may not hold slashes or control characters, start with a dot, "
+            "or start or end with a space"
+        )
+    return name
+
+
+DataPath = Annotated[Path, AfterValidator(_beside_the_file)]
+SiteName = Annotated[str, AfterValidator(check_site_name)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Port = Annotated[int, Field(ge=1, le=65535)]
+SampleCount = Annotated[int, Field(ge=1, le=MAX_SAMPLES)]

@@ -1,0 +1,1 @@
+"""fedmerit export: a trained model as ONNX."""
