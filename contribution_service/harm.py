@@ -9,6 +9,7 @@ from fedcore.samples import Array
 SIGMAS_IN_EACH_HALF = 2.5
 RELABELLED_ADVANTAGE = 1.5
 SKILL_LEFT_IN_A_WRECK = 0.15
+SHARE_OF_PROVEN_SKILL = 0.7
 
 
 def is_constant(logits: Array) -> bool:
@@ -46,18 +47,21 @@ def learned_wrong_labels(logits: Array, before: Array, labels: Array) -> tuple[i
     return clearest, int(relabelling[clearest])
 
 
-def wrecked(logits: Array, before: Array, labels: Array, shares: Array) -> bool:
-    """Whether a model that knew the site's own classes came back no better than guessing."""
+def wrecked(
+    logits: Array, before: Array, labels: Array, shares: Array, proven_quality: float = 0.0
+) -> bool:
+    """Whether a model came back far worse on the site's own classes than it went out.
+
+    Noisy labels do some damage in good faith. So it counts only if hardly any skill is left, or
+    far less than the site's audit has shown that its data teaches from nothing.
+    """
     now, then = class_scores(logits, spread(logits)), class_scores(before, spread(before))
     for half in halves(labels):
         had, had_error = weighted_skill(skills(then[half], labels[half]), shares)
         has, has_error = weighted_skill(skills(now[half], labels[half]), shares)
+        least = max(SKILL_LEFT_IN_A_WRECK * had, SHARE_OF_PROVEN_SKILL * min(had, proven_quality))
         clearly_worse = had - has > SIGMAS_IN_EACH_HALF * np.hypot(had_error, has_error)
-        if not (
-            clearly_worse
-            and had > SIGMAS_IN_EACH_HALF * had_error
-            and has < SKILL_LEFT_IN_A_WRECK * had
-        ):
+        if not (clearly_worse and had > SIGMAS_IN_EACH_HALF * had_error and has < least):
             return False
     return True
 

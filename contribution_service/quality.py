@@ -17,7 +17,8 @@ from fedcore.assessment import ClassResult, Finding, SiteScore
 from fedcore.samples import Array
 
 FEWEST_GENERATED = 10  # for a class; with fewer, its seed samples examine it
-SEED_WEIGHT = 0.5
+# However many samples are generated, together they count for as much as this many real ones.
+GENERATED_WORTH = 200
 INTERVAL_SIGMAS = 1.96
 # A claim may raise the quality this far above what the audit model's own answers support.
 CLAIM_TOLERANCE = 0.05
@@ -54,8 +55,9 @@ def audited_score(
     sharpness = spread(seeds.logits)
     on_seeds = skills(class_scores(seeds.logits, sharpness), seeds.labels)
     on_generated = skills(class_scores(generated.logits, sharpness), generated.labels)
-    skill = _blend(on_seeds.values, on_generated.values, generated, SEED_WEIGHT)
-    accuracy = _blend(accuracies(*seeds), accuracies(*generated), generated, SEED_WEIGHT)
+    seed_weight = len(seeds.labels) / (len(seeds.labels) + GENERATED_WORTH)
+    skill = _blend(on_seeds.values, on_generated.values, generated, seed_weight)
+    accuracy = _blend(accuracies(*seeds), accuracies(*generated), generated, seed_weight)
     if not examinable_shares(claimed, skill).any():
         return _unexamined(finding)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from contribution_service import harm, updates
 from contribution_service.exam import Questions
-from contribution_service.runner import ModelRunner
+from contribution_service.runner import ModelRunner, recalibrate
 from fedcore.assessment import Fault, Finding, Submission
 from fedcore.samples import Array
 from fedcore.tensors import Tensors
@@ -105,9 +105,17 @@ class Screen:
                 "harmful",
                 f"was harmful: it had learned wrong labels, such as '{answer}' for '{truth}'",
             )
+        if self._is_audit:
+            return None
         shares = np.array(submission.label_counts, float)
-        if not self._is_audit and harm.wrecked(logits, before, labels, shares):
-            return "harmful", "was harmful: it left the joint model no better than guessing"
+        if not harm.wrecked(logits, before, labels, shares, submission.proven_quality):
+            return None
+        # Its batch-norm statistics may only suit images unlike the seeds, which is no fault.
+        network, features = self._runner.load(model), self._seeds.samples.features[rows]
+        recalibrate(network, features)
+        logits = predict_logits(network, features)
+        if harm.wrecked(logits, before, labels, shares, submission.proven_quality):
+            return "harmful", "was harmful: it undid much of what the joint model had learned"
         return None
 
     def _is_constant(self, logits: Array) -> bool:

@@ -28,6 +28,7 @@ class Submission(Record):
     credited_samples: Count = 1
     max_update_norm: float | None = None
     previous_sketch: list[float] = []
+    proven_quality: float = 0.0
 
 
 class Screening(Record):

@@ -10,11 +10,12 @@ from functools import cache, lru_cache
 import loky
 import torch
 
-from contribution_service.core import open_examiner
+from contribution_service.core import Examiner, open_examiner
 from coordinator.aggregation import weighted_mean
 from coordinator.board import Board
 from coordinator.core import Coordinator
 from coordinator.rounds import Aggregator
+from fedcore.assessment import Assessor
 from fedcore.background import in_background
 from fedcore.cores import centre_threads, process_environment, threads_each, usable_cores
 from fedcore.errors import InvalidInput
@@ -33,8 +34,11 @@ Run = tuple[RunFolder, str]  # the token tells a new run from an earlier one in 
 def simulate(
     folder: RunFolder,
     on_update: Callable[[Update], None] = lambda update: None,
+    *,
     aggregator: Aggregator = weighted_mean,
+    observe: Callable[[Examiner], Assessor] = lambda examiner: examiner,
 ) -> Report:
+    """With `aggregator` and `observe`, experiments can swap the mean and watch the scoring."""
     torch.set_num_threads(centre_threads())
     coordinator = Coordinator(folder)
     settings, schema, models = coordinator.settings, coordinator.schema, coordinator.models
@@ -48,7 +52,7 @@ def simulate(
     try:
         writer = ExamWriter(settings, schema, models, folder.cache("gan"))
         examiner = open_examiner(settings, schema, models, writer)
-        outcome = in_background(lambda: coordinator.run(examiner, aggregator))
+        outcome = in_background(lambda: coordinator.run(observe(examiner), aggregator))
         for update in coordinator.bulletin.watch():
             on_update(update)
         report = outcome.result()

@@ -4,11 +4,9 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-import torch
-
 from fedcore.assessment import ExamOrder, GanProgress
 from fedcore.errors import InvalidInput, NotFound
-from fedcore.hardware import best_device, seeded
+from fedcore.hardware import seeded
 from fedcore.model_store import ModelStore
 from fedcore.networks import build_classifier
 from fedcore.samples import Samples
@@ -86,10 +84,8 @@ class ExamWriter:
                     generator_loss=generator_loss,
                     discriminator_loss=discriminator_loss,
                 )
-        classes = len(self._schema.classes)
-        labels = torch.arange(DRAWS_FOR_EACH_PLACE * recipe.samples_per_class * classes) % classes
-        for batch in labels.to(best_device()).tensor_split(max(1, len(labels) // 64)):
+        places = recipe.samples_per_class * len(self._schema.classes)
+        for generated in trainer.generate_more(DRAWS_FOR_EACH_PLACE * places):
             if pool.is_full():
                 break
-            with torch.no_grad():
-                pool.offer(trainer.generate(batch))
+            pool.offer(generated)

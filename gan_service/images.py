@@ -10,6 +10,7 @@ from fedcore.samples import Samples
 from gan_service.medium import NOISE_SIZE
 
 DRAFT_SIZE = (32, 32)
+GENERATED_SHARE = 0.45
 
 
 class ImageGenerator(nn.Module):
@@ -58,6 +59,9 @@ class ImageMedium:
 
     def seed_drafts(self, rows: Tensor, random: torch.Generator) -> Tensor:
         return self._drafts[rows]
+
+    def graft(self, drafts: Tensor, rows: Tensor, random: torch.Generator) -> Tensor:
+        return flip_and_shift(self._drafts[rows], random).lerp(drafts, GENERATED_SHARE)
 
     def render(self, drafts: Tensor, random: torch.Generator) -> Tensor:
         return _resize(drafts, self._size)

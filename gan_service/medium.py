@@ -20,6 +20,13 @@ class Medium(Protocol):
 
     def seed_drafts(self, rows: Tensor, random: torch.Generator) -> Tensor: ...
 
+    def graft(self, drafts: Tensor, rows: Tensor, random: torch.Generator) -> Tensor:
+        """Each draft joined with a part of a seed.
+
+        On a few hundred seeds a free generator settles on a few easy types of each class, which
+        every site gets right. Grafted on the seeds, its samples are as varied and as hard as they.
+        """
+
     def render(self, drafts: Tensor, random: torch.Generator) -> Tensor:
         """The classifier's inputs. Gradients pass through."""
 

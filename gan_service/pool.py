@@ -7,7 +7,7 @@ from fedcore.batches import as_features, as_inputs
 from fedcore.samples import Array, Samples, concatenate
 from gan_service.trainer import Generated
 
-SPARE = 3  # candidates kept for each place in the exam, since copies are weeded out later
+SPARE = 2  # candidates kept for each place in the exam, since copies are weeded out later
 # Nearer than this share of the usual distance between neighbouring seeds, a sample is a copy.
 COPY_DISTANCE = 0.1
 
@@ -33,8 +33,8 @@ class SamplePool:
             elif (place := self._random.integers(self._offered[label])) < len(kept):
                 kept[place] = sample.copy()
 
-    def is_full(self, spare: float = 1.0) -> bool:
-        return all(len(kept) >= spare * self._per_class for kept in self._kept)
+    def is_full(self) -> bool:
+        return all(len(kept) >= SPARE * self._per_class for kept in self._kept)
 
     def draw(self, *, distinct: bool) -> Samples:
         """Up to the wanted number for each class, sorted by class."""

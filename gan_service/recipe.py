@@ -23,8 +23,8 @@ class GanRecipe:
     distance_threshold: float
     generator_loss: Literal["descend", "ascend"]
     samples_per_class: int
-    batch_size: int = 32
-    guidance: float = 0.05
+    batch_size: int
+    guidance: float = 0.01
 
 
 def recipe_for(settings: Settings) -> GanRecipe:
@@ -33,9 +33,10 @@ def recipe_for(settings: Settings) -> GanRecipe:
     threshold = CONFIDENT_DISTANCES[gan.norm] if published else float("inf")
     return GanRecipe(
         conditional=not published,
-        steps=gan.steps or (3000 if published else 600),
+        steps=gan.steps or (3000 if published else 300),
         width=gan.width or (64 if published else 16),
         learning_rate=0.0002 if published else 0.001,
+        batch_size=16 if published else 32,
         alpha=gan.alpha,
         beta=gan.beta,
         gamma=gan.gamma,

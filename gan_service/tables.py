@@ -17,6 +17,8 @@ from gan_service.medium import NOISE_SIZE
 # A number column with this few values holds codes, and nothing between them is generated.
 FEW_VALUES = 12
 DISTURBANCE = 0.1
+GENERATED_SHARE = 0.2
+JITTER = 0.1
 
 
 def _perceptron(inputs: int, hidden: int, outputs: int, *, normalised: bool) -> nn.Sequential:
@@ -60,6 +62,7 @@ class TableMedium:
         self._membership = self._seeds.new_zeros(self._seeds.shape[1], len(self._choices))
         for index, block in enumerate(self._choices):
             self._membership[block.start : block.start + block.width, index] = 1
+        self._block_starts = [block.start for block in schema.blocks() for _ in range(block.width)]
         self._is_choice = self._membership.any(dim=1)
         self._sorted = self._seeds.sort(dim=0).values
         self._is_coded = (self._sorted.diff(dim=0) != 0).sum(dim=0) < FEW_VALUES
@@ -78,6 +81,14 @@ class TableMedium:
         lowest, highest = self._lowest_rank[rows], self._highest_rank[rows]
         ranks = lowest.lerp(highest, torch.rand(lowest.shape, generator=random).to(lowest.device))
         return torch.where(self._is_choice, self._seeds[rows], ranks)
+
+    def graft(self, drafts: Tensor, rows: Tensor, random: torch.Generator) -> Tensor:
+        """Some columns are generated. The rest are the seed's, its numbers moved a little."""
+        stock = self.seed_drafts(rows, random)
+        moved = stock + JITTER * torch.randn(stock.shape, generator=random).to(stock.device)
+        stock = torch.where(self._is_choice, stock, moved.clamp(0, 1))
+        lots = torch.rand(stock.shape, generator=random).to(stock.device)
+        return torch.where(lots[:, self._block_starts] < GENERATED_SHARE, drafts, stock)
 
     def render(self, drafts: Tensor, random: torch.Generator) -> Tensor:
         last = len(self._sorted) - 1

@@ -1,5 +1,6 @@
 """Adversarial training, guided by the joint model."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from gan_service.recipe import GanRecipe
 
 # A one-hot class among 100 random numbers is too faint for the generator to notice soon.
 CONDITION_GAIN = 3.0
+LEAST_ACCEPTED = 0.3
+GUIDANCE_PACE = 0.2
 
 
 class Generated(NamedTuple):
@@ -61,7 +64,7 @@ class GanTrainer:
         """One step of each network. Returns the generated batch and the two losses."""
         rows = self._batches[number]
         labels = self._seed_labels[rows]
-        generated = self.generate(labels)
+        generated = self.generate(rows)
 
         real = self._judge(self._medium.seed_drafts(rows, self._random), labels)
         fake = self._judge(generated.drafts.detach(), labels)
@@ -77,13 +80,23 @@ class GanTrainer:
         _descend(self._generator_optimiser, generator_loss)
         return generated, generator_loss.item(), discriminator_loss.item()
 
-    def generate(self, labels: Tensor) -> Generated:
-        """An unconditional generator ignores `labels`."""
+    def generate_more(self, count: int) -> Iterator[Generated]:
+        """Samples of the classes in turn, without training."""
+        for step in range(-(-count // self._recipe.batch_size)):
+            with torch.no_grad():
+                generated = self.generate(self._batches[step % len(self._batches)])
+            yield generated
+
+    def generate(self, rows: Tensor) -> Generated:
+        """A sample for each of these seeds. An unconditional generator ignores them."""
+        labels = self._seed_labels[rows]
         noise = torch.randn(len(labels), NOISE_SIZE, generator=self._random).to(self._device)
         with fast_precision(self._example):
             drafts = self._generator(
                 torch.cat([noise, CONDITION_GAIN * self._conditions[labels]], 1)
             )
+        if self._recipe.conditional:
+            drafts = self._medium.graft(drafts, rows, self._random)
         inputs = self._medium.render(drafts, self._random)
         with fast_precision(inputs):
             logits = self._joint(inputs if self._recipe.conditional else inputs.detach()).float()
@@ -96,7 +109,13 @@ class GanTrainer:
     def _guide(self, generated: Generated, labels: Tensor) -> Tensor:
         """Push a class towards the joint model's idea of it, harder while few are accepted."""
         surprise = functional.cross_entropy(generated.logits, labels, reduction="none")
-        return (self._guidance[labels] * surprise).mean()
+        loss = (self._guidance[labels] * surprise).mean()
+        shortfall = LEAST_ACCEPTED - generated.accepted.float()
+        pressure = shortfall @ self._conditions[labels] * len(self._guidance) / len(labels)
+        self._guidance = self._guidance.mul(pressure.mul(GUIDANCE_PACE).exp()).clamp(
+            self._recipe.guidance, 1
+        )
+        return loss
 
     def _judge(self, drafts: Tensor, labels: Tensor) -> Tensor:
         if self._recipe.conditional:

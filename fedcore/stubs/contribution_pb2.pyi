@@ -77,11 +77,14 @@ class Submission(_message.Message):
     CREDITED_SAMPLES_FIELD_NUMBER: _builtins.int
     MAX_UPDATE_NORM_FIELD_NUMBER: _builtins.int
     PREVIOUS_SKETCH_FIELD_NUMBER: _builtins.int
+    PROVEN_QUALITY_FIELD_NUMBER: _builtins.int
     site: _builtins.str
     model: _builtins.str
     credited_samples: _builtins.int
     """Default: 1."""
     max_update_norm: _builtins.float
+    proven_quality: _builtins.float
+    """`quality_low` of the site's last audit. Its uploads should not be far worse than that."""
     @_builtins.property
     def label_counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """One for each class, in the schema's order. They need not sum to the sample count."""
@@ -99,10 +102,11 @@ class Submission(_message.Message):
         credited_samples: _builtins.int | None = ...,
         max_update_norm: _builtins.float | None = ...,
         previous_sketch: _abc.Iterable[_builtins.float] | None = ...,
+        proven_quality: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_credited_samples", b"_credited_samples", "_max_update_norm", b"_max_update_norm", "credited_samples", b"credited_samples", "max_update_norm", b"max_update_norm"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_credited_samples", b"_credited_samples", "_max_update_norm", b"_max_update_norm", "credited_samples", b"credited_samples", "label_counts", b"label_counts", "max_update_norm", b"max_update_norm", "model", b"model", "previous_sketch", b"previous_sketch", "site", b"site"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_credited_samples", b"_credited_samples", "_max_update_norm", b"_max_update_norm", "credited_samples", b"credited_samples", "label_counts", b"label_counts", "max_update_norm", b"max_update_norm", "model", b"model", "previous_sketch", b"previous_sketch", "proven_quality", b"proven_quality", "site", b"site"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__credited_samples: _TypeAlias = _typing.Literal["credited_samples"]  # noqa: Y015
     _WhichOneofArgType__credited_samples: _TypeAlias = _typing.Literal["_credited_samples", b"_credited_samples"]  # noqa: Y015

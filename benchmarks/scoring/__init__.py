@@ -1,0 +1,1 @@
+"""How right, how fair and how hard to cheat the scores are."""
