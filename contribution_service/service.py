@@ -32,4 +32,4 @@ def start(folder: RunFolder) -> grpc.Server:
 
     # One request names every site's model, label counts and sketch.
     options = [("grpc.max_receive_message_length", 256 << 20)]
-    return start_server(settings.network.address("contribution"), identity, register, options)
+    return start_server(settings.network.bound("contribution"), identity, register, options)

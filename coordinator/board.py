@@ -1,17 +1,31 @@
 """Where the round loop posts tasks and sites hand in their work."""
 
+import logging
 import threading
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from coordinator.bulletin import Bulletin
+from coordinator.quorum import awaited
 from coordinator.records import Delivery, Member
 from coordinator.store import RunStore
 from fedcore.errors import InvalidInput, OutOfTurn, Refused
+from fedcore.logs import fields
 from fedcore.model_store import ModelStore
+from fedcore.reports import DeclineReason, Presence
+from fedcore.settings import Settings
 from fedcore.tasks import Claim, Task, TaskId
 from fedcore.tensors import Blueprint, check_tensors
+
+logger = logging.getLogger("fedmerit.board")
+
+DECLINED: dict[DeclineReason, str] = {
+    "cohort": "The site declined: too few sites take part.",
+    "audits": "The site declined: it allows no more audits.",
+    "recipe": "The site declined: the training is past its limits.",
+}
 
 
 class Board:
@@ -24,31 +38,38 @@ class Board:
         self._changed = threading.Condition()
         self._open: dict[str, Task] = {}
         self._joined: set[str] = set()
+        self._task_id: TaskId | None = None
+        self.cohort = 0
         self._finished = False
         self._failure: BaseException | None = None
 
     # The round loop's side.
 
-    def await_sites(self) -> None:
-        """Until every active member has joined."""
+    def await_sites(self, settings: Settings) -> None:
+        """Until enough sites have joined."""
+        begun = self._store.latest_round() is not None
         with self._changed:
-            active = {
-                name for name, member in self._store.members().items() if member.status == "active"
-            }
-            while absent := active - self._joined:
-                self._bulletin.post(phase="join", waiting_for=sorted(absent))
+            while waiting := awaited(
+                self._store.members().values(), self._joined, settings, begun=begun
+            ):
+                self._bulletin.post(phase="join", waiting_for=waiting)
                 self._wait()
 
     def collect(self, task_id: TaskId, tasks: Mapping[str, Task]) -> dict[str, Delivery]:
-        """Sites that delivered before a restart are not asked again."""
+        """Sites that delivered before a restart are not asked again.
+
+        A site that is shut out meanwhile has no delivery: its key may have been in other hands.
+        """
         with self._changed:
-            delivered = self._store.deliveries(task_id)
-            self._open = {site: task for site, task in tasks.items() if site not in delivered}
+            delivered, members = self._store.deliveries(task_id), self._store.members()
+            asked = [site for site in tasks if members[site].takes_part and members[site].claim]
+            self._task_id, self.cohort = task_id, len(asked)
+            self._open = {site: tasks[site] for site in asked if site not in delivered}
             self._changed.notify_all()
             while self._open:
                 self._bulletin.post(waiting_for=list(self._open))
                 self._wait()
-        return self._store.deliveries(task_id)
+            return self._store.deliveries(task_id)
 
     def finish(self) -> None:
         with self._changed:
@@ -60,6 +81,29 @@ class Board:
             self._changed.wait()
         if self._failure:
             raise self._failure
+
+    # The roster's side.
+
+    def amend(self, site: str, changes: dict[str, Any]) -> Member:
+        """Change a member. If it no longer takes part, nothing waits for it."""
+        with self._changed:
+            self._store.update_members({site: changes})
+            member = self._store.member(site)
+            assert member
+            if member.status != "active" and self._open and self._task_id:
+                self._store.discard_delivery(site, self._task_id)
+            if not (member.takes_part and member.claim):
+                self._joined.discard(site)
+                self._open.pop(site, None)
+            self._changed.notify_all()
+            return member
+
+    def presence(self, member: Member) -> Presence:
+        if member.left:
+            return "left"
+        if member.name in self._joined and member.takes_part:
+            return "joined"
+        return "enrolled" if member.fingerprint else "invited"
 
     # The sites' side.
 
@@ -83,19 +127,27 @@ class Board:
             raise InvalidInput(f"A claim needs {self._classes} label counts, not all zero.")
         if claim.distinct_samples > claim.samples:
             raise InvalidInput("A claim cannot have more distinct samples than samples.")
-        self._store.update_members({site: {"claim": claim}})
         with self._changed:
+            self.admit(site)
+            self.amend(site, {"claim": claim, "left": False, "reason": ""})
             self._joined.add(site)
-            self._changed.notify_all()
+
+    def leave(self, site: str) -> None:
+        with self._changed:
+            self.admit(site)
+            self.amend(site, {"claim": None, "left": True, "reason": "It left the federation."})
+        logger.info("%s left", site, extra=fields("site_left", site=site))
 
     def next_task(self, site: str, timeout: float) -> tuple[Task | None, bool]:
         """The site's task as soon as it has one, and whether the run is over."""
         with self._changed:
-            self.admit(site)
+            self._changed.wait_for(
+                lambda: site in self._open or self._finished or site not in self._joined, timeout
+            )
+            if self.admit(site).left:
+                raise Refused(f"{site} has left the federation. Run join again to come back.")
             if site not in self._joined:
                 raise OutOfTurn("Join before you ask for a task.")
-            self._changed.wait_for(lambda: site in self._open or self._finished, timeout)
-            self.admit(site)
             return self._open.get(site), self._finished
 
     def open_tasks(self) -> dict[str, Task]:
@@ -127,6 +179,9 @@ class Board:
             self._close(site, task_id, Delivery(problem=str(error)))
             raise
         self._close(site, task_id, Delivery(model=model))
+
+    def decline(self, site: str, task_id: TaskId, reason: DeclineReason) -> None:
+        self._close(site, task_id, Delivery(problem=DECLINED[reason]))
 
     def _task(self, site: str, task_id: TaskId) -> Task:
         self.admit(site)

@@ -22,10 +22,12 @@ class Bulletin:
             self.status = self.status.model_copy(update=changes)
             self._changed.notify_all()
 
-    def watch(self, is_wanted: Callable[[], bool] = lambda: True) -> Iterator[Update]:
+    def watch(
+        self, is_wanted: Callable[[], bool] = lambda: True, after: int = 0
+    ) -> Iterator[Update]:
         """A slow watcher skips statuses, but never a committed round."""
         seen: Status | None = None
-        reported = 0
+        reported = after
         while is_wanted() and not (seen and seen.is_over):
             with self._changed:
                 if self.status is seen and not self._changed.wait(QUIET_SECONDS):

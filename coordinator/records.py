@@ -17,6 +17,15 @@ class Member(Record):
     answerable_from: int = 1
     claim: Claim | None = None
     agreed_samples: int | None = None
+    left: bool = False
+    # Of the one key that may speak for the site.
+    fingerprint: str = ""
+    # Invites made up to this time are used or withdrawn.
+    invites_void_until: float = 0.0
+
+    @property
+    def takes_part(self) -> bool:
+        return self.status == "active" and not self.left
 
 
 class Delivery(Record):

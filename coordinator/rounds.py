@@ -63,8 +63,9 @@ class RoundLoop:
         record = self.store.latest_round()
         if record and record.phase == "finished" and record.number >= self.settings.training.rounds:
             return record
+        # Until the first model is drawn, the operator may still change the settings.
+        self.board.await_sites(self.settings)
         self._origin = self.store.origin() or self._draw_origin()
-        self.board.await_sites()
         while True:
             if record is None or record.phase == "finished":
                 record = self._begin(record)
@@ -80,6 +81,9 @@ class RoundLoop:
 
     def _begin(self, previous: Round | None) -> Round:
         stakes = stakes_of(self.store.members().values(), self.settings.scoring)
+        if not stakes and not self.settings.sites:  # the operator can reinstate or invite more
+            self.board.await_sites(self.settings)
+            return self._begin(previous)
         if not stakes:
             raise FedmeritError(
                 "Every site has been excluded; report.json has the reasons. "

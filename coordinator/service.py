@@ -1,34 +1,46 @@
 """Starts the coordinator from a run's folder."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 import grpc
+from prometheus_client import REGISTRY
 
 from coordinator.core import Coordinator
+from coordinator.metrics import RunMetrics
+from coordinator.operator_servicer import OperatorServicer
 from coordinator.remote_assessor import RemoteAssessor
-from coordinator.servicer import OperatorServicer, SiteServicer
+from coordinator.roster import Roster
+from coordinator.servicer import EnrolmentServicer, SiteServicer
+from fedcore.authority import Authority
 from fedcore.background import in_background
 from fedcore.errors import FedmeritError
 from fedcore.folder import RunFolder
 from fedcore.identity import Identity
+from fedcore.logs import fields
 from fedcore.rpc.client import connect
 from fedcore.rpc.server import start_server
-from fedcore.stubs import coordinator_pb2_grpc, operator_pb2_grpc
+from fedcore.stubs import coordinator_pb2_grpc, enrolment_pb2_grpc, operator_pb2_grpc
 
 logger = logging.getLogger("fedmerit.coordinator")
 
 
 def start(folder: RunFolder) -> grpc.Server:
     """It goes on answering after the run has ended."""
-    coordinator = Coordinator(folder)
-    identity, network = Identity.load(folder.tls / "coordinator"), coordinator.settings.network
+    identity = Identity.load(folder.tls / "coordinator")
+    coordinator, roster = _open(folder)
+    network = coordinator.settings.network
 
     def register(server: grpc.Server) -> None:
+        enrolment_pb2_grpc.add_EnrolmentServiceServicer_to_server(
+            EnrolmentServicer(coordinator.federation, roster), server
+        )
         coordinator_pb2_grpc.add_CoordinatorServiceServicer_to_server(
-            SiteServicer(coordinator), server
+            SiteServicer(coordinator, roster), server
         )
         operator_pb2_grpc.add_OperatorServiceServicer_to_server(
-            OperatorServicer(coordinator), server
+            OperatorServicer(coordinator, roster), server
         )
 
     def play() -> None:
@@ -36,8 +48,41 @@ def start(folder: RunFolder) -> grpc.Server:
         try:
             coordinator.run(RemoteAssessor(channel, coordinator.models, coordinator.bulletin))
         except Exception as error:
-            logger.error("The run failed: %s", error, exc_info=not isinstance(error, FedmeritError))
+            is_bug = not isinstance(error, FedmeritError)
+            logger.error("The run failed: %s", error, exc_info=is_bug, extra=fields("run_failed"))
 
-    server = start_server(network.address("coordinator"), identity, register)
+    def log_rounds() -> None:
+        latest = coordinator.store.latest_round()
+        known = latest.number - (latest.phase != "finished") if latest else 0
+        for update in coordinator.bulletin.watch(after=known):
+            for entry in update.committed:
+                details = fields("round_committed", **entry.model_dump(exclude={"weights"}))
+                logger.info("Round %d is committed", entry.round, extra=details)
+
+    if network.metrics_port:
+        REGISTRY.register(RunMetrics(coordinator))
+    server = start_server(network.bound("coordinator"), identity, register)
+    in_background(log_rounds)
     in_background(play)
     return server
+
+
+@contextmanager
+def at_rest(folder: RunFolder) -> Iterator[OperatorServicer]:
+    """The operator's calls on a folder whose coordinator is not running."""
+    coordinator, roster = _open(folder)
+    with closing(coordinator.store):
+        if latest := coordinator.store.latest_round():
+            is_between = (
+                latest.phase == "finished" and latest.number < coordinator.settings.training.rounds
+            )
+            coordinator.bulletin.post(
+                round=latest.number + is_between, phase="collect" if is_between else latest.phase
+            )
+        yield OperatorServicer(coordinator, roster)
+
+
+def _open(folder: RunFolder) -> tuple[Coordinator, Roster]:
+    authority, coordinator = Authority(folder.authority), Coordinator(folder)
+    days = coordinator.settings.network.certificate_days
+    return coordinator, Roster(coordinator.store, coordinator.board, authority, days)

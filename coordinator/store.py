@@ -53,6 +53,9 @@ class RunStore:
         rows = self._query("SELECT name, record FROM members ORDER BY name")
         return {name: Member.model_validate_json(record) for name, record in rows}
 
+    def names(self) -> list[str]:
+        return [name for (name,) in self._query("SELECT name FROM members ORDER BY name")]
+
     def member(self, name: str) -> Member | None:
         rows = self._query("SELECT record FROM members WHERE name = ?", name)
         return Member.model_validate_json(rows[0][0]) if rows else None
@@ -79,12 +82,13 @@ class RunStore:
             database.execute("REPLACE INTO rounds VALUES (?, ?, ?)", row)
             if record.phase == "finished":
                 database.execute("DELETE FROM deliveries WHERE round < ?", [record.number])
-                self._update_members(
-                    {
-                        site: {"status": "excluded", "reason": exclusion.reason, "forfeited": True}
-                        for site, exclusion in record.exclusions.items()
-                    }
-                )
+                for site, exclusion in record.exclusions.items():
+                    # A site that was revoked meanwhile must not get its key back by reinstatement.
+                    member = self.member(site)
+                    status = "revoked" if member and member.status == "revoked" else "excluded"
+                    self._update_members(
+                        {site: {"status": status, "reason": exclusion.reason, "forfeited": True}}
+                    )
 
     def deliveries(self, task: TaskId) -> dict[str, Delivery]:
         query = "SELECT site, record FROM deliveries WHERE round = ? AND kind = ? ORDER BY site"
@@ -95,6 +99,11 @@ class RunStore:
         with self._transaction() as database:
             row = (task.round, task.kind, site, delivery.model_dump_json())
             database.execute("INSERT INTO deliveries VALUES (?, ?, ?, ?)", row)
+
+    def discard_delivery(self, site: str, task: TaskId) -> None:
+        with self._transaction() as database:
+            query = "DELETE FROM deliveries WHERE round = ? AND kind = ? AND site = ?"
+            database.execute(query, (task.round, task.kind, site))
 
     def _update_members(self, changes: dict[str, dict[str, Any]]) -> None:
         for name, fields in changes.items():

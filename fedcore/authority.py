@@ -1,14 +1,17 @@
-"""A federation's own certificate authority."""
+"""A federation's own certificate authority. Only the coordinator needs its key."""
 
 import ipaddress
+import secrets
+import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from fedcore.certificates import SERIAL_RANDOM_BITS, PublicKey, load_key, new_key
+from fedcore.errors import InvalidInput
 from fedcore.folder import write_durably
 from fedcore.identity import SERVICES, Identity, Role, server_name
 
@@ -17,26 +20,36 @@ CLOCK_SKEW = timedelta(days=1)
 
 
 class Authority:
-    def __init__(self, folder: Path) -> None:
-        """Open the authority in `folder`, making one if there is none."""
-        path = folder / "authority.pem"
-        if not path.exists():
-            key = ec.generate_private_key(ec.SECP256R1())
-            name = _subject("authority", "fedmerit")
-            certificate = (
-                _draft(name, name, key.public_key())
-                .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
-                .sign(key, hashes.SHA256())
-            )
-            write_durably(path, _pem(certificate) + _key_pem(key))
-        self._certificate = x509.load_pem_x509_certificate(path.read_bytes())
-        private = serialization.load_pem_private_key(path.read_bytes(), None)
-        assert isinstance(private, ec.EllipticCurvePrivateKey)
-        self._key = private
+    def __init__(self, path: Path) -> None:
+        try:
+            content = path.read_bytes()
+            self._certificate = x509.load_pem_x509_certificate(content)
+            self._key = load_key(content)
+        except (FileNotFoundError, ValueError):
+            raise InvalidInput(
+                f"The certificate authority {path} is missing or damaged. Restore it from a backup."
+            ) from None
 
-    def issue(self, role: Role, name: str) -> Identity:
-        key = ec.generate_private_key(ec.SECP256R1())
-        draft = _draft(_subject(role, name), self._certificate.subject, key.public_key())
+    @classmethod
+    def create(cls, path: Path) -> "Authority":
+        pem, name = new_key(), _subject("authority", "fedmerit")
+        key = load_key(pem)
+        certificate = (
+            _draft(name, name, key.public_key(), LIFETIME)
+            .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+            .sign(key, hashes.SHA256())
+        )
+        write_durably(path, _pem(certificate) + pem)
+        return cls(path)
+
+    def issue(self, role: Role, name: str, lifetime: timedelta = LIFETIME) -> Identity:
+        """With a new key. A site makes its own instead, and has it certified."""
+        key = new_key()
+        certificate = self.certify(role, name, load_key(key).public_key(), lifetime)
+        return Identity(_pem(self._certificate), certificate, key)
+
+    def certify(self, role: Role, name: str, key: PublicKey, lifetime: timedelta) -> bytes:
+        draft = _draft(_subject(role, name), self._certificate.subject, key, lifetime)
         uses = [ExtendedKeyUsageOID.CLIENT_AUTH]
         if role in SERVICES:
             uses.append(ExtendedKeyUsageOID.SERVER_AUTH)
@@ -47,8 +60,7 @@ class Authority:
             ]
             draft = draft.add_extension(x509.SubjectAlternativeName(hosts), critical=False)
         draft = draft.add_extension(x509.ExtendedKeyUsage(uses), critical=False)
-        certificate = draft.sign(self._key, hashes.SHA256())
-        return Identity(_pem(self._certificate), _pem(certificate), _key_pem(key))
+        return _pem(draft.sign(self._key, hashes.SHA256()))
 
 
 def _subject(role: str, name: str) -> x509.Name:
@@ -57,19 +69,12 @@ def _subject(role: str, name: str) -> x509.Name:
 
 
 def _draft(
-    subject: x509.Name, issuer: x509.Name, key: ec.EllipticCurvePublicKey
+    subject: x509.Name, issuer: x509.Name, key: PublicKey, lifetime: timedelta
 ) -> x509.CertificateBuilder:
     now = datetime.now(UTC)
-    return x509.CertificateBuilder(
-        issuer, subject, key, x509.random_serial_number(), now - CLOCK_SKEW, now + LIFETIME
-    )
+    serial = time.time_ns() << SERIAL_RANDOM_BITS | secrets.randbits(SERIAL_RANDOM_BITS)
+    return x509.CertificateBuilder(issuer, subject, key, serial, now - CLOCK_SKEW, now + lifetime)
 
 
 def _pem(certificate: x509.Certificate) -> bytes:
     return certificate.public_bytes(serialization.Encoding.PEM)
-
-
-def _key_pem(key: ec.EllipticCurvePrivateKey) -> bytes:
-    return key.private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )

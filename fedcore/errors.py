@@ -27,3 +27,11 @@ class Corrupted(FedmeritError):
 
 class Unreachable(FedmeritError):
     """Another service does not answer."""
+
+
+class Incompatible(FedmeritError):
+    """The other side is a version of fedmerit that this one cannot work with."""
+
+
+class Untrusted(FedmeritError):
+    """The server that answered is not of this federation."""

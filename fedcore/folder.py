@@ -7,15 +7,28 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fedcore.errors import InvalidInput
-from fedcore.schema import Schema
-from fedcore.settings import Settings
+
+if TYPE_CHECKING:  # `fedmerit status` cannot afford to import pydantic
+    from fedcore.schema import Schema
+    from fedcore.settings import Settings
 
 
 @dataclass(frozen=True)
 class RunFolder:
     root: Path
+
+    @property
+    def federation_file(self) -> Path:
+        """The settings that the operator edits, in a folder that `init` made."""
+        return self.root / "federation.toml"
+
+    @property
+    def address_file(self) -> Path:
+        """Where the operator's commands reach the coordinator."""
+        return self.root / "address"
 
     @property
     def settings_file(self) -> Path:
@@ -55,9 +68,21 @@ class RunFolder:
     def lock(self) -> Path:
         return self.root / "run.lock"
 
+    def lock_of(self, name: str) -> Path:
+        return self.root / f"{name}.lock"
+
+    @property
+    def authority(self) -> Path:
+        return self.tls / "authority.pem"
+
     @property
     def tls(self) -> Path:
         return self.root / "tls"
+
+    @property
+    def listed_sites(self) -> Path:
+        """The invites and own folders of the sites that the launcher runs."""
+        return self.tls / "sites"
 
     @property
     def logs(self) -> Path:
@@ -67,11 +92,21 @@ class RunFolder:
         """Files that their owner can get or make again."""
         return self.root / "cache" / owner
 
-    def settings(self) -> Settings:
-        return Settings.model_validate_json(self._read(self.settings_file))
+    def settings(self) -> "Settings":
+        from fedcore.settings import Settings
+        from fedcore.settings.paths import with_paths
 
-    def schema(self) -> Schema:
+        # A folder that was packed for one service has its files inside it, and may be moved.
+        settings = Settings.model_validate_json(self._read(self.settings_file))
+        return with_paths(settings, lambda path: self.root / path)
+
+    def schema(self) -> "Schema":
+        from fedcore.schema import Schema
+
         return Schema.model_validate_json(self._read(self.schema_file))
+
+    def address(self) -> str:
+        return self._read(self.address_file).decode().strip()
 
     def _read(self, path: Path) -> bytes:
         if not path.is_file():
@@ -95,9 +130,21 @@ def exclusive(path: Path, refusal: str | None) -> Iterator[None]:
         yield
 
 
+def holder_of(lock: Path) -> int | None:
+    """The process that holds a lock."""
+    if not lock.exists():
+        return None
+    with lock.open() as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return int(file.read() or 0) or None
+    return None
+
+
 def write_durably(path: Path, content: bytes) -> None:
     """After a crash or a power cut, `path` is whole or as it was. Only its owner can read it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
         draft = Path(scratch, "draft")
         draft.touch(mode=0o600)

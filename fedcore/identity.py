@@ -1,24 +1,16 @@
 """Who a process is. A certificate's subject holds its role and its name."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
-from typing import Literal, NamedTuple
-
-from cryptography import x509
-from cryptography.x509.oid import NameOID
+from typing import Literal
 
 from fedcore.errors import InvalidInput
 from fedcore.folder import write_durably
 
 Service = Literal["coordinator", "contribution", "gan"]
-Role = Literal["coordinator", "contribution", "gan", "operator", "site"]
+Role = Literal["coordinator", "contribution", "gan", "operator", "site", "invite"]
 SERVICES: tuple[Service, ...] = ("coordinator", "contribution", "gan")
-
-
-class Caller(NamedTuple):
-    role: str
-    name: str
+CENTRE: tuple[Role, ...] = (*SERVICES, "operator")
 
 
 @dataclass(frozen=True)
@@ -46,13 +38,3 @@ _FILES = ("ca.crt", "tls.crt", "tls.key")
 
 def server_name(service: Service) -> str:
     return f"{service}.fedmerit.internal"
-
-
-@lru_cache(maxsize=4096)
-def caller_of(certificate: bytes) -> Caller:
-    subject = x509.load_pem_x509_certificate(certificate).subject
-    role, name = (
-        str(subject.get_attributes_for_oid(oid)[0].value)
-        for oid in (NameOID.ORGANIZATIONAL_UNIT_NAME, NameOID.COMMON_NAME)
-    )
-    return Caller(role, name)

@@ -1,14 +1,17 @@
-"""What a run tells its operator: live status, and `report.json`."""
+"""What a run tells its operator and its sites: live status, and `report.json`."""
 
 from typing import Literal
 
 from fedcore.assessment import ClassResult, ExamClass, GanProgress
 from fedcore.record import Record
+from fedcore.tasks import TaskId
 
 Phase = Literal[
     "join", "collect", "screen", "aggregate", "audit", "score", "commit", "finished", "failed"
 ]
 SiteStatus = Literal["active", "excluded", "revoked"]
+Presence = Literal["invited", "enrolled", "joined", "left"]
+DeclineReason = Literal["cohort", "audits", "recipe"]
 Flag = Literal["count", "shares", "copy"]
 
 REPORT_FORMAT = 1
@@ -25,6 +28,21 @@ class Status(Record):
     @property
     def is_over(self) -> bool:
         return self.phase in ("finished", "failed")
+
+
+class SiteEntry(Record):
+    name: str
+    status: SiteStatus
+    presence: Presence
+    reason: str
+    fingerprint: str
+    samples_claimed: int
+    samples_agreed: int | None = None
+
+
+class Declining(Record):
+    task: TaskId
+    reason: DeclineReason
 
 
 class RoundReport(Record):
@@ -64,6 +82,13 @@ class SiteReport(Record):
     rounds_accepted: int
     flags: list[Flag]
     classes: list[ClassResult]
+
+
+class SiteResult(Record):
+    """The part of the report that a site may see."""
+
+    site: SiteReport
+    model: ModelReport
 
 
 class Report(Record):

@@ -11,20 +11,12 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, Ti
 from rich.table import Table
 from rich.text import Text
 
-from fedcore.reports import Report, RoundReport, SiteReport, Status, Update
+from fedcore.reports import Report, RoundReport, SiteReport, Update
 from fedcore.text import counted, printable
+from fedmerit.activity import activity
 
 PLAIN_WIDTH = 120
 PLAIN_SECONDS = 10  # between lines about one round, when there is no bar to redraw
-ACTIVITIES = {
-    "join": "starting",
-    "collect": "training",
-    "screen": "screening",
-    "aggregate": "aggregating",
-    "audit": "auditing",
-    "score": "scoring",
-    "commit": "committing",
-}
 
 
 def console() -> Console:
@@ -61,7 +53,7 @@ def live_progress() -> Iterator[Callable[[Update], None]]:
                 and not screen.is_terminal
                 and time.monotonic() - last_line > PLAIN_SECONDS
             ):
-                lines = [activity(status)]
+                lines = [activity(status.model_dump())]
             for line in lines:
                 screen.print(printable(line), soft_wrap=True)
                 last_line = time.monotonic()
@@ -69,21 +61,10 @@ def live_progress() -> Iterator[Callable[[Update], None]]:
                 bar,
                 total=status.rounds,
                 completed=max(status.round - 1, 0),
-                description=activity(status),
+                description=activity(status.model_dump()),
             )
 
         yield show
-
-
-def activity(status: Status) -> str:
-    parts = [ACTIVITIES.get(status.phase, status.phase)]
-    if waiting := status.waiting_for:
-        parts.append(
-            f"waiting for {', '.join(waiting) if len(waiting) <= 3 else f'{len(waiting)} sites'}"
-        )
-    if status.gan:
-        parts.append(f"GAN step {status.gan.step} of {status.gan.steps}")
-    return printable(f"Round {max(status.round, 1)}/{status.rounds}: {', '.join(parts)}")
 
 
 def show_report(report: Report) -> None:

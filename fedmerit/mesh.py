@@ -5,19 +5,20 @@ import socket
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from fedcore.authority import Authority
 from fedcore.background import in_background
 from fedcore.cores import centre_threads, threads_each
 from fedcore.errors import FedmeritError, InvalidInput
 from fedcore.folder import RunFolder
-from fedcore.identity import SERVICES, Identity, Role
+from fedcore.identity import SERVICES
 from fedcore.reports import Report, Update
-from fedcore.rpc.client import connect
 from fedcore.rpc.messages import from_message
 from fedcore.rpc.statuses import remote_errors
+from fedcore.settings import Settings
 from fedcore.settings.network import NetworkSettings
 from fedcore.stubs import operator_pb2, operator_pb2_grpc
-from fedmerit.preparation import save_settings
+from fedmerit.console import central_channel, console
+from fedmerit.invites import invite_file, make_invite
+from fedmerit.preparation import issue_central_identities, save_settings
 from fedmerit.processes import Processes
 
 
@@ -29,10 +30,7 @@ class Mesh:
 
     def follow(self, on_update: Callable[[Update], None]) -> Report:
         """Until the run is over, or a process fails."""
-        address = self._folder.settings().network.address("coordinator")
-        with connect(
-            address, "coordinator", Identity.load(self._folder.tls / "operator")
-        ) as channel:
+        with central_channel(self._folder, "coordinator", self._folder.address()) as channel:
             stub = operator_pb2_grpc.OperatorServiceStub(channel)
             in_background(lambda: self._watch(stub))
             while True:
@@ -64,31 +62,36 @@ class Mesh:
 def running_mesh(folder: RunFolder) -> Iterator[Mesh]:
     """The three central services, and a participant for each listed site."""
     settings = folder.settings()
-    save_settings(
-        folder, settings.model_copy(update={"network": _with_free_ports(settings.network)})
-    )
-    _issue_identities(folder, [site.name for site in settings.sites])
+    network = _with_free_ports(settings.network, any_port=bool(settings.sites))
+    save_settings(folder, settings.model_copy(update={"network": network}))
+    issue_central_identities(folder)
+    sites = _invite_listed(folder, settings)
     mesh, root = Mesh(folder), str(folder.root)
     try:
         for service in SERVICES:
             mesh.processes.start(service, ["serve", service, root], centre_threads())
-        for site in settings.sites:
-            arguments = ["listed-site", root, "--", site.name]
-            mesh.processes.start(f"site-{site.name}", arguments, threads_each(len(settings.sites)))
+        for site in sites:
+            arguments = ["listed-site", root, "--", site]
+            mesh.processes.start(f"site-{site}", arguments, threads_each(len(settings.sites)))
         yield mesh
     finally:
         mesh.processes.stop()
 
 
-def _with_free_ports(network: NetworkSettings) -> NetworkSettings:
-    """A taken port is reported now, once, and not by a service half a minute later."""
+def _with_free_ports(network: NetworkSettings, *, any_port: bool) -> NetworkSettings:
+    """A taken port is reported now, once, and not by a service half a minute later.
+
+    Partners' invites name the port, so only a run of listed sites may take any that is free.
+    """
     ports = {}
     with ExitStack() as held:
         for service in SERVICES:
             key = f"{service}_port"
-            host, port = network.host_of(service), getattr(network, key) or 0
+            host = network.host_of(service)
+            port = 0 if any_port and not getattr(network, key) else network.port_of(service)
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
             try:
-                listener = held.enter_context(socket.create_server((host, port)))
+                listener = held.enter_context(socket.create_server((host, port), family=family))
             except OSError as error:
                 raise InvalidInput(
                     f"The {service} service cannot listen on {host}, port {port}: "
@@ -99,13 +102,14 @@ def _with_free_ports(network: NetworkSettings) -> NetworkSettings:
     return network.model_copy(update=ports)
 
 
-def _issue_identities(folder: RunFolder, sites: list[str]) -> None:
-    authority = Authority(folder.tls)
-    roles: list[Role] = [*SERVICES, "operator"]
-    wanted = [(role, role, folder.tls / role) for role in roles]
-    for role, name, place in [
-        *wanted,
-        *(("site", site, folder.tls / "sites" / site) for site in sites),
-    ]:
-        if not (place / "tls.key").exists():
-            authority.issue(role, name).save(place)
+def _invite_listed(folder: RunFolder, settings: Settings) -> list[str]:
+    """Listed sites enrol as partners do, afresh at each start, since the port may have changed."""
+    if not settings.sites:
+        return []
+    with console(folder) as operator:
+        known = operator.call("ListSites")["sites"]
+        active = {site["name"] for site in known if site["status"] == "active"}
+        names = [site.name for site in settings.sites if site.name in active]
+        for name in names:
+            make_invite(operator, name)[0].save(invite_file(folder.listed_sites, name))
+    return names

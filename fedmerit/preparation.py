@@ -1,18 +1,24 @@
 """From a user's settings to a run's folder. All data is checked before anything starts."""
 
+import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from fedcore.authority import Authority
 from fedcore.data import infer_schema, load_samples
 from fedcore.errors import InvalidInput
-from fedcore.folder import RunFolder, exclusive, write_durably
+from fedcore.folder import RunFolder, exclusive, holder_of, write_durably
+from fedcore.identity import CENTRE, SERVICES
 from fedcore.schema import Schema
 from fedcore.seed_set import load_seeds
 from fedcore.settings import Settings, SiteSettings
+from fedcore.settings.file import load_settings
 from fedcore.tasks import Claim
 from fedmerit.rehearsal.split import split_into_files
+
+logger = logging.getLogger("fedmerit")
 
 # Even two repeats among a few hundred seeds show that the data has few possible rows.
 TELLING_REPEATS = 2
@@ -25,18 +31,44 @@ def prepared(requested: Settings, out: Path) -> Iterator[RunFolder]:
     if folder.root.is_file():
         raise InvalidInput(f"{out} is a file. Name a folder for the run.")
     folder.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with exclusive(
-        folder.lock, f"{out} is in use by a running federation. Stop it, or name another folder."
-    ):
-        if folder.database.exists() and folder.requested_file.exists():
-            _resume(requested, folder)
-        else:
-            _create(requested, folder)
+    refusal = f"{out} is in use by a running federation. Stop it, or name another folder."
+    with ExitStack() as held:
+        with exclusive(folder.lock_of("settings"), None):
+            held.enter_context(exclusive(folder.lock, refusal))
+            if _is_served(folder):
+                raise InvalidInput(refusal)
+            _apply(requested, folder)
         yield folder
 
 
+def refresh(folder: RunFolder) -> None:
+    """Put any edits to the federation.toml of `init` in force, if nothing is running."""
+    if not folder.requested_file.exists():
+        return
+    with exclusive(folder.lock_of("settings"), None):
+        earlier = _requested(folder)
+        if _lists_sites(earlier) or (requested := load_settings(folder.federation_file)) == earlier:
+            return
+        if holder_of(folder.lock) or _is_served(folder):
+            logger.warning(
+                "%s has changed. That takes effect once every service in the folder is restarted.",
+                folder.federation_file,
+            )
+        else:
+            _apply(requested, folder)
+
+
+def issue_central_identities(folder: RunFolder) -> None:
+    """The authority is made only once: a new one would shut every site out."""
+    is_new = not folder.tls.exists()
+    authority = Authority.create(folder.authority) if is_new else Authority(folder.authority)
+    for role in CENTRE:
+        if not (folder.tls / role / "tls.key").exists():
+            authority.issue(role, role).save(folder.tls / role)
+
+
 def require_sites(settings: Settings) -> Settings:
-    if not settings.sites and not settings.groups:
+    if not _lists_sites(settings):
         raise InvalidInput(
             "The settings list no sites. Add [[sites]], each with a name and its data."
         )
@@ -45,6 +77,29 @@ def require_sites(settings: Settings) -> Settings:
 
 def save_settings(folder: RunFolder, settings: Settings) -> None:
     write_durably(folder.settings_file, settings.model_dump_json(indent=1).encode())
+    write_durably(folder.address_file, settings.network.address("coordinator").encode())
+
+
+def _lists_sites(settings: Settings) -> bool:
+    return bool(settings.sites or settings.groups)
+
+
+def _is_served(folder: RunFolder) -> bool:
+    return any(holder_of(folder.lock_of(service)) for service in SERVICES)
+
+
+def _requested(folder: RunFolder) -> Settings:
+    return Settings.model_validate_json(folder.requested_file.read_bytes())
+
+
+def _apply(requested: Settings, folder: RunFolder) -> None:
+    """Sites may have been invited, but any setting can change until the first model is drawn."""
+    has_store = folder.database.exists() and folder.requested_file.exists()
+    if has_store and (_lists_sites(_requested(folder)) or any(folder.models.glob("*"))):
+        _resume(requested, folder)
+    else:
+        _create(requested, folder)
+    write_durably(folder.requested_file, requested.model_dump_json(indent=1).encode())
 
 
 def _create(requested: Settings, folder: RunFolder) -> None:
@@ -56,12 +111,14 @@ def _create(requested: Settings, folder: RunFolder) -> None:
         folder.schema_file,
         folder.split_data,
         folder.models,
+        folder.address_file,
     )
     if not folder.requested_file.exists() and (
         taken := [path for path in outputs if path.exists()]
     ):
         raise InvalidInput(f"{taken[0]} would be overwritten. Name another folder for the run.")
-    write_durably(folder.requested_file, requested.model_dump_json(indent=1).encode())
+    if not folder.requested_file.exists():  # it marks the folder as ours
+        write_durably(folder.requested_file, requested.model_dump_json(indent=1).encode())
     settings = split_into_files(requested, folder.split_data)
     task = settings.task
     schema = infer_schema(
@@ -101,7 +158,7 @@ def _complete(site: SiteSettings, settings: Settings, schema: Schema) -> SiteSet
 
 
 def _resume(requested: Settings, folder: RunFolder) -> None:
-    earlier = Settings.model_validate_json(folder.requested_file.read_bytes())
+    earlier = _requested(folder)
     rounds = requested.training.rounds
     if rounds < earlier.training.rounds:
         raise InvalidInput(
@@ -121,7 +178,6 @@ def _resume(requested: Settings, folder: RunFolder) -> None:
     save_settings(
         folder, settings.model_copy(update={"training": training, "network": requested.network})
     )
-    write_durably(folder.requested_file, requested.model_dump_json(indent=1).encode())
 
 
 def _first_difference(one: dict[str, Any], other: dict[str, Any]) -> str:

@@ -8,14 +8,8 @@ from pathlib import Path
 
 from fedcore.background import in_background
 from fedcore.cores import process_environment
-from fedcore.errors import FedmeritError, Refused
-
-EXIT_REFUSED = 3
-ERROR_PREFIX = "Error: "
-
-
-def exit_code(error: Exception) -> int:
-    return EXIT_REFUSED if isinstance(error, Refused) else 1
+from fedcore.errors import FedmeritError
+from fedmerit.entry import ERROR_PREFIX, EXIT_REFUSED
 
 
 class Processes:

@@ -30,6 +30,4 @@ def start(folder: RunFolder) -> grpc.Server:
         gan_pb2_grpc.add_GanServiceServicer_to_server(GanServicer(writer), server)
         models_pb2_grpc.add_ModelServiceServicer_to_server(ModelServicer(models, blueprint), server)
 
-    return start_server(
-        settings.network.address("gan"), Identity.load(folder.tls / "gan"), register
-    )
+    return start_server(settings.network.bound("gan"), Identity.load(folder.tls / "gan"), register)

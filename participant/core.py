@@ -31,6 +31,10 @@ class Site:
         with seeded(0):
             self._model = build_classifier(federation.data_schema, federation.architecture, code)
 
+    @property
+    def model_bytes(self) -> int:
+        return sum(tensor.nbytes for tensor in self._model.state_dict().values())
+
     def claim(self) -> Claim:
         counted = self._trained if self._federation.share_basis == "trained" else self._all
         if self._federation.share_basis == "sample":

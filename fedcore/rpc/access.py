@@ -2,20 +2,35 @@
 
 from fedcore.identity import Role
 
+_INVITE: set[Role] = {"invite"}
 _SITE: set[Role] = {"site"}
 _OPERATOR: set[Role] = {"operator"}
 _SCORING: set[Role] = {"coordinator", "operator"}
 _GENERATING: set[Role] = {"contribution", "operator"}
+_CENTRE: set[Role] = {"coordinator", "contribution", "gan", "operator"}
 
 ACCESS: dict[str, set[Role]] = {
+    "EnrolmentService/CheckInvite": _INVITE,
+    "EnrolmentService/Enrol": _INVITE,
+    "EnrolmentService/Renew": _SITE,
     "CoordinatorService/GetFederation": _SITE,
     "CoordinatorService/Join": _SITE,
     "CoordinatorService/NextTask": _SITE,
     "CoordinatorService/DownloadModel": _SITE,
     "CoordinatorService/UploadModel": _SITE,
+    "CoordinatorService/DeclineTask": _SITE,
+    "CoordinatorService/Leave": _SITE,
+    "CoordinatorService/GetResult": _SITE,
+    "CoordinatorService/DownloadFinalModel": _SITE,
     "OperatorService/GetStatus": _OPERATOR,
     "OperatorService/WatchStatus": _OPERATOR,
     "OperatorService/GetReport": _OPERATOR,
+    "OperatorService/ListSites": _OPERATOR,
+    "OperatorService/InviteSite": _OPERATOR,
+    "OperatorService/ExcludeSite": _OPERATOR,
+    "OperatorService/ReinstateSite": _OPERATOR,
+    "OperatorService/RevokeSite": _OPERATOR,
+    "OperatorService/AgreeSamples": _OPERATOR,
     "ContributionService/DrawModel": _SCORING,
     "ContributionService/Screen": _SCORING,
     "ContributionService/PrepareExam": _SCORING,
@@ -27,4 +42,6 @@ ACCESS: dict[str, set[Role]] = {
     "ModelService/PutModel": _SCORING | _GENERATING,
     "ModelService/GetModel": _SCORING | _GENERATING,
     "ModelService/PruneModels": _SCORING | _GENERATING,
+    "Health/Check": _CENTRE,
+    "Health/Watch": _CENTRE,
 }

@@ -9,6 +9,7 @@ import grpc
 
 from fedcore.errors import Corrupted, Unreachable
 from fedcore.identity import Identity, Service, server_name
+from fedcore.logs import fields
 from fedcore.rpc.statuses import remote_errors
 
 logger = logging.getLogger("fedmerit.rpc")
@@ -17,16 +18,15 @@ Result = TypeVar("Result")
 LONGEST_PAUSE = 5.0
 
 
-def connect(
-    address: str, service: Service, identity: Identity, *, proxy: bool = False
-) -> grpc.Channel:
+def connect(address: str, service: Service, identity: Identity, *, proxy: str = "") -> grpc.Channel:
     """The server is known by its role, so it can move to another address."""
     credentials = grpc.ssl_channel_credentials(
         identity.authority, identity.key, identity.certificate
     )
     options = [
         ("grpc.ssl_target_name_override", server_name(service)),
-        ("grpc.enable_http_proxy", int(proxy)),
+        ("grpc.enable_http_proxy", int(bool(proxy))),
+        ("grpc.http_proxy", proxy),
         ("grpc.initial_reconnect_backoff_ms", 100),
         ("grpc.max_reconnect_backoff_ms", 2000),
         ("grpc.keepalive_time_ms", 30_000),
@@ -49,6 +49,6 @@ def patiently(
         except (Unreachable, Corrupted) as error:
             on_wait()
             if pause >= 1:
-                logger.warning("Waiting for %s: %s", peer, error)
+                logger.warning("Waiting for %s: %s", peer, error, extra=fields("waiting"))
             threading.Event().wait(pause)
             pause = min(1.5 * pause, LONGEST_PAUSE)

@@ -9,9 +9,12 @@ from typing import Any
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
+from fedcore.certificates import Caller, caller_of
 from fedcore.errors import FedmeritError, InvalidInput, Refused
-from fedcore.identity import Caller, Identity, caller_of
+from fedcore.identity import Identity
+from fedcore.logs import fields
 from fedcore.rpc.access import ACCESS
+from fedcore.rpc.metrics import CALLS, SECONDS
 from fedcore.rpc.statuses import code_of
 from fedcore.settings import MAX_SITES
 
@@ -57,7 +60,7 @@ def start_server(
 class _Guard(grpc.ServerInterceptor):
     def intercept_service(self, continuation: Any, handler_call_details: Any) -> Any:
         handler, method = continuation(handler_call_details), handler_call_details.method
-        if handler is None or method.startswith("/grpc.health.v1.Health/"):
+        if handler is None:
             return handler
         sides = (handler.request_streaming, handler.response_streaming)
         shape = "_".join("stream" if streaming else "unary" for streaming in sides)
@@ -80,16 +83,26 @@ class _Guard(grpc.ServerInterceptor):
 
 @contextmanager
 def _guarded(method: str, context: Context) -> Iterator[None]:
-    name = method.removeprefix("/fedmerit.v1.")
+    name, who, code = method.rpartition(".")[2], caller(context), grpc.StatusCode.OK
     try:
-        if (role := caller(context).role) not in ACCESS.get(name, ()):
-            raise Refused(f"The role {role!r} may not call {name}.")
-        yield
+        with SECONDS.labels(name).time():
+            if who.role not in ACCESS.get(name, ()):
+                raise Refused(f"The role {who.role!r} may not call {name}.")
+            # TLS looks at the date only when a connection is made.
+            if who.has_expired:
+                raise Refused("This certificate has expired. Ask the operator for a new invite.")
+            yield
     except FedmeritError as error:
-        context.abort(code_of(error), str(error))
+        if isinstance(error, Refused):
+            details = fields("call_refused", method=name, role=who.role, caller=who.name)
+            logger.warning("Refused %s to %s: %s", name, who.name, error, extra=details)
+        context.abort(code := code_of(error), str(error))
     except grpc.RpcError:
-        context.abort(grpc.StatusCode.CANCELLED, "The caller went away.")
+        context.abort(code := grpc.StatusCode.CANCELLED, "The caller went away.")
     except Exception:
         # The text of a bug can hold paths or data, so it stays in this service's log.
-        logger.exception("%s failed", name)
-        context.abort(grpc.StatusCode.INTERNAL, f"{name} failed. The service's log has the cause.")
+        logger.exception("%s failed", name, extra=fields("call_failed", method=name))
+        code = grpc.StatusCode.INTERNAL
+        context.abort(code, f"{name} failed. The service's log has the cause.")
+    finally:
+        CALLS.labels(name, code.name).inc()

@@ -7,6 +7,7 @@ import grpc
 from grpc import StatusCode
 
 from fedcore import errors
+from fedcore.text import printable
 
 CODES: dict[type[errors.FedmeritError], StatusCode] = {
     errors.InvalidInput: StatusCode.INVALID_ARGUMENT,
@@ -15,11 +16,13 @@ CODES: dict[type[errors.FedmeritError], StatusCode] = {
     errors.OutOfTurn: StatusCode.FAILED_PRECONDITION,
     errors.Corrupted: StatusCode.DATA_LOSS,
     errors.Unreachable: StatusCode.UNAVAILABLE,
+    errors.Incompatible: StatusCode.UNIMPLEMENTED,
 }
 ERRORS = {code: kind for kind, code in CODES.items()} | {
     StatusCode.CANCELLED: errors.Unreachable,
     StatusCode.DEADLINE_EXCEEDED: errors.Unreachable,
 }
+_UNTRUSTED = ("CERTIFICATE_VERIFY_FAILED", "is not in peer certificate", "Hostname Verification")
 
 
 def code_of(error: errors.FedmeritError) -> StatusCode:
@@ -33,4 +36,17 @@ def remote_errors() -> Iterator[None]:
     try:
         yield
     except grpc.RpcError as error:
-        raise ERRORS.get(error.code(), errors.FedmeritError)(error.details()) from None
+        raise _error_of(error.code(), printable(error.details() or "")) from None
+
+
+def _error_of(code: StatusCode, details: str) -> errors.FedmeritError:
+    # gRPC gives a failed handshake the code of an absent server, but waiting would not cure it.
+    if code == StatusCode.UNAVAILABLE and any(sign in details for sign in _UNTRUSTED):
+        return errors.Untrusted(
+            "The server that answered has no certificate from this federation's authority. "
+            "Check the address, and that no proxy inspects TLS. If the federation was made "
+            "anew, ask the operator for a new invite."
+        )
+    if code == StatusCode.UNIMPLEMENTED and details == "Method not found!":
+        details = "The server does not know this call. Install the operator's version of fedmerit."
+    return ERRORS.get(code, errors.FedmeritError)(details)

@@ -23,48 +23,67 @@ _sym_db = _symbol_database.Default()
 
 
 from fedcore.stubs import models_pb2 as fedmerit_dot_v1_dot_models__pb2
+from fedcore.stubs import operator_pb2 as fedmerit_dot_v1_dot_operator__pb2
 from fedcore.stubs import schema_pb2 as fedmerit_dot_v1_dot_schema__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x66\x65\x64merit/v1/coordinator.proto\x12\x0b\x66\x65\x64merit.v1\x1a\x18\x66\x65\x64merit/v1/models.proto\x1a\x18\x66\x65\x64merit/v1/schema.proto\"\x1c\n\x0c\x41rchitecture\x12\x0c\n\x04name\x18\x01 \x01(\t\"H\n\x05\x43laim\x12\x0f\n\x07samples\x18\x01 \x01(\x04\x12\x18\n\x10\x64istinct_samples\x18\x02 \x01(\x04\x12\x14\n\x0clabel_counts\x18\x03 \x03(\x04\"\xfe\x01\n\x06Recipe\x12\x11\n\toptimiser\x18\x01 \x01(\t\x12\x15\n\rlearning_rate\x18\x02 \x01(\x01\x12\x12\n\nbatch_size\x18\x03 \x01(\r\x12\x0e\n\x06\x65pochs\x18\x04 \x01(\r\x12\r\n\x05steps\x18\x05 \x01(\r\x12\x10\n\x08momentum\x18\x06 \x01(\x01\x12\x14\n\x0cweight_decay\x18\x07 \x01(\x01\x12\x13\n\x0bproximal_mu\x18\x08 \x01(\x01\x12\x0f\n\x07\x61ugment\x18\t \x01(\x08\x12\x17\n\x0f\x62\x61lance_classes\x18\n \x01(\x08\x12\x1c\n\x0fmax_update_norm\x18\x0b \x01(\x01H\x00\x88\x01\x01\x42\x12\n\x10_max_update_norm\"M\n\x06TaskId\x12\r\n\x05round\x18\x01 \x01(\r\x12#\n\x04kind\x18\x02 \x01(\x0e\x32\x15.fedmerit.v1.TaskKind\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\r\"o\n\x04Task\x12\x1f\n\x02id\x18\x01 \x01(\x0b\x32\x13.fedmerit.v1.TaskId\x12\x13\n\x0bstart_model\x18\x02 \x01(\t\x12\x0c\n\x04seed\x18\x03 \x01(\x04\x12#\n\x06recipe\x18\x04 \x01(\x0b\x32\x13.fedmerit.v1.Recipe\"\x16\n\x14GetFederationRequest\"\xb7\x01\n\x15GetFederationResponse\x12(\n\x0b\x64\x61ta_schema\x18\x01 \x01(\x0b\x32\x13.fedmerit.v1.Schema\x12/\n\x0c\x61rchitecture\x18\x02 \x01(\x0b\x32\x19.fedmerit.v1.Architecture\x12\x13\n\x0bshare_basis\x18\x03 \x01(\t\x12\x19\n\x11share_sample_size\x18\x04 \x01(\x04\x12\x13\n\x0bmax_samples\x18\x05 \x01(\x04\"0\n\x0bJoinRequest\x12!\n\x05\x63laim\x18\x01 \x01(\x0b\x32\x12.fedmerit.v1.Claim\"\x0e\n\x0cJoinResponse\"\x11\n\x0fNextTaskRequest\"E\n\x10NextTaskResponse\x12\x1f\n\x04task\x18\x01 \x01(\x0b\x32\x11.fedmerit.v1.Task\x12\x10\n\x08\x66inished\x18\x02 \x01(\x08\"9\n\x14\x44ownloadModelRequest\x12!\n\x04task\x18\x01 \x01(\x0b\x32\x13.fedmerit.v1.TaskId\":\n\x15\x44ownloadModelResponse\x12!\n\x05\x63hunk\x18\x01 \x01(\x0b\x32\x12.fedmerit.v1.Chunk\"\x90\x01\n\x12UploadModelRequest\x12!\n\x04task\x18\x01 \x01(\x0b\x32\x13.fedmerit.v1.TaskId\x12*\n\x06header\x18\x02 \x01(\x0b\x32\x18.fedmerit.v1.ModelHeaderH\x00\x12#\n\x05\x63hunk\x18\x03 \x01(\x0b\x32\x12.fedmerit.v1.ChunkH\x00\x42\x06\n\x04part\"\x15\n\x13UploadModelResponse*O\n\x08TaskKind\x12\x19\n\x15TASK_KIND_UNSPECIFIED\x10\x00\x12\x13\n\x0fTASK_KIND_TRAIN\x10\x01\x12\x13\n\x0fTASK_KIND_AUDIT\x10\x02\x32\xa0\x03\n\x12\x43oordinatorService\x12V\n\rGetFederation\x12!.fedmerit.v1.GetFederationRequest\x1a\".fedmerit.v1.GetFederationResponse\x12;\n\x04Join\x12\x18.fedmerit.v1.JoinRequest\x1a\x19.fedmerit.v1.JoinResponse\x12G\n\x08NextTask\x12\x1c.fedmerit.v1.NextTaskRequest\x1a\x1d.fedmerit.v1.NextTaskResponse\x12X\n\rDownloadModel\x12!.fedmerit.v1.DownloadModelRequest\x1a\".fedmerit.v1.DownloadModelResponse0\x01\x12R\n\x0bUploadModel\x12\x1f.fedmerit.v1.UploadModelRequest\x1a .fedmerit.v1.UploadModelResponse(\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x66\x65\x64merit/v1/coordinator.proto\x12\x0b\x66\x65\x64merit.v1\x1a\x18\x66\x65\x64merit/v1/models.proto\x1a\x1a\x66\x65\x64merit/v1/operator.proto\x1a\x18\x66\x65\x64merit/v1/schema.proto\"\x1c\n\x0c\x41rchitecture\x12\x0c\n\x04name\x18\x01 \x01(\t\"H\n\x05\x43laim\x12\x0f\n\x07samples\x18\x01 \x01(\x04\x12\x18\n\x10\x64istinct_samples\x18\x02 \x01(\x04\x12\x14\n\x0clabel_counts\x18\x03 \x03(\x04\"\xfe\x01\n\x06Recipe\x12\x11\n\toptimiser\x18\x01 \x01(\t\x12\x15\n\rlearning_rate\x18\x02 \x01(\x01\x12\x12\n\nbatch_size\x18\x03 \x01(\r\x12\x0e\n\x06\x65pochs\x18\x04 \x01(\r\x12\r\n\x05steps\x18\x05 \x01(\r\x12\x10\n\x08momentum\x18\x06 \x01(\x01\x12\x14\n\x0cweight_decay\x18\x07 \x01(\x01\x12\x13\n\x0bproximal_mu\x18\x08 \x01(\x01\x12\x0f\n\x07\x61ugment\x18\t \x01(\x08\x12\x17\n\x0f\x62\x61lance_classes\x18\n \x01(\x08\x12\x1c\n\x0fmax_update_norm\x18\x0b \x01(\x01H\x00\x88\x01\x01\x42\x12\n\x10_max_update_norm\"M\n\x06TaskId\x12\r\n\x05round\x18\x01 \x01(\r\x12#\n\x04kind\x18\x02 \x01(\x0e\x32\x15.fedmerit.v1.TaskKind\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\r\"o\n\x04Task\x12\x1f\n\x02id\x18\x01 \x01(\x0b\x32\x13.fedmerit.v1.TaskId\x12\x13\n\x0bstart_model\x18\x02 \x01(\t\x12\x0c\n\x04seed\x18\x03 \x01(\x04\x12#\n\x06recipe\x18\x04 \x01(\x0b\x32\x13.fedmerit.v1.Recipe\"(\n\x14GetFederationRequest\x12\x10\n\x08protocol\x18\x01 \x01(\r\"\xb7\x01\n\x15GetFederationResponse\x12(\n\x0b\x64\x61ta_schema\x18\x01 \x01(\x0b\x32\x13.fedmerit.v1.Schema\x12/\n\x0c\x61rchitecture\x18\x02 \x01(\x0b\x32\x19.fedmerit.v1.Architecture\x12\x13\n\x0bshare_basis\x18\x03 \x01(\t\x12\x19\n\x11share_sample_size\x18\x04 \x01(\x04\x12\x13\n\x0bmax_samples\x18\x05 \x01(\x04\"0\n\x0bJoinRequest\x12!\n\x05\x63laim\x18\x01 \x01(\x0b\x32\x12.fedmerit.v1.Claim\"\x0e\n\x0cJoinResponse\"\x11\n\x0fNextTaskRequest\"U\n\x10NextTaskResponse\x12\x1f\n\x04task\x18\x01 \x01(\x0b\x32\x11.fedmerit.v1.Task\x12\x10\n\x08\x66inished\x18\x02 \x01(\x08\x12\x0e\n\x06\x63ohort\x18\x03 \x01(\r\"9\n\x14\x44ownloadModelRequest\x12!\n\x04task\x18\x01 \x01(\x0b\x32\x13.fedmerit.v1.TaskId\":\n\x15\x44ownloadModelResponse\x12!\n\x05\x63hunk\x18\x01 \x01(\x0b\x32\x12.fedmerit.v1.Chunk\"\x90\x01\n\x12UploadModelRequest\x12!\n\x04task\x18\x01 \x01(\x0b\x32\x13.fedmerit.v1.TaskId\x12*\n\x06header\x18\x02 \x01(\x0b\x32\x18.fedmerit.v1.ModelHeaderH\x00\x12#\n\x05\x63hunk\x18\x03 \x01(\x0b\x32\x12.fedmerit.v1.ChunkH\x00\x42\x06\n\x04part\"\x15\n\x13UploadModelResponse\"c\n\x12\x44\x65\x63lineTaskRequest\x12!\n\x04task\x18\x01 \x01(\x0b\x32\x13.fedmerit.v1.TaskId\x12*\n\x06reason\x18\x02 \x01(\x0e\x32\x1a.fedmerit.v1.DeclineReason\"\x15\n\x13\x44\x65\x63lineTaskResponse\"\x0e\n\x0cLeaveRequest\"\x0f\n\rLeaveResponse\"\x12\n\x10GetResultRequest\"c\n\x11GetResultResponse\x12%\n\x04site\x18\x01 \x01(\x0b\x32\x17.fedmerit.v1.SiteReport\x12\'\n\x05model\x18\x02 \x01(\x0b\x32\x18.fedmerit.v1.ModelReport\"\x1b\n\x19\x44ownloadFinalModelRequest\"?\n\x1a\x44ownloadFinalModelResponse\x12!\n\x05\x63hunk\x18\x01 \x01(\x0b\x32\x12.fedmerit.v1.Chunk*\x80\x01\n\rDeclineReason\x12\x1e\n\x1a\x44\x45\x43LINE_REASON_UNSPECIFIED\x10\x00\x12\x19\n\x15\x44\x45\x43LINE_REASON_COHORT\x10\x01\x12\x19\n\x15\x44\x45\x43LINE_REASON_AUDITS\x10\x02\x12\x19\n\x15\x44\x45\x43LINE_REASON_RECIPE\x10\x03*O\n\x08TaskKind\x12\x19\n\x15TASK_KIND_UNSPECIFIED\x10\x00\x12\x13\n\x0fTASK_KIND_TRAIN\x10\x01\x12\x13\n\x0fTASK_KIND_AUDIT\x10\x02\x32\xe7\x05\n\x12\x43oordinatorService\x12V\n\rGetFederation\x12!.fedmerit.v1.GetFederationRequest\x1a\".fedmerit.v1.GetFederationResponse\x12;\n\x04Join\x12\x18.fedmerit.v1.JoinRequest\x1a\x19.fedmerit.v1.JoinResponse\x12G\n\x08NextTask\x12\x1c.fedmerit.v1.NextTaskRequest\x1a\x1d.fedmerit.v1.NextTaskResponse\x12X\n\rDownloadModel\x12!.fedmerit.v1.DownloadModelRequest\x1a\".fedmerit.v1.DownloadModelResponse0\x01\x12R\n\x0bUploadModel\x12\x1f.fedmerit.v1.UploadModelRequest\x1a .fedmerit.v1.UploadModelResponse(\x01\x12P\n\x0b\x44\x65\x63lineTask\x12\x1f.fedmerit.v1.DeclineTaskRequest\x1a .fedmerit.v1.DeclineTaskResponse\x12>\n\x05Leave\x12\x19.fedmerit.v1.LeaveRequest\x1a\x1a.fedmerit.v1.LeaveResponse\x12J\n\tGetResult\x12\x1d.fedmerit.v1.GetResultRequest\x1a\x1e.fedmerit.v1.GetResultResponse\x12g\n\x12\x44ownloadFinalModel\x12&.fedmerit.v1.DownloadFinalModelRequest\x1a\'.fedmerit.v1.DownloadFinalModelResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'fedmerit.v1.coordinator_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_TASKKIND']._serialized_start=1306
-  _globals['_TASKKIND']._serialized_end=1385
-  _globals['_ARCHITECTURE']._serialized_start=98
-  _globals['_ARCHITECTURE']._serialized_end=126
-  _globals['_CLAIM']._serialized_start=128
-  _globals['_CLAIM']._serialized_end=200
-  _globals['_RECIPE']._serialized_start=203
-  _globals['_RECIPE']._serialized_end=457
-  _globals['_TASKID']._serialized_start=459
-  _globals['_TASKID']._serialized_end=536
-  _globals['_TASK']._serialized_start=538
-  _globals['_TASK']._serialized_end=649
-  _globals['_GETFEDERATIONREQUEST']._serialized_start=651
-  _globals['_GETFEDERATIONREQUEST']._serialized_end=673
-  _globals['_GETFEDERATIONRESPONSE']._serialized_start=676
-  _globals['_GETFEDERATIONRESPONSE']._serialized_end=859
-  _globals['_JOINREQUEST']._serialized_start=861
-  _globals['_JOINREQUEST']._serialized_end=909
-  _globals['_JOINRESPONSE']._serialized_start=911
-  _globals['_JOINRESPONSE']._serialized_end=925
-  _globals['_NEXTTASKREQUEST']._serialized_start=927
-  _globals['_NEXTTASKREQUEST']._serialized_end=944
-  _globals['_NEXTTASKRESPONSE']._serialized_start=946
-  _globals['_NEXTTASKRESPONSE']._serialized_end=1015
-  _globals['_DOWNLOADMODELREQUEST']._serialized_start=1017
-  _globals['_DOWNLOADMODELREQUEST']._serialized_end=1074
-  _globals['_DOWNLOADMODELRESPONSE']._serialized_start=1076
-  _globals['_DOWNLOADMODELRESPONSE']._serialized_end=1134
-  _globals['_UPLOADMODELREQUEST']._serialized_start=1137
-  _globals['_UPLOADMODELREQUEST']._serialized_end=1281
-  _globals['_UPLOADMODELRESPONSE']._serialized_start=1283
-  _globals['_UPLOADMODELRESPONSE']._serialized_end=1304
-  _globals['_COORDINATORSERVICE']._serialized_start=1388
-  _globals['_COORDINATORSERVICE']._serialized_end=1804
+  _globals['_DECLINEREASON']._serialized_start=1741
+  _globals['_DECLINEREASON']._serialized_end=1869
+  _globals['_TASKKIND']._serialized_start=1871
+  _globals['_TASKKIND']._serialized_end=1950
+  _globals['_ARCHITECTURE']._serialized_start=126
+  _globals['_ARCHITECTURE']._serialized_end=154
+  _globals['_CLAIM']._serialized_start=156
+  _globals['_CLAIM']._serialized_end=228
+  _globals['_RECIPE']._serialized_start=231
+  _globals['_RECIPE']._serialized_end=485
+  _globals['_TASKID']._serialized_start=487
+  _globals['_TASKID']._serialized_end=564
+  _globals['_TASK']._serialized_start=566
+  _globals['_TASK']._serialized_end=677
+  _globals['_GETFEDERATIONREQUEST']._serialized_start=679
+  _globals['_GETFEDERATIONREQUEST']._serialized_end=719
+  _globals['_GETFEDERATIONRESPONSE']._serialized_start=722
+  _globals['_GETFEDERATIONRESPONSE']._serialized_end=905
+  _globals['_JOINREQUEST']._serialized_start=907
+  _globals['_JOINREQUEST']._serialized_end=955
+  _globals['_JOINRESPONSE']._serialized_start=957
+  _globals['_JOINRESPONSE']._serialized_end=971
+  _globals['_NEXTTASKREQUEST']._serialized_start=973
+  _globals['_NEXTTASKREQUEST']._serialized_end=990
+  _globals['_NEXTTASKRESPONSE']._serialized_start=992
+  _globals['_NEXTTASKRESPONSE']._serialized_end=1077
+  _globals['_DOWNLOADMODELREQUEST']._serialized_start=1079
+  _globals['_DOWNLOADMODELREQUEST']._serialized_end=1136
+  _globals['_DOWNLOADMODELRESPONSE']._serialized_start=1138
+  _globals['_DOWNLOADMODELRESPONSE']._serialized_end=1196
+  _globals['_UPLOADMODELREQUEST']._serialized_start=1199
+  _globals['_UPLOADMODELREQUEST']._serialized_end=1343
+  _globals['_UPLOADMODELRESPONSE']._serialized_start=1345
+  _globals['_UPLOADMODELRESPONSE']._serialized_end=1366
+  _globals['_DECLINETASKREQUEST']._serialized_start=1368
+  _globals['_DECLINETASKREQUEST']._serialized_end=1467
+  _globals['_DECLINETASKRESPONSE']._serialized_start=1469
+  _globals['_DECLINETASKRESPONSE']._serialized_end=1490
+  _globals['_LEAVEREQUEST']._serialized_start=1492
+  _globals['_LEAVEREQUEST']._serialized_end=1506
+  _globals['_LEAVERESPONSE']._serialized_start=1508
+  _globals['_LEAVERESPONSE']._serialized_end=1523
+  _globals['_GETRESULTREQUEST']._serialized_start=1525
+  _globals['_GETRESULTREQUEST']._serialized_end=1543
+  _globals['_GETRESULTRESPONSE']._serialized_start=1545
+  _globals['_GETRESULTRESPONSE']._serialized_end=1644
+  _globals['_DOWNLOADFINALMODELREQUEST']._serialized_start=1646
+  _globals['_DOWNLOADFINALMODELREQUEST']._serialized_end=1673
+  _globals['_DOWNLOADFINALMODELRESPONSE']._serialized_start=1675
+  _globals['_DOWNLOADFINALMODELRESPONSE']._serialized_end=1738
+  _globals['_COORDINATORSERVICE']._serialized_start=1953
+  _globals['_COORDINATORSERVICE']._serialized_end=2696
 # @@protoc_insertion_point(module_scope)

@@ -61,6 +61,26 @@ class CoordinatorServiceStub:
                 request_serializer=fedmerit_dot_v1_dot_coordinator__pb2.UploadModelRequest.SerializeToString,
                 response_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.UploadModelResponse.FromString,
                 _registered_method=True)
+        self.DeclineTask = channel.unary_unary(
+                '/fedmerit.v1.CoordinatorService/DeclineTask',
+                request_serializer=fedmerit_dot_v1_dot_coordinator__pb2.DeclineTaskRequest.SerializeToString,
+                response_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.DeclineTaskResponse.FromString,
+                _registered_method=True)
+        self.Leave = channel.unary_unary(
+                '/fedmerit.v1.CoordinatorService/Leave',
+                request_serializer=fedmerit_dot_v1_dot_coordinator__pb2.LeaveRequest.SerializeToString,
+                response_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.LeaveResponse.FromString,
+                _registered_method=True)
+        self.GetResult = channel.unary_unary(
+                '/fedmerit.v1.CoordinatorService/GetResult',
+                request_serializer=fedmerit_dot_v1_dot_coordinator__pb2.GetResultRequest.SerializeToString,
+                response_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.GetResultResponse.FromString,
+                _registered_method=True)
+        self.DownloadFinalModel = channel.unary_stream(
+                '/fedmerit.v1.CoordinatorService/DownloadFinalModel',
+                request_serializer=fedmerit_dot_v1_dot_coordinator__pb2.DownloadFinalModelRequest.SerializeToString,
+                response_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.DownloadFinalModelResponse.FromString,
+                _registered_method=True)
 
 
 class CoordinatorServiceServicer:
@@ -69,7 +89,7 @@ class CoordinatorServiceServicer:
     """
 
     def GetFederation(self, request, context):
-        """Says how to read the data and which model to build.
+        """Says how to read the data and which model to build. UNIMPLEMENTED for another protocol version.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -108,6 +128,35 @@ class CoordinatorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DeclineTask(self, request, context):
+        """Ends a task with no model. It costs that task, and is not held against the site.
+        FAILED_PRECONDITION if the task is not open.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Leave(self, request, context):
+        """Ends the site's open task, and gives it no more until it calls Join again.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetResult(self, request, context):
+        """Gives the site's own line of the report, as of the last committed round.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DownloadFinalModel(self, request, context):
+        """Sends model.safetensors. FAILED_PRECONDITION until the run is over, and for a site that has left.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_CoordinatorServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -135,6 +184,26 @@ def add_CoordinatorServiceServicer_to_server(servicer, server):
                     servicer.UploadModel,
                     request_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.UploadModelRequest.FromString,
                     response_serializer=fedmerit_dot_v1_dot_coordinator__pb2.UploadModelResponse.SerializeToString,
+            ),
+            'DeclineTask': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeclineTask,
+                    request_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.DeclineTaskRequest.FromString,
+                    response_serializer=fedmerit_dot_v1_dot_coordinator__pb2.DeclineTaskResponse.SerializeToString,
+            ),
+            'Leave': grpc.unary_unary_rpc_method_handler(
+                    servicer.Leave,
+                    request_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.LeaveRequest.FromString,
+                    response_serializer=fedmerit_dot_v1_dot_coordinator__pb2.LeaveResponse.SerializeToString,
+            ),
+            'GetResult': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetResult,
+                    request_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.GetResultRequest.FromString,
+                    response_serializer=fedmerit_dot_v1_dot_coordinator__pb2.GetResultResponse.SerializeToString,
+            ),
+            'DownloadFinalModel': grpc.unary_stream_rpc_method_handler(
+                    servicer.DownloadFinalModel,
+                    request_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.DownloadFinalModelRequest.FromString,
+                    response_serializer=fedmerit_dot_v1_dot_coordinator__pb2.DownloadFinalModelResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -274,6 +343,114 @@ class CoordinatorService:
             '/fedmerit.v1.CoordinatorService/UploadModel',
             fedmerit_dot_v1_dot_coordinator__pb2.UploadModelRequest.SerializeToString,
             fedmerit_dot_v1_dot_coordinator__pb2.UploadModelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeclineTask(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fedmerit.v1.CoordinatorService/DeclineTask',
+            fedmerit_dot_v1_dot_coordinator__pb2.DeclineTaskRequest.SerializeToString,
+            fedmerit_dot_v1_dot_coordinator__pb2.DeclineTaskResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Leave(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fedmerit.v1.CoordinatorService/Leave',
+            fedmerit_dot_v1_dot_coordinator__pb2.LeaveRequest.SerializeToString,
+            fedmerit_dot_v1_dot_coordinator__pb2.LeaveResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetResult(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fedmerit.v1.CoordinatorService/GetResult',
+            fedmerit_dot_v1_dot_coordinator__pb2.GetResultRequest.SerializeToString,
+            fedmerit_dot_v1_dot_coordinator__pb2.GetResultResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DownloadFinalModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/fedmerit.v1.CoordinatorService/DownloadFinalModel',
+            fedmerit_dot_v1_dot_coordinator__pb2.DownloadFinalModelRequest.SerializeToString,
+            fedmerit_dot_v1_dot_coordinator__pb2.DownloadFinalModelResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class OperatorServiceStub:
-    """What the operator may ask of the coordinator.
+    """What the operator may ask of the coordinator. A change to an unknown site is NOT_FOUND.
     """
 
     def __init__(self, channel):
@@ -50,10 +50,40 @@ class OperatorServiceStub:
                 request_serializer=fedmerit_dot_v1_dot_operator__pb2.GetReportRequest.SerializeToString,
                 response_deserializer=fedmerit_dot_v1_dot_operator__pb2.GetReportResponse.FromString,
                 _registered_method=True)
+        self.ListSites = channel.unary_unary(
+                '/fedmerit.v1.OperatorService/ListSites',
+                request_serializer=fedmerit_dot_v1_dot_operator__pb2.ListSitesRequest.SerializeToString,
+                response_deserializer=fedmerit_dot_v1_dot_operator__pb2.ListSitesResponse.FromString,
+                _registered_method=True)
+        self.InviteSite = channel.unary_unary(
+                '/fedmerit.v1.OperatorService/InviteSite',
+                request_serializer=fedmerit_dot_v1_dot_operator__pb2.InviteSiteRequest.SerializeToString,
+                response_deserializer=fedmerit_dot_v1_dot_operator__pb2.InviteSiteResponse.FromString,
+                _registered_method=True)
+        self.ExcludeSite = channel.unary_unary(
+                '/fedmerit.v1.OperatorService/ExcludeSite',
+                request_serializer=fedmerit_dot_v1_dot_operator__pb2.ExcludeSiteRequest.SerializeToString,
+                response_deserializer=fedmerit_dot_v1_dot_operator__pb2.ExcludeSiteResponse.FromString,
+                _registered_method=True)
+        self.ReinstateSite = channel.unary_unary(
+                '/fedmerit.v1.OperatorService/ReinstateSite',
+                request_serializer=fedmerit_dot_v1_dot_operator__pb2.ReinstateSiteRequest.SerializeToString,
+                response_deserializer=fedmerit_dot_v1_dot_operator__pb2.ReinstateSiteResponse.FromString,
+                _registered_method=True)
+        self.RevokeSite = channel.unary_unary(
+                '/fedmerit.v1.OperatorService/RevokeSite',
+                request_serializer=fedmerit_dot_v1_dot_operator__pb2.RevokeSiteRequest.SerializeToString,
+                response_deserializer=fedmerit_dot_v1_dot_operator__pb2.RevokeSiteResponse.FromString,
+                _registered_method=True)
+        self.AgreeSamples = channel.unary_unary(
+                '/fedmerit.v1.OperatorService/AgreeSamples',
+                request_serializer=fedmerit_dot_v1_dot_operator__pb2.AgreeSamplesRequest.SerializeToString,
+                response_deserializer=fedmerit_dot_v1_dot_operator__pb2.AgreeSamplesResponse.FromString,
+                _registered_method=True)
 
 
 class OperatorServiceServicer:
-    """What the operator may ask of the coordinator.
+    """What the operator may ask of the coordinator. A change to an unknown site is NOT_FOUND.
     """
 
     def GetStatus(self, request, context):
@@ -77,6 +107,50 @@ class OperatorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListSites(self, request, context):
+        """Lists every site that has been invited, with its key's fingerprint.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def InviteSite(self, request, context):
+        """Adds the site if it is new, and makes an invite for it. INVALID_ARGUMENT for a bad name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExcludeSite(self, request, context):
+        """Shuts a site out at once. It keeps its key and what it has earned.
+        FAILED_PRECONDITION unless it is active.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReinstateSite(self, request, context):
+        """Lets an excluded site join again, and forgives its faults so far.
+        FAILED_PRECONDITION unless it is excluded.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RevokeSite(self, request, context):
+        """Voids a site's key and its invites at once. Only a new invite brings it back.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AgreeSamples(self, request, context):
+        """Sets the most samples that a site is credited with, from the next round.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_OperatorServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -95,6 +169,36 @@ def add_OperatorServiceServicer_to_server(servicer, server):
                     request_deserializer=fedmerit_dot_v1_dot_operator__pb2.GetReportRequest.FromString,
                     response_serializer=fedmerit_dot_v1_dot_operator__pb2.GetReportResponse.SerializeToString,
             ),
+            'ListSites': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSites,
+                    request_deserializer=fedmerit_dot_v1_dot_operator__pb2.ListSitesRequest.FromString,
+                    response_serializer=fedmerit_dot_v1_dot_operator__pb2.ListSitesResponse.SerializeToString,
+            ),
+            'InviteSite': grpc.unary_unary_rpc_method_handler(
+                    servicer.InviteSite,
+                    request_deserializer=fedmerit_dot_v1_dot_operator__pb2.InviteSiteRequest.FromString,
+                    response_serializer=fedmerit_dot_v1_dot_operator__pb2.InviteSiteResponse.SerializeToString,
+            ),
+            'ExcludeSite': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExcludeSite,
+                    request_deserializer=fedmerit_dot_v1_dot_operator__pb2.ExcludeSiteRequest.FromString,
+                    response_serializer=fedmerit_dot_v1_dot_operator__pb2.ExcludeSiteResponse.SerializeToString,
+            ),
+            'ReinstateSite': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReinstateSite,
+                    request_deserializer=fedmerit_dot_v1_dot_operator__pb2.ReinstateSiteRequest.FromString,
+                    response_serializer=fedmerit_dot_v1_dot_operator__pb2.ReinstateSiteResponse.SerializeToString,
+            ),
+            'RevokeSite': grpc.unary_unary_rpc_method_handler(
+                    servicer.RevokeSite,
+                    request_deserializer=fedmerit_dot_v1_dot_operator__pb2.RevokeSiteRequest.FromString,
+                    response_serializer=fedmerit_dot_v1_dot_operator__pb2.RevokeSiteResponse.SerializeToString,
+            ),
+            'AgreeSamples': grpc.unary_unary_rpc_method_handler(
+                    servicer.AgreeSamples,
+                    request_deserializer=fedmerit_dot_v1_dot_operator__pb2.AgreeSamplesRequest.FromString,
+                    response_serializer=fedmerit_dot_v1_dot_operator__pb2.AgreeSamplesResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'fedmerit.v1.OperatorService', rpc_method_handlers)
@@ -104,7 +208,7 @@ def add_OperatorServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class OperatorService:
-    """What the operator may ask of the coordinator.
+    """What the operator may ask of the coordinator. A change to an unknown site is NOT_FOUND.
     """
 
     @staticmethod
@@ -178,6 +282,168 @@ class OperatorService:
             '/fedmerit.v1.OperatorService/GetReport',
             fedmerit_dot_v1_dot_operator__pb2.GetReportRequest.SerializeToString,
             fedmerit_dot_v1_dot_operator__pb2.GetReportResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSites(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fedmerit.v1.OperatorService/ListSites',
+            fedmerit_dot_v1_dot_operator__pb2.ListSitesRequest.SerializeToString,
+            fedmerit_dot_v1_dot_operator__pb2.ListSitesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def InviteSite(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fedmerit.v1.OperatorService/InviteSite',
+            fedmerit_dot_v1_dot_operator__pb2.InviteSiteRequest.SerializeToString,
+            fedmerit_dot_v1_dot_operator__pb2.InviteSiteResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExcludeSite(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fedmerit.v1.OperatorService/ExcludeSite',
+            fedmerit_dot_v1_dot_operator__pb2.ExcludeSiteRequest.SerializeToString,
+            fedmerit_dot_v1_dot_operator__pb2.ExcludeSiteResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReinstateSite(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fedmerit.v1.OperatorService/ReinstateSite',
+            fedmerit_dot_v1_dot_operator__pb2.ReinstateSiteRequest.SerializeToString,
+            fedmerit_dot_v1_dot_operator__pb2.ReinstateSiteResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RevokeSite(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fedmerit.v1.OperatorService/RevokeSite',
+            fedmerit_dot_v1_dot_operator__pb2.RevokeSiteRequest.SerializeToString,
+            fedmerit_dot_v1_dot_operator__pb2.RevokeSiteResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AgreeSamples(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fedmerit.v1.OperatorService/AgreeSamples',
+            fedmerit_dot_v1_dot_operator__pb2.AgreeSamplesRequest.SerializeToString,
+            fedmerit_dot_v1_dot_operator__pb2.AgreeSamplesResponse.FromString,
             options,
             channel_credentials,
             insecure,

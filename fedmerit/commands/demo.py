@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from fedcore.errors import InvalidInput
-from fedmerit.commands.run import conclude
+from fedmerit.commands.run import conclude, keep_answering
 
 
 def demo(
@@ -23,7 +23,6 @@ def demo(
     ] = 7450,
 ) -> None:
     """Run six sites, two of them cheats, and leave the services answering."""
-    from fedcore.identity import SERVICES
     from fedmerit.demo.federations import CREDITS, demo_settings
     from fedmerit.display import live_progress
     from fedmerit.mesh import running_mesh
@@ -35,28 +34,23 @@ def demo(
         with live_progress() as show:
             report = mesh.follow(show)
         conclude(report, out)
-        network = folder.settings().network
-        print("\nThe services are answering, over mutual TLS, until Ctrl-C or `make down`:")
-        for service in SERVICES:
-            print(f"  {service:<13}{network.address(service)}")
-        print(f"Client certificate: {out / 'tls' / 'operator'}", flush=True)
-        with suppress(KeyboardInterrupt):
-            mesh.stay()
+        keep_answering(mesh, folder, out, "make down")
 
 
 def down(folders: Annotated[list[Path], typer.Argument(metavar="DIR...")]) -> None:
     """Stop whatever is running in these folders. The runs can be resumed."""
-    from fedcore.folder import RunFolder, exclusive
+    from fedcore.folder import RunFolder, exclusive, holder_of
+    from fedcore.identity import SERVICES
 
     for path in folders:
-        lock = RunFolder(path).lock
-        if not lock.exists():
+        folder, stopped = RunFolder(path), False
+        if not (folder.lock.exists() or folder.settings_file.exists()):
             raise InvalidInput(f"{path} holds no federation.")
-        try:
-            with exclusive(lock, "It is running."):
-                print(f"Nothing is running in {path}.")
-        except InvalidInput:
-            with suppress(ProcessLookupError):
-                os.kill(int(lock.read_text()), signal.SIGTERM)
-            with exclusive(lock, None):
-                print(f"Stopped {path}.")
+        # A launcher stops its own services. Those that are left were started by `serve`.
+        for lock in (folder.lock, *map(folder.lock_of, SERVICES)):
+            if process := holder_of(lock):
+                with suppress(ProcessLookupError):
+                    os.kill(process, signal.SIGTERM)
+                with exclusive(lock, None):
+                    stopped = True
+        print(f"Stopped {path}." if stopped else f"Nothing is running in {path}.")

@@ -1,12 +1,17 @@
-"""fedmerit serve: one service in this process."""
+"""fedmerit serve, pack and health: one service, on a machine of its own."""
 
 import importlib
 import logging
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
+
+from fedcore.folder import RunFolder, exclusive
+from fedcore.identity import Service
+from fedcore.logs import LogFormat, configure_logs, fields
+from fedmerit.commands.run import Folder
 
 PACKAGES = {
     "coordinator": "coordinator",
@@ -16,34 +21,81 @@ PACKAGES = {
 
 
 def serve(
-    service: Annotated[Literal["coordinator", "contribution", "gan"], typer.Argument()],
-    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    service: Annotated[Service, typer.Argument()], path: Folder, log_format: LogFormat = "json"
 ) -> None:
     """Run one of the three central services."""
-    from fedcore.folder import RunFolder, exclusive
+    from fedcore.identity import Identity
+    from fedcore.rpc.metrics import serve_metrics
 
-    run = RunFolder(folder.resolve())
-    address = run.settings().network.address(service)
-    with exclusive(
-        run.root / f"{service}.lock", f"A {service} service is already running in {folder}."
-    ):
-        server = importlib.import_module(f"{PACKAGES[service]}.service").start(run)
-        logging.getLogger("fedmerit").info("The %s service is answering on %s", service, address)
+    configure_logs(log_format)
+    folder = current(path)
+    network = folder.settings().network
+    Identity.load(
+        folder.tls / service
+    )  # a folder for another service is refused before torch loads
+    with ExitStack() as held:
+        refusal = f"A {service} service is already running in {path}."
+        held.enter_context(exclusive(folder.lock_of(service), refusal))
+        if service == "coordinator":  # an operator's command may be writing to the store
+            held.enter_context(exclusive(folder.lock_of("store"), None))
+        serve_metrics(network, service)
+        server = importlib.import_module(f"{PACKAGES[service]}.service").start(folder)
+        address = network.bound(service)
+        details = fields("serving", service=service, address=address)
+        logging.getLogger("fedmerit").info(
+            "The %s service is answering on %s", service, address, extra=details
+        )
         with suppress(KeyboardInterrupt):
             server.wait_for_termination()
         server.stop(None)
 
 
-def listed_site(folder: Path, name: str) -> None:
-    """The participant of a site that is listed in the settings."""
-    from fedcore.folder import RunFolder
-    from fedcore.identity import Identity
-    from fedcore.rpc.client import connect
-    from fedmerit.rehearsal.behaviours import rehearse
-    from participant.client import take_part
+def pack(
+    part: Annotated[Literal["coordinator", "contribution", "gan", "operator"], typer.Argument()],
+    path: Folder,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+) -> None:
+    """Make a folder with only what one service, or the operator's commands, need."""
+    from fedmerit.packing import pack_folder
 
-    run = RunFolder(folder)
-    settings = run.settings()
-    identity = Identity.load(run.tls / "sites" / name)
-    with connect(settings.network.address("coordinator"), "coordinator", identity) as channel:
-        take_part(channel, lambda federation: rehearse(run, settings, name, federation))
+    pack_folder(current(path), part, out)
+    command = "status" if part == "operator" else f"serve {part}"
+    print(f"Copy {out} to its machine, and run there: fedmerit {command} {out.resolve().name}")
+
+
+def health(service: Annotated[Service, typer.Argument()], path: Folder) -> None:
+    """Exit 0 if a service answers its gRPC health check."""
+    from fedmerit.console import central_channel, check_health
+
+    folder = RunFolder(path)
+    address = folder.settings().network.address(service)
+    with central_channel(folder, service, address, service) as channel:
+        check_health(channel)
+    print(f"The {service} service is answering on {address}.")
+
+
+def listed_site(path: Path, name: str) -> None:
+    """The participant of a site that is listed in the settings."""
+    from fedmerit.commands.join import open_link
+    from fedmerit.invites import invite_file
+    from fedmerit.rehearsal.behaviours import rehearse
+    from participant.client import Participant
+    from participant.limits import Limits
+
+    configure_logs("json")
+    folder = RunFolder(path)
+    settings = folder.settings()
+    with open_link(invite_file(folder.listed_sites, name), None, folder.address(), "") as link:
+        Participant(
+            link, lambda federation: rehearse(folder, settings, name, federation), Limits()
+        ).take_part()
+
+
+def current(path: Path) -> RunFolder:
+    """Only a folder with a federation.toml pays for importing what reads data."""
+    folder = RunFolder(path.resolve())
+    if folder.federation_file.exists():
+        from fedmerit.preparation import refresh
+
+        refresh(folder)
+    return folder

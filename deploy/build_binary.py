@@ -1,0 +1,71 @@
+"""Build dist/fedmerit-participant, its checksum and the list of what it contains.
+
+Run it with the Python of a virtual environment that has the torch to ship.
+"""
+
+import ast
+import hashlib
+import platform
+import re
+import subprocess
+import sys
+import tomllib
+from importlib import metadata
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+NAME = "fedmerit-participant"
+# The centre's alone, or tied to one build of torch.
+NOT_INSTALLED = {"torch", "torchvision", "scipy", "loky", "prometheus-client", "tomlkit"}
+NOT_BUNDLED = ["coordinator", "gan_service", "contribution_service", "tkinter", "pyarrow.flight"]
+
+
+def install_dependencies() -> None:
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    wanted = [
+        line for line in project["dependencies"] if re.split("[<>=]", line)[0] not in NOT_INSTALLED
+    ]
+    _python("pip", "install", "--constraint", "constraints.txt", "pyinstaller", *wanted)
+
+
+def build() -> None:
+    _python(
+        "PyInstaller",
+        *("--onefile", "--noconfirm", "--log-level=WARN", f"--name={NAME}", f"--paths={ROOT}"),
+        *("--workpath=build", "--specpath=build", "--distpath=dist"),
+        # Both load parts of themselves by name, which the analysis cannot see.
+        *("--collect-all=chardet", "--collect-submodules=pyarrow.vendored"),
+        *(f"--exclude-module={module}" for module in NOT_BUNDLED),
+        "deploy/partner_cli.py",
+    )
+
+
+def describe() -> None:
+    binary = ROOT / "dist" / NAME
+    with binary.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    binary.with_suffix(".sha256").write_text(f"{digest}  {NAME}\n")
+    (_, modules) = ast.literal_eval((ROOT / "build" / NAME / "PYZ-00.toc").read_text())
+    packed = ast.literal_eval((ROOT / "build" / NAME / "PKG-00.toc").read_text())[2]
+    owners = metadata.packages_distributions()
+    packages = {name for entry in modules for name in owners.get(entry[0].partition(".")[0], [])}
+    lines = [
+        f"Python {platform.python_version()} for {platform.system()} {platform.machine()}, "
+        f"built against {' '.join(platform.libc_ver())}",
+        "\nPackages:",
+        *(f"{name} {metadata.version(name)}" for name in sorted(packages, key=str.lower)),
+        "\nFiles:",
+        *sorted(entry[0] for entry in packed),
+    ]
+    binary.with_suffix(".contents.txt").write_text("\n".join(lines) + "\n")
+    print(f"{binary}: {binary.stat().st_size / 1e6:.0f} MB, SHA-256 {digest}")
+
+
+def _python(*arguments: str) -> None:
+    subprocess.run([sys.executable, "-m", *arguments], cwd=ROOT, check=True)
+
+
+if __name__ == "__main__":
+    install_dependencies()
+    build()
+    describe()

@@ -1,0 +1,11 @@
+"""The entry point of the participant binary: only the commands that a partner needs."""
+
+from fedmerit.commands import check, join
+from fedmerit.entry import enter, new_app
+
+app = new_app("Take part in a fedmerit federation.")
+for command in (join.join, join.leave, check.check):
+    app.command()(command)
+
+if __name__ == "__main__":
+    enter(app)

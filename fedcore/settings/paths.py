@@ -1,0 +1,19 @@
+"""The files that settings name."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from fedcore.settings import Settings
+
+
+def with_paths(settings: Settings, change: Callable[[Path], Path]) -> Settings:
+    def visit(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: visit(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [visit(item) for item in value]
+        is_file = isinstance(value, Path) and not str(value).startswith("torchvision:")
+        return change(value) if is_file else value
+
+    return Settings.model_validate(visit(settings.model_dump()))

@@ -1,0 +1,25 @@
+"""fedmerit status. It imports neither pydantic nor numpy while the coordinator runs."""
+
+import json
+
+from fedcore.folder import RunFolder
+from fedcore.text import printable
+from fedmerit.activity import activity
+from fedmerit.commands.run import Folder
+from fedmerit.commands.sites import AsJson, site_table
+
+
+def status(path: Folder, as_json: AsJson = False) -> None:
+    """Say what the run is doing, and whom it waits for."""
+    from fedmerit.console import console
+
+    with console(RunFolder(path)) as operator:
+        now, sites = operator.call("GetStatus")["status"], operator.call("ListSites")["sites"]
+    if as_json:
+        print(json.dumps({"running": operator.is_running, **now, "sites": sites}, indent=2))
+        return
+    stopped = "" if operator.is_running else ". The coordinator is not running."
+    print(activity(now, most_names=20) + stopped)
+    if now["error"]:
+        print(printable(now["error"]))
+    print(f"\n{site_table(sites)}")

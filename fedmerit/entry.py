@@ -1,0 +1,44 @@
+"""What every way of starting fedmerit shares: signals, logs, and errors without tracebacks."""
+
+import os
+import signal
+import sys
+from types import FrameType
+
+import typer
+
+from fedcore.errors import FedmeritError, Refused
+from fedcore.logs import configure_logs
+
+EXIT_REFUSED = 3
+ERROR_PREFIX = "Error: "
+
+
+def new_app(description: str) -> typer.Typer:
+    return typer.Typer(
+        help=description,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+
+
+def enter(app: typer.Typer) -> None:
+    # numpy's own threads would only compete with torch's.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    configure_logs("text")
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as nohup leaves it
+            signal.signal(number, _interrupt)
+    try:
+        app()
+    except (FedmeritError, OSError) as error:
+        print(f"{ERROR_PREFIX}{error}", file=sys.stderr)
+        sys.exit(EXIT_REFUSED if isinstance(error, Refused) else 1)
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    """End as Ctrl-C does, tidying up on the way out."""
+    raise KeyboardInterrupt

@@ -1,0 +1,58 @@
+"""What a site lets the coordinator ask of it."""
+
+from dataclasses import dataclass
+
+from fedcore.errors import InvalidInput
+from fedcore.reports import DeclineReason
+from fedcore.tasks import Federation, Recipe, Task
+
+MAX_BATCH_SIZE = 65_536
+MAX_AUDIT_SAMPLES = 3_200_000
+MAX_IMAGE_SIDE = 1024
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The defaults admit whatever a valid `federation.toml` can ask for."""
+
+    min_cohort: int = 1
+    max_audits: int | None = None
+    max_epochs: int = 1000
+    max_model_bytes: int = 4 << 30
+
+    def objection(
+        self, task: Task, cohort: int, audits_done: int
+    ) -> tuple[DeclineReason, str] | None:
+        """The reason for the centre, and the words for the site's own log."""
+        if cohort < self.min_cohort:
+            return "cohort", f"the cohort is {cohort}, and --min-cohort is {self.min_cohort}"
+        is_audit = task.id.kind == "audit"
+        if is_audit and self.max_audits is not None and audits_done >= self.max_audits:
+            return "audits", f"--max-audits is {self.max_audits}"
+        if task.recipe.epochs > self.max_epochs:
+            return "recipe", f"{task.recipe.epochs} epochs are past --max-epochs {self.max_epochs}"
+        # Steps in a training task would get round the caps on both epochs and audits.
+        if not _is_sound(task.recipe) or (task.recipe.steps and not is_audit):
+            return "recipe", f"no valid settings give this recipe: {task.recipe}"
+        return None
+
+
+def check_federation(federation: Federation) -> Federation:
+    """Refuse terms that would exhaust this machine while its data is read."""
+    image = federation.data_schema.image
+    if image and not (
+        image.channels in (1, 3)
+        and all(1 <= side <= MAX_IMAGE_SIDE for side in (image.height, image.width))
+    ):
+        raise InvalidInput(f"The coordinator asks for images of an unusable shape: {image}.")
+    return federation
+
+
+def _is_sound(recipe: Recipe) -> bool:
+    return (
+        2 <= recipe.batch_size <= MAX_BATCH_SIZE
+        and recipe.steps * recipe.batch_size <= MAX_AUDIT_SAMPLES
+        and recipe.learning_rate > 0
+        and 0 <= recipe.momentum < 1
+        and min(recipe.weight_decay, recipe.proximal_mu, recipe.max_update_norm or 0) >= 0
+    )
