@@ -4,16 +4,26 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from fedcore.hardware import best_device
 from fedcore.samples import Array
+from fedcore.schema import Schema
 from fedcore.tasks import Recipe
 
 
 def as_inputs(features: Array, device: torch.device) -> torch.Tensor:
     """Images become channels-last floats in [-1, 1]. Table rows are already encoded."""
     batch = torch.tensor(features, device=device)
-    if batch.ndim == 4:
-        return batch.permute(0, 3, 1, 2).float().div_(127.5).sub_(1)
-    return batch
+    return scale_pixels(batch) if batch.ndim == 4 else batch
+
+
+def scale_pixels(images: torch.Tensor) -> torch.Tensor:
+    return images.permute(0, 3, 1, 2).float().div_(127.5).sub_(1)
+
+
+def example_inputs(schema: Schema, count: int) -> torch.Tensor:
+    """Made-up samples to try a network on. They leave torch's generator as it was."""
+    values = np.random.default_rng(0).random((count, *schema.sample_shape), np.float32)
+    return as_inputs((256 * values).astype(np.uint8) if schema.image else values, best_device())
 
 
 def as_features(inputs: torch.Tensor) -> Array:

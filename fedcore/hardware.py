@@ -35,7 +35,10 @@ def fast_precision(inputs: torch.Tensor) -> torch.autocast:
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Initialisers and dropout draw from torch's one global generator, so threads take turns."""
-    with _GLOBAL_GENERATOR:
+    """Initialisers and dropout draw from torch's one global generator, so threads take turns.
+
+    The generator is put back afterwards, since this may be a user's own process.
+    """
+    with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         yield

@@ -27,15 +27,29 @@ def pack_model(tensors: Tensors, card: ModelCard) -> bytes:
 
 
 def unpack_model(path: Path) -> tuple[Tensors, ModelCard]:
+    if not (card := read_card(path)):
+        raise _not_a_model(path)
+    return read_tensors(path), card
+
+
+def read_card(path: Path) -> ModelCard | None:
+    """None for a safetensors file that no run wrote."""
     if not path.is_file():
         raise InvalidInput(f"There is no model file at {path}.")
     try:
         with safe_open(path, "numpy") as file:
-            card = json.loads((file.metadata() or {})[METADATA_KEY])
+            metadata = file.metadata() or {}
+        if METADATA_KEY not in metadata:
+            return None
+        card = json.loads(metadata[METADATA_KEY])
         if card["format"] > FORMAT:
             raise InvalidInput(
                 f"{path} has format {card['format']}, from a newer fedmerit. Upgrade."
             )
-        return read_tensors(path), ModelCard.model_validate(card)
+        return ModelCard.model_validate(card)
     except (SafetensorError, KeyError, TypeError, ValueError):
-        raise InvalidInput(f"{path} is not the model.safetensors of a fedmerit run.") from None
+        raise _not_a_model(path) from None
+
+
+def _not_a_model(path: Path) -> InvalidInput:
+    return InvalidInput(f"{path} is not the model.safetensors of a fedmerit run.")

@@ -5,10 +5,13 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from fedcore import model_names
+from fedcore.custom_network import custom_classifier
 from fedcore.errors import InvalidInput
 from fedcore.hardware import best_device
 from fedcore.schema import ImageShape, Schema
 from fedcore.tasks import Architecture
+from fedcore.torchvision_network import torchvision_classifier
 
 HIDDEN_WIDTH = 128
 LARGEST_FEATURE_MAP = 4
@@ -17,9 +20,18 @@ LARGEST_FEATURE_MAP = 4
 def build_classifier(
     schema: Schema, architecture: Architecture, code: Path | None = None
 ) -> nn.Module:
-    """A freshly initialised classifier on the best device, channels-last."""
-    if architecture.name != "default":
-        raise InvalidInput(f"There is no model named {architecture.name!r}.")
+    """A freshly initialised classifier on the best device.
+
+    `architecture` may come from a message or a model file. `code` comes only from the local user.
+    """
+    if architecture.name == model_names.CUSTOM:
+        return custom_classifier(schema, code)
+    if architecture.name in model_names.TORCHVISION:
+        return tuned(torchvision_classifier(schema, architecture.name))
+    if architecture.name != model_names.DEFAULT:
+        raise InvalidInput(
+            f"There is no model named {architecture.name[:100]!r}. A newer fedmerit may have it."
+        )
     if schema.image:
         model = image_classifier(schema.image, len(schema.classes))
     else:

@@ -5,8 +5,10 @@ import numpy as np
 import torch
 from torch import nn
 
+from fedcore.errors import InvalidInput
 from fedcore.samples import Array
 from fedcore.tensors import Tensors
+from fedcore.user_code import one_line
 
 
 def get_state(model: nn.Module) -> Tensors:
@@ -15,7 +17,13 @@ def get_state(model: nn.Module) -> Tensors:
 
 
 def set_state(model: nn.Module, tensors: Tensors) -> None:
-    model.load_state_dict({name: _to_torch(array) for name, array in tensors.items()})
+    try:
+        model.load_state_dict({name: _to_torch(array) for name, array in tensors.items()})
+    except RuntimeError as error:
+        raise InvalidInput(
+            "The weights do not fit the model. A custom model needs the very code that the "
+            f"federation uses. {one_line(error)}"
+        ) from error
 
 
 def _to_numpy(tensor: torch.Tensor) -> Array:

@@ -9,10 +9,12 @@ from fedcore.batches import as_inputs, flip_and_shift, plan_batches
 from fedcore.hardware import fast_precision, seeded
 from fedcore.samples import Array, Samples
 from fedcore.tasks import Recipe
+from fedcore.user_code import user_errors
 
 INFERENCE_VALUES = 100_000  # inputs in one batch; more spill out of the processor's cache
 
 
+@user_errors()
 def train(model: nn.Module, samples: Samples, classes: int, recipe: Recipe, seed: int) -> None:
     batches = plan_batches(samples.labels, recipe, np.random.default_rng(seed))
     if not batches:
@@ -48,6 +50,7 @@ def train(model: nn.Module, samples: Samples, classes: int, recipe: Recipe, seed
         _shorten_update(parameters, start, recipe.max_update_norm)
 
 
+@user_errors()
 @torch.inference_mode()
 def predict_logits(model: nn.Module, features: Array, *, exact: bool = False) -> Array:
     """With `exact`, float32 throughout, so that answers do not depend on the hardware."""

@@ -1,0 +1,148 @@
+"""Each training setting, on a model small enough to follow on paper.
+
+With a bias b alone and every label 0, the gradient of b[0] is softmax(b)[0] − 1: −1/2 at the start.
+"""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from coordinator.recipes import round_recipe
+from fedcore.batches import plan_batches
+from fedcore.hardware import seeded
+from fedcore.samples import Samples
+from fedcore.settings.file import parse_settings
+from fedcore.state import get_state
+from fedcore.tasks import Recipe
+from fedcore.training import train
+
+
+class Bias(nn.Module):
+    def __init__(self, start=0.0):
+        super().__init__()
+        self.bias = nn.Parameter(torch.full((2,), start))
+        self.seen = []
+
+    def forward(self, inputs):
+        self.seen.append(inputs)
+        return self.bias.expand(len(inputs), 2)
+
+
+def rows(*labels):
+    return Samples(np.arange(len(labels), dtype=np.float32)[:, None], np.array(labels))
+
+
+def recipe(number=1, **training):
+    """By way of the settings, so that a setting that never reaches a site is noticed."""
+    plain = {"optimiser": "sgd", "learning_rate": 1, "momentum": 0, "balance_classes": False}
+    document = {
+        "task": {"seed_data": "x"},
+        "training": plain | training,
+        "scoring": {"rule": "none"},
+    }
+    settings = parse_settings(document, ".")
+    return round_recipe(settings, images=False, number=number, samples=2, parameters=2)
+
+
+def learned(recipe, labels=(0, 0), start=0.0):
+    model = Bias(start)
+    train(model, rows(*labels), 2, recipe, seed=0)
+    return model.bias[0].item()
+
+
+SECOND_STEP = 1 / (1 + math.e)  # from b = (1/2, −1/2)
+
+
+@pytest.mark.parametrize(
+    ("training", "expected"),
+    [
+        ({}, 0.5),
+        ({"learning_rate": 0.1}, 0.05),
+        ({"optimiser": "adam", "learning_rate": 0.1}, 0.1),
+        ({"epochs": 0}, 0.0),
+        ({"epochs": 2}, 0.5 + SECOND_STEP),
+        ({"epochs": 2, "momentum": 0.9}, 0.5 + 0.9 * 0.5 + SECOND_STEP),
+        ({"proximal_mu": 0.4}, 0.5),
+        ({"epochs": 2, "proximal_mu": 0.4}, 0.5 + SECOND_STEP - 0.4 * 0.5),
+    ],
+    ids=str,
+)
+def test_a_setting_moves_the_bias_as_worked_out(training, expected):
+    assert learned(recipe(**training)) == pytest.approx(expected, abs=1e-6)
+
+
+def test_the_proximal_term_pulls_towards_the_start_and_weight_decay_towards_zero():
+    assert learned(recipe(proximal_mu=0.4), start=2.0) == pytest.approx(2.5)
+    assert learned(recipe(weight_decay=0.1), start=2.0) == pytest.approx(2.5 - 0.2)
+
+
+def test_a_smaller_batch_takes_more_steps():
+    assert learned(recipe(batch_size=2), [0] * 4) == pytest.approx(0.5 + SECOND_STEP)
+    assert learned(recipe(batch_size=4), [0] * 4) == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(("number", "share"), [(1, 1.0), (3, 0.75), (4, 0.5), (5, 0.25)])
+def test_the_cosine_schedule_lowers_the_rate_over_the_rounds(number, share):
+    assert learned(recipe(number, rounds=6, schedule="cosine")) == pytest.approx(0.5 * share)
+    assert learned(recipe(number, rounds=6)) == pytest.approx(0.5)
+
+
+def test_an_audits_rate_falls_with_each_step():
+    audit = Recipe(optimiser="sgd", learning_rate=1, momentum=0, batch_size=2, steps=2)
+    assert learned(audit) == pytest.approx(0.5 + SECOND_STEP / 2)
+
+
+def test_balancing_keeps_the_sites_class_shares_out_of_the_model():
+    labels = [0] * 7 + [1]
+    assert learned(recipe(), labels) == pytest.approx(7 / 8 - 1 / 2)
+    # The counts, each plus one, already give class 0 a probability of 8/10.
+    assert learned(recipe(balance_classes=True), labels) == pytest.approx(7 / 8 - 8 / 10, abs=1e-6)
+
+
+def test_an_update_is_shortened_to_its_bound():
+    bounded = recipe().model_copy(update={"max_update_norm": 0.1})
+    assert learned(bounded) == pytest.approx(0.1 / math.sqrt(2))
+
+
+@pytest.mark.parametrize(
+    ("augment", "places"),
+    [(False, {(3, 1)}), (True, {(y, x) for y in (2, 3, 4) for x in (0, 1, 2, 5, 6, 7)})],
+)
+def test_augmenting_mirrors_images_and_moves_them_by_up_to_an_eighth(augment, places):
+    images = np.zeros((300, 8, 8, 1), np.uint8)
+    images[:, 3, 1] = 255
+    model = Bias()
+    train(model, Samples(images, np.zeros(300, int)), 2, recipe(augment=augment), seed=0)
+    assert {(y, x) for _, _, y, x in (torch.cat(model.seen) > 0).nonzero().tolist()} == places
+
+
+def test_augmenting_leaves_tables_alone():
+    model = Bias()
+    train(model, rows(0, 1, 0), 2, recipe(augment=True), seed=0)
+    assert sorted(model.seen[0].ravel().tolist()) == [0, 1, 2]
+
+
+@pytest.mark.parametrize(("count", "batch_size"), [(1, 32), (3, 2), (33, 32), (65, 32)])
+def test_batch_norm_never_meets_a_batch_of_one(count, batch_size):
+    plan = recipe(batch_size=batch_size)
+    batches = plan_batches(np.zeros(count, int), plan, np.random.default_rng(0))
+    assert set(np.concatenate(batches)) == set(range(count))
+    model = nn.Sequential(nn.Linear(1, 2), nn.BatchNorm1d(2))
+    train(model, rows(*[0] * count), 2, plan, seed=0)
+    assert model[1].num_batches_tracked == len(batches)
+
+
+def test_dropout_follows_the_seed_and_leaves_torchs_generator_alone():
+    def weights(seed):
+        with seeded(0):
+            model = nn.Sequential(nn.Linear(1, 50), nn.Dropout(), nn.Linear(50, 2))
+        train(model, Samples(np.ones((2, 1), np.float32), np.zeros(2, int)), 2, recipe(), seed)
+        return get_state(model)["0.weight"]
+
+    before = torch.get_rng_state()
+    assert np.array_equal(weights(1), weights(1))
+    assert not np.array_equal(weights(1), weights(2))
+    assert torch.equal(before, torch.get_rng_state())
