@@ -12,7 +12,12 @@ ENCODING = (
     f"clip((asinh(x / knee) - center) / scale, -{CLIP:g}, {CLIP:g}), or 0 if it is missing; a date "
     "is the number of days since 1970-01-01 UTC. A category becomes one 0/1 feature for each of "
     "`categories` and one for anything else. A column with `missing` set is followed by two 0/1 "
-    "features: present, missing."
+    "features: present, missing. Categories match whatever their letter case and spacing."
+)
+IMAGE_ENCODING = (
+    "Pixels are uint8, in the order sample, row, column, channel. Turn each image upright by its "
+    "EXIF tag, lay it over white where it is transparent, convert it to grey (1 channel) or RGB "
+    "(3), and stretch it to the size of `image` with Pillow's bilinear filter."
 )
 
 

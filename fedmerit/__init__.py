@@ -1,1 +1,43 @@
-"""Federated learning that tells a consortium what each member's data is worth."""
+"""Federated learning that tells a consortium what each member's data is worth.
+
+docs/python.md describes these names. Each is imported on first use, so the command starts at once.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fedcore.errors import FedmeritError as FedmeritError
+    from fedcore.errors import InvalidInput as InvalidInput
+    from fedcore.reports import Report as Report
+    from fedcore.reports import Update as Update
+    from fedmerit.api import read_report as read_report
+    from fedmerit.api import run as run
+    from fedmerit.api import simulate as simulate
+    from fedmerit.trained import Model as Model
+    from fedmerit.trained import Predictions as Predictions
+    from fedmerit.trained import load_model as load_model
+
+_HOMES = {
+    "FedmeritError": "fedcore.errors",
+    "InvalidInput": "fedcore.errors",
+    "Report": "fedcore.reports",
+    "Update": "fedcore.reports",
+    "read_report": "fedmerit.api",
+    "run": "fedmerit.api",
+    "simulate": "fedmerit.api",
+    "Model": "fedmerit.trained",
+    "Predictions": "fedmerit.trained",
+    "load_model": "fedmerit.trained",
+}
+
+if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
+    __all__ = list(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'fedmerit' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
+
+    def __dir__() -> list[str]:
+        return __all__

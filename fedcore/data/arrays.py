@@ -36,14 +36,14 @@ def read_npz(path: Path, labelled: bool) -> PictureArray:
         raise problem(
             path, f"it cannot be read ({error}). Save plain arrays, not objects, with numpy.savez."
         ) from error
-    images = _channels_last(path, arrays["images"])
+    images = channels_last(path, arrays["images"])
     if not labelled:
         return PictureArray(path, [], np.empty(0, int), [path], images)
     classes, labels = _classes(path, arrays["labels"], arrays.get("classes"), len(images))
     return PictureArray(path, classes, labels, [path], images)
 
 
-def _channels_last(path: Path, images: Array) -> Array:
+def channels_last(path: Path, images: Array) -> Array:
     found = images.shape
     if images.ndim == 3:
         images = images[..., None]
@@ -116,7 +116,7 @@ def read_torchvision(path: Path) -> PictureArray:
         raise problem(
             path, f"it could not be downloaded ({error}). Copy torchvision's files into {root}."
         ) from error
-    images = _channels_last(path, np.asarray(data.data))
+    images = channels_last(path, np.asarray(data.data))
     files = sorted(file for file in root.rglob("*") if file.is_file())
     if known == "SVHN":
         return PictureArray(path, list("0123456789"), np.asarray(data.labels), files, images)

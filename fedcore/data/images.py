@@ -47,7 +47,8 @@ class Pictures(ABC):
 
     def fitted(self, shape: ImageShape) -> Array:
         full = (len(self), shape.height, shape.width, shape.channels)
-        if np.prod(full) > cache.IN_MEMORY_BYTES:
+        # With no files, nothing would tell one cache entry from another.
+        if self.files and np.prod(full) > cache.IN_MEMORY_BYTES:
             return cache.mapped(self.path, self.files, full, self._fit_each(shape))
         return np.fromiter(self._fit_each(shape), np.dtype((np.uint8, full[1:])), len(self))
 
@@ -86,7 +87,7 @@ class PictureArray(Pictures):
         ready = self.array.shape[1:] == (shape.height, shape.width, shape.channels)
         if not ready:
             return super().fitted(shape)
-        if self.array.nbytes > cache.IN_MEMORY_BYTES:
+        if self.files and self.array.nbytes > cache.IN_MEMORY_BYTES:
             return cache.mapped(self.path, self.files, self.array.shape, self.array)
         return np.ascontiguousarray(self.array)
 

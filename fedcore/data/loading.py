@@ -1,17 +1,34 @@
 """Read a file or folder as a schema says."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import Any, Protocol
 
+import numpy as np
+import pyarrow as pa
+
+from fedcore.data.arrays import channels_last
 from fedcore.data.columns import named_like_id
 from fedcore.data.encoding import encode_features, encode_labels
-from fedcore.data.images import PictureFiles, Pictures
+from fedcore.data.images import PictureArray, PictureFiles, Pictures
+from fedcore.data.messages import problem
 from fedcore.data.sources import file_errors, open_for
 from fedcore.data.table import Table
+from fedcore.data.table_files import from_arrow
 from fedcore.samples import Array, Samples
 from fedcore.schema import Schema
 from fedcore.text import printable
+
+
+class DataFrame(Protocol):
+    """A table of pandas, Polars or Arrow."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+InMemory = Array | Mapping[str, Any] | DataFrame
 
 
 @dataclass(frozen=True)
@@ -39,8 +56,31 @@ def encode(source: Table | Pictures, schema: Schema) -> Samples:
 
 
 def load_inputs(path: Path, schema: Schema) -> Inputs:
-    source = open_for(path, schema, labelled=False)
-    features = _features(source, schema)
+    return _inputs(open_for(path, schema, labelled=False), schema)
+
+
+def encode_inputs(data: InMemory, schema: Schema) -> Inputs:
+    """Like `load_inputs`, for an array of images or a table's columns."""
+    origin = Path("data")
+    if schema.image:
+        if not isinstance(data, np.ndarray):
+            raise problem(origin, "the model takes images. Pass a path or a numpy array.")
+        # Otherwise one colour image would pass for as many narrow grey ones as it has rows.
+        if data.ndim == 3 and data.shape[2] <= 4:
+            data = data[None]
+        images = channels_last(origin, data[None] if data.ndim == 2 else data)
+        return _inputs(PictureArray(origin, [], np.empty(0, int), [], images), schema)
+    try:
+        cells = pa.table(data)
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise problem(
+            origin, f"the model takes a path, a data frame or a dict of equal columns ({error})."
+        ) from error
+    return _inputs(from_arrow(origin, cells), schema)
+
+
+def _inputs(source: Table | Pictures, schema: Schema) -> Inputs:
+    path, features = source.path, _features(source, schema)
     if isinstance(source, PictureFiles):
         below = len(path.parts) - (source.files == [path])
         ids = [printable("/".join(file.parts[below:])) for file in source.files]

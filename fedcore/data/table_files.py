@@ -230,6 +230,11 @@ def _read_parquet(path: Path) -> Table:
             cells = file.read()
     except (pa.ArrowException, OSError) as error:
         raise problem(path, f"this is not valid Parquet ({error}). Export it again.") from error
+    return from_arrow(path, cells)
+
+
+def from_arrow(path: Path, cells: pa.Table) -> Table:
+    _require_size(path, cells.num_rows, cells.num_columns)
     columns = []
     for name, chunks in zip(cells.column_names, cells.columns, strict=True):
         column = chunks.combine_chunks()

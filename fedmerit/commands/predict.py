@@ -1,28 +1,29 @@
 """fedmerit predict: a trained model's answers, as CSV."""
 
-import csv
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+ModelFile = Annotated[Path, typer.Argument(help="A run's model.safetensors, or its folder.")]
+ModelCode = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="The Python file of a custom model. It will be run."),
+]
+
 
 def predict(
-    model: Annotated[Path, typer.Argument(help="A run's model.safetensors.")],
+    model: ModelFile,
     path: Annotated[Path, typer.Argument(help="A table, an .npz file, a folder or an image.")],
+    model_code: ModelCode = None,
 ) -> None:
     """Classify samples, and write CSV to standard output."""
-    from fedcore.data import load_inputs
-    from fedcore.model_file import unpack_model
-    from fedcore.networks import build_classifier
-    from fedcore.state import set_state
-    from fedcore.training import predict_logits
+    from contextlib import redirect_stdout
 
-    tensors, card = unpack_model(model)
-    inputs = load_inputs(path, card.data_schema)
-    network = build_classifier(card.data_schema, card.architecture)
-    set_state(network, tensors)
-    answers = predict_logits(network, inputs.features, exact=True).argmax(axis=1)
-    rows = ([card.data_schema.classes[answer]] for answer in answers)
-    csv.writer(sys.stdout, lineterminator="\n").writerows([["prediction"], *rows])
+    from fedmerit.prediction_csv import write_predictions
+    from fedmerit.trained import load_model
+
+    output = sys.stdout.buffer
+    with redirect_stdout(sys.stderr):  # what a custom model prints is not part of the CSV
+        write_predictions(load_model(model, model_code=model_code).predict_in_pieces(path), output)

@@ -1,0 +1,69 @@
+"""Running a federation and reading its report, from a script or a notebook."""
+
+import json
+from collections.abc import Callable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from fedcore.errors import InvalidInput
+from fedcore.folder import RunFolder
+from fedcore.reports import REPORT_FORMAT, Report, Update
+from fedcore.settings import Settings
+from fedcore.settings.file import load_settings, parse_settings
+from fedmerit.preparation import prepared, require_sites
+
+Place = str | PathLike[str]
+Watcher = Callable[[Update], None]
+
+
+def run(
+    settings: Place | Mapping[str, Any], out: Place, *, on_update: Watcher = lambda update: None
+) -> Report:
+    """Run a federation as real processes over gRPC. An unfinished run in `out` is resumed.
+
+    `settings` is a federation.toml, or its content with paths relative to the working directory.
+    """
+    from fedmerit.mesh import running_mesh
+
+    with prepared(_read_settings(settings), Path(out)) as folder, running_mesh(folder) as mesh:
+        return mesh.follow(on_update)
+
+
+def simulate(
+    settings: Place | Mapping[str, Any], out: Place, *, on_update: Watcher = lambda update: None
+) -> Report:
+    """Like `run`, on a pool of workers with no process for each site."""
+    with prepared(_read_settings(settings), Path(out)) as folder:
+        import torch
+
+        from fedmerit import simulation
+
+        # The centre computes in this process, whose owner may be using torch too.
+        threads = torch.get_num_threads()
+        try:
+            return simulation.simulate(folder, on_update)
+        finally:
+            torch.set_num_threads(threads)
+
+
+def read_report(path: Place) -> Report:
+    """`path` is a run's folder or its report.json."""
+    file = RunFolder(Path(path)).report_file if Path(path).is_dir() else Path(path)
+    if not file.is_file():
+        raise InvalidInput(f"There is no report at {file}.")
+    try:
+        report = json.loads(file.read_bytes())
+        if report["format"] > REPORT_FORMAT:
+            raise InvalidInput(
+                f"{file} has format {report['format']}, from a newer fedmerit. Upgrade."
+            )
+        return Report.model_validate(report)
+    except (KeyError, TypeError, ValueError):
+        raise InvalidInput(f"{file} is not the report.json of a fedmerit run.") from None
+
+
+def _read_settings(settings: Place | Mapping[str, Any]) -> Settings:
+    if isinstance(settings, Mapping):
+        return require_sites(parse_settings(dict(settings), Path.cwd()))
+    return require_sites(load_settings(Path(settings)))
