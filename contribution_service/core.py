@@ -33,8 +33,8 @@ from fedcore.shares import merits_of, normalise, split_among_copies
 from fedcore.training import predict_logits
 
 TEST_PIECE = 500
-# A site with this few steps sends nearly the same update in each round, in good faith.
-FEWEST_STEPS_TO_DIFFER = 4
+# With fewer steps, an honest site's updates are much alike and may point anywhere.
+FEWEST_TELLING_STEPS = 4
 
 
 class ExamSource(Protocol):
@@ -71,11 +71,10 @@ class Examiner:
         screen = Screen(
             self._runner, self._seeds, self._classes, start, screening.seed, previous=previous
         )
-        fewest = FEWEST_STEPS_TO_DIFFER * self._settings.training.batch_size
+        fewest = FEWEST_TELLING_STEPS * self._settings.training.batch_size
+        no_past = {"previous_sketch": [], "did_harm": False}
         submissions = [
-            entry
-            if entry.credited_samples >= fewest
-            else entry.model_copy(update={"previous_sketch": []})
+            entry if entry.credited_samples >= fewest else entry.model_copy(update=no_past)
             for entry in screening.submissions
         ]
         return self._inspect(screen, submissions)

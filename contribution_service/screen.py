@@ -99,7 +99,11 @@ class Screen:
         if not len(rows):
             return None
         logits, before, labels = logits[rows], self._before[rows], self._seeds.samples.labels[rows]
-        if swap := harm.learned_wrong_labels(logits, before, labels):
+        swap = harm.learned_wrong_labels(logits, before, labels)
+        if not swap and submission.did_harm:
+            # One round of wrong labels only dents a good joint model, but the dent has their shape.
+            swap = harm.learned_wrong_labels(logits - before, np.zeros_like(before), labels)
+        if swap:
             truth, answer = (self._classes[label] for label in swap)
             return (
                 "harmful",

@@ -21,8 +21,9 @@ MOST_BLOCKS = 12
 SMALLEST_TESTED_SIDE = 16
 ROUNDING = 0.002  # a residual under this share of the update is no residual
 NOISE_SIGMAS = 8.0
-SKETCH_SIZE = 23
-REPEAT_RESIDUAL = 0.02
+# Updates are folded to a prime length first, which no layer's width divides.
+PROJECTION = np.random.default_rng(0).standard_normal((4093, 24))
+REPEAT_RESIDUAL = 0.01
 DESCENT_SIGMAS = 6.0
 
 
@@ -99,15 +100,15 @@ def copy_groups(updates: Mapping[str, Blocks]) -> dict[str, str]:
 
 
 def measure_update(model: Tensors, start: Tensors, names: Sequence[str]) -> tuple[float, Array]:
-    """The update's length, and its sketch: every 23rd value summed, which is linear in it."""
-    squares, sketch = 0.0, np.zeros(SKETCH_SIZE)
+    """The update's length, and its sketch: a few fixed random projections."""
+    squares, folded = 0.0, np.zeros(len(PROJECTION))
     for name in names:
         change = np.subtract(model[name], start[name], dtype=np.float64).ravel()
         squares += float(np.einsum("i,i", change, change))
-        sketch += (
-            change[: len(change) - len(change) % SKETCH_SIZE].reshape(-1, SKETCH_SIZE).sum(axis=0)
-        )
-    return squares**0.5, sketch
+        rest = len(change) % len(folded)
+        folded[:rest] += change[:rest]
+        folded += change[rest:].reshape(-1, len(folded)).sum(axis=0)
+    return squares**0.5, folded @ PROJECTION
 
 
 def is_repeat(sketch: Array, earlier: Array) -> bool:

@@ -31,9 +31,3 @@ def with_audit_copies(groups: dict[str, str], scores: Scores | None) -> dict[str
         {score.finding.site: score.finding.copy_group for score in scores.sites} if scores else {}
     )
     return {site: group or in_audit.get(site, "") for site, group in groups.items()}
-
-
-def proven_quality(latest: Scores | None, site: str) -> float:
-    """What the site's last audit showed for certain."""
-    scores = latest.sites if latest else []
-    return next((score.quality_low for score in scores if score.finding.site == site), 0.0)

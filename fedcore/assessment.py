@@ -29,6 +29,7 @@ class Submission(Record):
     max_update_norm: float | None = None
     previous_sketch: list[float] = []
     proven_quality: float = 0.0
+    did_harm: bool = False
 
 
 class Screening(Record):

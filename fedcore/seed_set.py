@@ -8,7 +8,7 @@ from fedcore.schema import Schema
 from fedcore.settings import TaskSettings
 
 # Every upload is run on the seeds in every round, and more than this sharpens nothing.
-MOST_SEEDS = 5000
+MOST_SEEDS = 10_000
 FEWEST_KEPT_OF_A_CLASS = 20
 
 

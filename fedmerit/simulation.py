@@ -45,7 +45,9 @@ def simulate(
     pool = loky.get_reusable_executor(
         min(usable_cores(), len(settings.sites)),
         timeout=WARM_SECONDS,
-        env=process_environment(threads_each(len(settings.sites))),
+        # A worker grows by the data that it keeps, which loky would take for a leak.
+        env=process_environment(threads_each(len(settings.sites)))
+        | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"},
     )
     sites = in_background(lambda: _play_sites(coordinator, pool))
     sites.add_done_callback(lambda done: coordinator.board.abandon(done.exception()))

@@ -78,6 +78,7 @@ class Submission(_message.Message):
     MAX_UPDATE_NORM_FIELD_NUMBER: _builtins.int
     PREVIOUS_SKETCH_FIELD_NUMBER: _builtins.int
     PROVEN_QUALITY_FIELD_NUMBER: _builtins.int
+    DID_HARM_FIELD_NUMBER: _builtins.int
     site: _builtins.str
     model: _builtins.str
     credited_samples: _builtins.int
@@ -85,6 +86,8 @@ class Submission(_message.Message):
     max_update_norm: _builtins.float
     proven_quality: _builtins.float
     """`quality_low` of the site's last audit. Its uploads should not be far worse than that."""
+    did_harm: _builtins.bool
+    """A recent upload of the site was harmful, so a step towards wrong labels is now enough."""
     @_builtins.property
     def label_counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """One for each class, in the schema's order. They need not sum to the sample count."""
@@ -103,10 +106,11 @@ class Submission(_message.Message):
         max_update_norm: _builtins.float | None = ...,
         previous_sketch: _abc.Iterable[_builtins.float] | None = ...,
         proven_quality: _builtins.float = ...,
+        did_harm: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_credited_samples", b"_credited_samples", "_max_update_norm", b"_max_update_norm", "credited_samples", b"credited_samples", "max_update_norm", b"max_update_norm"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_credited_samples", b"_credited_samples", "_max_update_norm", b"_max_update_norm", "credited_samples", b"credited_samples", "label_counts", b"label_counts", "max_update_norm", b"max_update_norm", "model", b"model", "previous_sketch", b"previous_sketch", "proven_quality", b"proven_quality", "site", b"site"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_credited_samples", b"_credited_samples", "_max_update_norm", b"_max_update_norm", "credited_samples", b"credited_samples", "did_harm", b"did_harm", "label_counts", b"label_counts", "max_update_norm", b"max_update_norm", "model", b"model", "previous_sketch", b"previous_sketch", "proven_quality", b"proven_quality", "site", b"site"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__credited_samples: _TypeAlias = _typing.Literal["credited_samples"]  # noqa: Y015
     _WhichOneofArgType__credited_samples: _TypeAlias = _typing.Literal["_credited_samples", b"_credited_samples"]  # noqa: Y015
@@ -138,7 +142,7 @@ class Finding(_message.Message):
     update_norm: _builtins.float
     @_builtins.property
     def sketch(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """A few sums of the upload, by which it is known again if the site sends it twice."""
+        """A few projections of the upload, by which it is known again if the site sends it twice."""
 
     def __init__(
         self,

@@ -1,0 +1,68 @@
+"""Sixteen honest sites that differ in size, label noise and class mix."""
+
+import shutil
+from collections.abc import Collection
+from functools import partial
+from pathlib import Path
+from typing import Any, cast
+
+from benchmarks.harness import Bench, Case, Document, Outcome
+from contribution_service.core import Examiner
+from fedcore.assessment import Assessor, Scores, Scoring
+from fedcore.folder import RunFolder
+
+ROUNDS = 6
+HELD_OUT = {"bank": 1000}
+
+
+def groups(case: Case) -> list[Document]:
+    size, classes = case.source.site_size, case.source.classes
+    sizes = {
+        "size-0.06": 0.06,
+        "size-0.12": 0.12,
+        "size-0.25": 0.25,
+        "size-0.5": 0.5,
+        "size-1": 1,
+        "size-2.5": 2.5,
+        "size-5": 5,
+    }
+    # With two classes, half the labels wrong is no information at all.
+    noises = [0.1, 0.2, 0.3, 0.4, 0.5] if classes > 2 else [0.05, 0.1, 0.15, 0.2, 0.3]
+    return [
+        *({"name": name, "samples": round(factor * size)} for name, factor in sizes.items()),
+        *({"name": f"wrong-{share}", "samples": size, "wrong_labels": share} for share in noises),
+        {"name": "half-the-classes", "samples": size, "classes": (classes + 1) // 2},
+        {"name": "two-classes", "samples": size // 2, "classes": 2},
+        {"name": "dirichlet-1", "samples": size, "dirichlet": 1.0},
+        {"name": "dirichlet-0.5", "samples": size, "dirichlet": 0.5},
+    ]
+
+
+def document(bench: Bench, case: Case, rule: str = "audited") -> Document:
+    return bench.document(
+        case, groups(case), rounds=ROUNDS, test_samples=HELD_OUT.get(case.data, 6000), rule=rule
+    )
+
+
+def run(bench: Bench, case: Case) -> Outcome:
+    """The last audit's request and models are kept in the run's folder, under `kept`."""
+    folder = RunFolder(bench.work / f"mixed-{case}")
+    return bench.run(folder.root.name, document(bench, case), observe=partial(_keeping, folder))
+
+
+def kept(folder: RunFolder) -> Path:
+    return folder.root / "kept"
+
+
+def _keeping(folder: RunFolder, examiner: Examiner) -> Assessor:
+    class Keeper:
+        def __getattr__(self, name: str) -> Any:
+            return getattr(examiner, name)
+
+        def score(self, scoring: Scoring) -> Scores:
+            shutil.rmtree(kept(folder), ignore_errors=True)
+            shutil.copytree(folder.models, kept(folder))
+            (kept(folder) / "scoring.json").write_text(scoring.model_dump_json())
+            return examiner.score(scoring)
+
+    return cast(Assessor, Keeper())

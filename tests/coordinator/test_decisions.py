@@ -1,0 +1,195 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from coordinator.claims import stakes_of
+from coordinator.contributions import contributions
+from coordinator.exclusion import decide_exclusions
+from coordinator.recipes import round_recipe
+from coordinator.records import Member
+from coordinator.weights import aggregation_weights
+from fedcore.settings import ScoringSettings, Settings
+from tests.coordinator.rounds_on_paper import claim, members, played, scores
+
+AUDITED, BASIC = ScoringSettings(), ScoringSettings(rule="basic")
+SIZES = {"a": 100, "b": 300}
+
+
+class TestClaims:
+    def credited(self, *sites, scoring=AUDITED):
+        joined = [
+            Member(name=str(i), claim=c, agreed_samples=agreed)
+            for i, (c, agreed) in enumerate(sites)
+        ]
+        return [
+            (stake.credited, bool(stake.doubt)) for stake in stakes_of(joined, scoring).values()
+        ]
+
+    def test_an_agreed_count_is_the_most_that_is_credited(self):
+        found = self.credited((claim(10_000), 100), (claim(50), 100), (claim(5000), 5000))
+        assert found == [(100, True), (50, False), (5000, False)]
+
+    def test_without_one_the_cap_is_three_medians(self):
+        found = self.credited((claim(100), None), (claim(200), None), (claim(90_000), None))
+        assert found == [(100, False), (200, False), (600, True)]
+
+    def test_one_liar_of_two_does_not_set_its_own_cap(self):
+        assert self.credited((claim(100), None), (claim(10_000), None))[1] == (300, True)
+
+    def test_repeats_count_once_unless_they_are_few_or_natural(self):
+        assert self.credited((claim(300, 100), 300), (claim(1000, 995), 1000)) == [
+            (100, False),
+            (1000, False),
+        ]
+        assert self.credited(
+            (claim(300, 100), 300), scoring=ScoringSettings(count_repeats=True)
+        ) == [(300, False)]
+
+
+class TestWeights:
+    def test_before_an_audit_they_follow_the_samples(self):
+        assert aggregation_weights(played(1, SIZES), None, AUDITED) == {"a": 0.25, "b": 0.75}
+
+    def test_after_it_quality_times_samples(self):
+        weights = aggregation_weights(played(2, SIZES), scores({"a": 0.9, "b": 0.2}), AUDITED)
+        assert weights == pytest.approx({"a": 0.6, "b": 0.4})
+
+    def test_when_nobody_beats_chance_they_follow_the_samples(self):
+        weights = aggregation_weights(played(2, SIZES), scores({"a": 0.05, "b": -0.1}), AUDITED)
+        assert weights == {"a": 0.25, "b": 0.75}
+
+    def test_a_newcomer_is_taken_for_a_usual_site(self):
+        weights = aggregation_weights(played(2, SIZES), scores({"a": 0.5}), AUDITED)
+        assert weights == {"a": 0.25, "b": 0.75}
+
+    def test_a_refused_upload_has_none(self):
+        assert aggregation_weights(played(1, SIZES, {"b": "noise"}), None, AUDITED) == {"a": 1}
+        assert aggregation_weights(played(1, {"b": 1}, {"b": "noise"}), None, AUDITED) == {}
+
+    def test_copies_split_the_smaller_share(self):
+        record = played(1, SIZES | {"c": 100}, groups={"a": "a", "b": "a"})
+        assert aggregation_weights(record, None, AUDITED) == {"a": 0.25, "b": 0.25, "c": 0.5}
+
+    def test_the_basic_rule_starts_equal_then_follows_the_scores(self):
+        assert aggregation_weights(played(1, SIZES), None, BASIC) == {"a": 0.5, "b": 0.5}
+        weights = aggregation_weights(played(2, SIZES), scores({"a": 0.6, "b": 0.2}), BASIC)
+        assert weights == pytest.approx({"a": 0.75, "b": 0.25})
+
+    def test_the_plain_mean_ignores_scores(self):
+        mean = ScoringSettings(rule="basic", aggregation="mean")
+        assert aggregation_weights(played(2, SIZES), scores({"a": 0.6, "b": 0.2}), mean) == {
+            "a": 0.5,
+            "b": 0.5,
+        }
+
+
+class TestContributions:
+    def test_each_audit_applies_backwards_and_the_last_also_forwards(self):
+        sizes = {"a": 100, "b": 100}
+        rounds = [
+            played(1, sizes),
+            played(2, sizes, {"b": "invalid"}, scored=scores({"a": 0.5, "b": 1.0})),
+            played(3, sizes, scored=scores({"a": 1.0, "b": 0.5})),
+            played(4, sizes),
+        ]
+        # a: 50 + 50 + 100 + 100; b: 100 + 0 + 50 + 50
+        assert contributions(rounds, members("a", "b"), "audited") == pytest.approx(
+            {"a": 0.6, "b": 0.4}
+        )
+
+    def test_a_cheat_forfeits_everything_and_its_source_gets_the_whole_share_back(self):
+        rounds = [played(1, dict.fromkeys("abc", 100), groups={"a": "a", "b": "a"})]
+        assert contributions(rounds, members(*"abc"), "audited") == {"a": 0.25, "b": 0.25, "c": 0.5}
+        caught = members(*"abc", b={"status": "excluded", "forfeited": True})
+        assert contributions(rounds, caught, "audited") == {"a": 0.5, "c": 0.5}
+
+    def test_copying_only_the_audit_splits_the_share_too(self):
+        scored = scores(dict.fromkeys("abc", 0.8), groups={"a": "a", "b": "a"})
+        shares = contributions(
+            [played(1, dict.fromkeys("abc", 100), scored=scored)], members(*"abc"), "audited"
+        )
+        assert shares == pytest.approx({"a": 0.25, "b": 0.25, "c": 0.5})
+
+    def test_a_site_without_an_audit_earns_nothing_in_the_rounds_it_covers(self):
+        rounds = [played(1, SIZES), played(2, {"a": 100}, scored=scores({"a": 0.5}))]
+        assert contributions(rounds, members("a", "b"), "audited") == {"a": 1, "b": 0}
+
+    def test_the_basic_rule_pays_by_the_latest_scores(self):
+        rounds = [
+            played(n, SIZES, scored=scores(merits))
+            for n, merits in enumerate([{"a": 1, "b": 1}, {"a": 0.6, "b": 0.2}])
+        ]
+        assert contributions(rounds, members("a", "b"), "basic") == pytest.approx(
+            {"a": 0.75, "b": 0.25}
+        )
+
+    @given(st.lists(st.tuples(st.integers(1, 10**6), st.floats(-1, 1)), min_size=1, max_size=8))
+    def test_they_are_never_negative_and_sum_to_one(self, sites):
+        sizes, merits = ({str(i): site[k] for i, site in enumerate(sites)} for k in (0, 1))
+        shares = contributions(
+            [played(1, sizes, scored=scores(merits))], members(*sizes), "audited"
+        )
+        assert min(shares.values()) >= 0 and sum(shares.values()) == pytest.approx(1)
+
+
+class TestExclusion:
+    def excluded(self, rounds, scoring=AUDITED, **changes):
+        found = decide_exclusions(rounds, members("a", "b", **changes), scoring, classes=10)
+        return {site: exclusion.reason for site, exclusion in found.items()}
+
+    def faulty(self, fault, numbers, last):
+        return [
+            played(n, SIZES, {"b": fault} if n in numbers else None) for n in range(1, last + 1)
+        ]
+
+    def test_three_faults_in_ten_rounds_exclude(self):
+        assert self.excluded(self.faulty("harmful", {1, 5}, 10)) == {}
+        assert self.excluded(self.faulty("harmful", {1, 5, 10}, 10)) == {
+            "b": "In 3 rounds its upload was harmful."
+        }
+        assert self.excluded(self.faulty("harmful", {1, 5, 11}, 11)) == {}
+
+    def test_failing_is_not_cheating(self):
+        assert self.excluded(self.faulty("invalid", {1, 2, 3, 4}, 4)) == {}
+
+    def test_faults_before_reinstatement_are_forgiven(self):
+        assert self.excluded(self.faulty("noise", {1, 2, 3}, 3), b={"answerable_from": 3}) == {}
+
+    @pytest.mark.parametrize(("fault", "is_proof"), [("wrong_start", True), ("harmful", False)])
+    def test_one_audit_excludes_only_with_proof(self, fault, is_proof):
+        record = played(1, SIZES, scored=scores({"a": 0.9, "b": 0}, {"b": fault}))
+        assert ("b" in self.excluded([record])) is is_proof
+
+    def test_a_poor_score_alone_excludes_only_under_the_basic_rule(self):
+        record = played(1, SIZES, scored=scores({"a": 0.05, "b": 0.049}))
+        assert self.excluded([record]) == {}
+        assert list(self.excluded([record], BASIC)) == ["b"]
+        assert list(
+            self.excluded([record], ScoringSettings(rule="basic", exclusion_threshold=0.3))
+        ) == ["a", "b"]
+
+
+class TestSchedule:
+    def settings(self, training, scoring=None):
+        return Settings(task={"seed_data": "seed.csv"}, training=training, scoring=scoring or {})
+
+    @pytest.mark.parametrize(
+        ("rounds", "scoring", "expected"),
+        [
+            (1, {}, [1]),
+            (10, {}, [3, 10]),
+            (200, {}, [10, 200]),
+            (150, {"every": 40}, [40, 80, 120]),
+            (150, {"rounds": [60, 140]}, [60, 140]),
+            (10, {"rule": "none"}, []),
+        ],
+    )
+    def test_scoring_rounds(self, rounds, scoring, expected):
+        settings = self.settings({"rounds": rounds}, scoring)
+        assert [n for n in range(1, rounds + 1) if settings.is_scoring_round(n)] == expected
+
+    def test_the_cosine_rate_is_half_at_halfway_and_the_bound_follows_it(self):
+        settings = self.settings({"rounds": 10, "schedule": "cosine", "learning_rate": 0.01})
+        recipe = round_recipe(settings, images=True, number=6, samples=16 * 32, parameters=10_000)
+        assert recipe.learning_rate == pytest.approx(0.005)
+        assert recipe.max_update_norm == pytest.approx(2 * 0.005 * 100 * 4)

@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+
+from fedcore.assessment import ExamOrder
+from fedcore.data import infer_schema, load_samples
+from fedcore.hardware import seeded
+from fedcore.model_store import ModelStore
+from fedcore.networks import build_classifier
+from fedcore.samples import concatenate
+from fedcore.settings import Settings
+from fedcore.state import get_state
+from fedcore.tasks import Architecture, Recipe
+from fedcore.training import predict_logits, train
+from fedmerit.demo.customers import write_customers
+from gan_service.core import ExamWriter
+from gan_service.pool import without_copies
+
+
+class Studio:
+    def __init__(self, seed_file, label="", **sections):
+        self.schema = infer_schema([seed_file], label=label)
+        self.seeds = load_samples(seed_file, self.schema)
+        self.settings = Settings(task={"seed_data": seed_file}, **sections)
+        self.models = ModelStore(seed_file.parent / "models")
+        with seeded(0):
+            self.joint = build_classifier(self.schema, Architecture())
+        recipe = Recipe(optimiser="adam", learning_rate=0.002, batch_size=16, steps=40)
+        train(self.joint, self.seeds, len(self.schema.classes), recipe, 0)
+        self.model = self.models.add(get_state(self.joint))
+
+    def exam(self, cache, seed=0):
+        writer = ExamWriter(self.settings, self.schema, self.models, cache)
+        self.progress = list(writer.train(ExamOrder(joint_model=self.model, seed=seed)))
+        return concatenate([writer.samples(name) for name in self.schema.classes])
+
+
+@pytest.fixture(scope="module")
+def studio(tmp_path_factory):
+    write_customers(path := tmp_path_factory.mktemp("gan") / "seed.csv", 200)
+    return Studio(path, "tier", gan={"steps": 60})
+
+
+def test_table_rows_fill_every_class_are_new_and_keep_their_types(studio, tmp_path):
+    exam, seeds = studio.exam(tmp_path), studio.seeds.features
+    assert studio.progress[-1].sample_counts == [200, 200, 200]
+    assert (predict_logits(studio.joint, exam.features).argmax(axis=1) == exam.labels).all()
+    assert concatenate([exam, studio.seeds]).count_distinct() == 600 + 200
+    for block in studio.schema.blocks():
+        made, real = (
+            rows[:, block.start : block.start + block.width] for rows in (exam.features, seeds)
+        )
+        if block.kind == "choice":
+            assert np.isin(made, [0, 1]).all() and (made.sum(axis=1) == 1).all()
+        else:
+            assert real.min() <= made.min() and made.max() <= real.max()
+
+
+def test_an_exam_depends_on_its_order_alone_and_survives_a_restart(studio, tmp_path):
+    first, again, other = (
+        studio.exam(tmp_path / name, seed) for name, seed in [("a", 1), ("b", 1), ("c", 2)]
+    )
+    assert np.array_equal(first.features, again.features)
+    assert not np.array_equal(first.features, other.features)
+    assert np.array_equal(studio.exam(tmp_path / "a", 1).features, first.features)
+    assert len(studio.progress) == 1
+
+
+@pytest.mark.parametrize(("rule", "shape"), [("audited", (12, 20, 1)), ("basic", (40, 40, 3))])
+def test_images_have_the_size_of_the_seeds(tmp_path, rule, shape):
+    labels = np.arange(16) % 2
+    images = (
+        np.random.default_rng(0).integers(0, 120, (16, *shape)) + 120 * labels[:, None, None, None]
+    )
+    np.savez(
+        tmp_path / "seed.npz",
+        images=images.astype(np.uint8),
+        labels=labels,
+        classes=["dark", "light"],
+    )
+    gan = {"steps": 5, "width": 4, "distance_threshold": 2}
+    exam = Studio(
+        tmp_path / "seed.npz", gan=gan, scoring={"rule": rule, "samples_per_class": 4}
+    ).exam(tmp_path)
+    assert exam.features.dtype == np.uint8 and exam.features.shape[1:] == shape and len(exam) >= 4
+
+
+def test_the_distance_threshold_holds_back_doubtful_samples(tmp_path):
+    write_customers(tmp_path / "seed.csv", 100)
+    studio = Studio(
+        tmp_path / "seed.csv", "tier", gan={"steps": 20, "norm": "max", "distance_threshold": 0.2}
+    )
+    odds = np.exp(predict_logits(studio.joint, studio.exam(tmp_path).features))
+    assert (odds.max(axis=1) / odds.sum(axis=1)).min() > 0.8
+
+
+def test_near_copies_are_weeded_out():
+    seeds, candidates = (
+        np.array(values, np.float32)[:, None] for values in ([0, 10, 20], [0.5, 5, 5.5, 7])
+    )
+    assert without_copies(candidates, seeds).ravel().tolist() == [5, 7]
