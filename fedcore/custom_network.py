@@ -10,6 +10,7 @@ from fedcore.batches import example_inputs
 from fedcore.errors import InvalidInput
 from fedcore.hardware import best_device, fast_precision
 from fedcore.schema import Schema
+from fedcore.small_maps import first_pass
 from fedcore.user_code import blaming, load_code
 
 BUILDER = "build_model"
@@ -36,9 +37,9 @@ def custom_classifier(schema: Schema, code: Path | None) -> nn.Module:
         if not isinstance(model, nn.Module):
             raise InvalidInput(f"{code}: {BUILDER} returned {type(model).__name__}, not a module.")
         model.to(best_device()).register_forward_pre_hook(_plain_layout, prepend=True)
-    with blaming(code, f"failed on a batch of shape {tuple(inputs.shape)}"), torch.no_grad():
+    with blaming(code, f"failed on a batch of shape {tuple(inputs.shape)}"):
         # On the model itself, since this gives lazy layers their shapes.
-        _check_logits(code, model.eval()(inputs), len(inputs), classes)
+        _check_logits(code, first_pass(model, inputs), len(inputs), classes)
     _check_state(code, model)
     with blaming(code, "could not be copied"):
         trial = copy.deepcopy(model)

@@ -17,8 +17,12 @@ def get_state(model: nn.Module) -> Tensors:
 
 
 def set_state(model: nn.Module, tensors: Tensors) -> None:
+    # The model's own dict carries its layers' version numbers, which MNASNet insists on.
+    state = model.state_dict()
+    state.clear()
+    state.update({name: _to_torch(array) for name, array in tensors.items()})
     try:
-        model.load_state_dict({name: _to_torch(array) for name, array in tensors.items()})
+        model.load_state_dict(state)
     except RuntimeError as error:
         raise InvalidInput(
             "The weights do not fit the model. A custom model needs the very code that the "

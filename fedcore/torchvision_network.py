@@ -7,6 +7,7 @@ from fedcore.batches import example_inputs
 from fedcore.errors import InvalidInput
 from fedcore.hardware import best_device
 from fedcore.schema import Schema
+from fedcore.small_maps import first_pass
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
@@ -29,15 +30,15 @@ def torchvision_classifier(schema: Schema, name: str) -> nn.Module:
         # Some families take thousands of steps to learn their statistics. A round has dozens.
         if isinstance(module, nn.BatchNorm2d):
             module.momentum = NORM_MOMENTUM
-    if min(image.height, image.width) < SIDE_THAT_ALL_TAKE:
-        try:
-            with torch.no_grad():
-                model.eval()(example_inputs(schema, 1))
-        except RuntimeError as error:
-            raise InvalidInput(
-                f"Images of {image.width}×{image.height} pixels are too small for {name}. "
-                f"Set task.image_size to {SIDE_THAT_ALL_TAKE} or more, or choose a ResNet."
-            ) from error
+    try:
+        first_pass(model, example_inputs(schema, 1))
+    except RuntimeError as error:
+        if min(image.height, image.width) >= SIDE_THAT_ALL_TAKE:
+            raise
+        raise InvalidInput(
+            f"Images of {image.width}×{image.height} pixels are too small for {name}. "
+            f"Set task.image_size to {SIDE_THAT_ALL_TAKE} or more, or choose a ResNet."
+        ) from error
     return model.train()
 
 

@@ -57,14 +57,23 @@ def test_the_cnn_has_the_published_size():
     assert sum(parameter.numel() for parameter in model.parameters()) == 551_466
 
 
-@pytest.mark.parametrize("name", ["default", "resnet18", "mobilenet_v3_small"])
+@pytest.mark.parametrize("name", ["default", "resnet18", "mnasnet0_5"])
 def test_small_grey_images_train(name):
     model = build_classifier(images(8, channels=1), Architecture(name=name))
     pixels = np.random.default_rng(0).integers(0, 256, (5, 8, 8, 1), np.uint8)
+    set_state(model, get_state(model))
     before = predict_logits(model, pixels)
     train(model, Samples(pixels, np.arange(5) % 3), 3, ONE_EPOCH, 0)
     assert before.shape == (5, 3)
     assert np.abs(predict_logits(model, pixels) - before).max() > 1e-3
+
+
+def test_kernel_places_that_see_only_padding_get_no_gradient():
+    model = build_classifier(images(16), Architecture(name="resnet18"))
+    pixels = np.random.default_rng(0).integers(0, 256, (16, 16, 16, 3), np.uint8)
+    train(model, Samples(pixels, np.arange(16) % 3), 3, ONE_EPOCH, 0)
+    gradient = model.layer4[0].conv1.weight.grad.flatten(2)  # 3×3, on a map of one pixel
+    assert gradient.abs().sum(dim=(0, 1)).nonzero().tolist() == [[4]]
 
 
 def test_torchvision_networks_see_imagenets_normalisation():
