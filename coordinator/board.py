@@ -54,6 +54,7 @@ class Board:
             ):
                 self._bulletin.post(phase="join", waiting_for=waiting)
                 self._wait()
+        self._bulletin.post(waiting_for=[])
 
     def collect(self, task_id: TaskId, tasks: Mapping[str, Task]) -> dict[str, Delivery]:
         """Sites that delivered before a restart are not asked again.

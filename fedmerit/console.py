@@ -77,5 +77,6 @@ def _take_store(folder: RunFolder, held: ExitStack) -> bool:
 
 
 def check_health(channel: grpc.Channel) -> None:
+    stub: Any = health_pb2_grpc.HealthStub(channel)  # whose type stubs lack its methods
     with remote_errors():
-        health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=5)
+        stub.Check(health_pb2.HealthCheckRequest(), timeout=5)

@@ -80,8 +80,11 @@ class Home:
         """Called before anything leaves, so the record may show too much but never too little."""
         entry = {"time": datetime.now(UTC).isoformat(timespec="seconds"), "what": what, **details}
         self.ledger.touch(mode=0o600)
-        with self.ledger.open("a") as file:
-            print(json.dumps(entry), file=file, flush=True)
+        with self.ledger.open("a+b") as file:
+            # A line that a crash cut short must not swallow this one.
+            is_whole = not file.tell() or os.pread(file.fileno(), 1, file.tell() - 1) == b"\n"
+            file.write((b"" if is_whole else b"\n") + json.dumps(entry).encode() + b"\n")
+            file.flush()
             os.fsync(file.fileno())
         words = ", ".join(f"{name} {value}" for name, value in details.items())
         logger.info("Sending %s: %s", what, words, extra=fields("sending", what=what, **details))

@@ -22,7 +22,7 @@ ERRORS = {code: kind for kind, code in CODES.items()} | {
     StatusCode.CANCELLED: errors.Unreachable,
     StatusCode.DEADLINE_EXCEEDED: errors.Unreachable,
 }
-_UNTRUSTED = ("CERTIFICATE_VERIFY_FAILED", "is not in peer certificate", "Hostname Verification")
+_UNTRUSTED = ("CERTIFICATE_VERIFY_FAILED", "certificate signature failure", "Hostname Verification")
 
 
 def code_of(error: errors.FedmeritError) -> StatusCode:

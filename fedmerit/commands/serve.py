@@ -61,6 +61,8 @@ def pack(
     pack_folder(current(path), part, out)
     command = "status" if part == "operator" else f"serve {part}"
     print(f"Copy {out} to its machine, and run there: fedmerit {command} {out.resolve().name}")
+    if part == "coordinator":
+        print(f"From now on, invite and manage sites with that folder, not with {path}.")
 
 
 def health(service: Annotated[Service, typer.Argument()], path: Folder) -> None:

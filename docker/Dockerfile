@@ -1,0 +1,43 @@
+# One target for each service. They share every layer but the last.
+FROM python:3.11-slim-bookworm AS build
+# An index of CPU builds of torch makes the images several gigabytes smaller.
+ARG PIP_EXTRA_INDEX_URL
+WORKDIR /source
+COPY . .
+RUN python -m venv /opt/fedmerit \
+    && /opt/fedmerit/bin/pip install --no-cache-dir --constraint constraints.txt .
+
+FROM python:3.11-slim-bookworm AS base
+COPY --from=build /opt/fedmerit /opt/fedmerit
+ENV PATH=/opt/fedmerit/bin:$PATH PYTHONUNBUFFERED=1 XDG_CACHE_HOME=/data/cache
+# A new volume takes its owner from the folder that it is mounted on.
+RUN useradd --uid 10001 --user-group --home-dir /data fedmerit \
+    && install -d -m 700 -o fedmerit -g fedmerit \
+        /data /srv/coordinator /srv/contribution /srv/gan /srv/north /srv/south /srv/east
+USER 10001:10001
+WORKDIR /data
+ENTRYPOINT ["fedmerit"]
+
+FROM base AS setup
+COPY docker/setup.sh /opt/setup.sh
+HEALTHCHECK NONE
+ENTRYPOINT ["sh", "/opt/setup.sh", "/srv"]
+
+FROM base AS coordinator
+EXPOSE 7450
+HEALTHCHECK --start-period=2m CMD ["fedmerit", "health", "coordinator", "."]
+CMD ["serve", "coordinator", "."]
+
+FROM base AS contribution
+EXPOSE 7451
+HEALTHCHECK --start-period=2m CMD ["fedmerit", "health", "contribution", "."]
+CMD ["serve", "contribution", "."]
+
+FROM base AS gan
+EXPOSE 7452
+HEALTHCHECK --start-period=2m CMD ["fedmerit", "health", "gan", "."]
+CMD ["serve", "gan", "."]
+
+FROM base AS participant
+HEALTHCHECK --start-period=2m CMD ["test", "-f", "partner.site/connected"]
+CMD ["join", "partner.invite", "--data", "data.csv", "--log-format", "json"]

@@ -1,0 +1,192 @@
+"""Small federations, real processes, and sites that a test plays by hand."""
+
+import hashlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack, contextmanager, suppress
+
+import grpc
+import psutil
+import pytest
+
+from fedcore.certificates import new_key, signing_request
+from fedcore.identity import Identity
+from fedcore.invite import Invite
+from fedcore.rpc.client import connect
+from fedcore.rpc.transfer import file_chunks, header_of
+from fedcore.stubs import coordinator_pb2 as wire
+from fedcore.stubs import coordinator_pb2_grpc, enrolment_pb2, enrolment_pb2_grpc
+from fedmerit.demo.customers import write_customers
+
+PATIENCE = 300
+FEDMERIT = [sys.executable, "-m", "fedmerit"]
+SMALL = {"training.rounds": 2, "gan.steps": 30, "scoring.audit_steps": 30}
+PLAIN = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+
+
+def write_tables(folder, **rows):
+    for seed, (name, count) in enumerate(rows.items()):
+        write_customers(folder / f"{name}.csv", count, seed)
+
+
+def free_ports(count):
+    with ExitStack() as held:
+        listeners = [
+            held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
+        return [listener.getsockname()[1] for listener in listeners]
+
+
+def local_ports():
+    names = ("coordinator", "contribution", "gan")
+    return {f"network.{name}_port": port for name, port in zip(names, free_ports(3), strict=True)}
+
+
+def set_options(settings):
+    return [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
+
+
+def fedmerit(*arguments, cwd, code=0):
+    done = subprocess.run(
+        [*FEDMERIT, *map(str, arguments)],
+        cwd=cwd,
+        env=PLAIN,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+    )
+    assert done.returncode == code, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+@contextmanager
+def started(command, cwd, log, env=PLAIN):
+    """`log` names a file in `cwd`, and becomes the process's `output()`."""
+    with (cwd / log).open("w") as file:
+        process = subprocess.Popen(
+            list(map(str, command)), cwd=cwd, env=env, stdout=file, stderr=file
+        )
+    process.output = (cwd / log).read_text
+    try:
+        yield process
+    finally:
+        process.terminate()
+        process.wait(PATIENCE)
+
+
+def succeeds(process):
+    assert process.wait(PATIENCE) == 0, process.output()
+
+
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.05)
+    return result
+
+
+def prints(process, text):
+    eventually(lambda: text in process.output() or process.poll() is not None)
+    assert text in process.output()
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@contextmanager
+def fails(code, text=""):
+    with pytest.raises(grpc.RpcError) as caught:
+        yield
+    assert caught.value.code() == grpc.StatusCode[code], caught.value.details()
+    assert text in caught.value.details()
+
+
+def enrol(invite, key=None):
+    key = key or new_key()
+    with connect(invite.address, "coordinator", invite.identity) as channel:
+        request = enrolment_pb2.EnrolRequest(signing_request=signing_request(key))
+        answer = enrolment_pb2_grpc.EnrolmentServiceStub(channel).Enrol(request)
+    return Identity(invite.identity.authority, answer.certificate.encode(), key)
+
+
+class Puppet:
+    """A site that makes exactly the calls that the test tells it to."""
+
+    def __init__(self, invite: Invite, scratch):
+        self.invite, self.identity, self.scratch = invite, enrol(invite), scratch
+        self.channel = connect(invite.address, "coordinator", self.identity)
+        self.stub = coordinator_pb2_grpc.CoordinatorServiceStub(self.channel)
+
+    def join(self, samples=90, label_counts=(30, 30, 30)):
+        claim = wire.Claim(samples=samples, distinct_samples=samples, label_counts=label_counts)
+        self.stub.Join(wire.JoinRequest(claim=claim))
+        return self
+
+    def news(self):
+        def ask():
+            news = self.stub.NextTask(wire.NextTaskRequest())
+            return news if news.finished or news.HasField("task") else None
+
+        return eventually(ask)
+
+    def download(self, task):
+        stream = self.stub.DownloadModel(wire.DownloadModelRequest(task=task.id))
+        return b"".join(message.chunk.data for message in stream)
+
+    def upload(self, task, content, sha256=None):
+        self.scratch.write_bytes(content)
+        header = header_of(self.scratch, sha256 or hashlib.sha256(content).hexdigest())
+        chunks = [wire.UploadModelRequest(chunk=chunk) for chunk in file_chunks(self.scratch)]
+        self.stub.UploadModel(iter([wire.UploadModelRequest(task=task.id, header=header), *chunks]))
+
+    def play(self):
+        """Hand back the start of the next task."""
+        task = self.news().task
+        self.upload(task, self.download(task))
+        return task
+
+
+@contextmanager
+def http_proxy(only, host="127.0.0.1"):
+    """A CONNECT proxy to one address. Yields its port, and a list of the tunnels asked for."""
+    tunnels = []
+
+    def pump(source, target):
+        with source, suppress(OSError):
+            while data := source.recv(1 << 16):
+                target.sendall(data)
+            target.shutdown(socket.SHUT_WR)
+
+    def serve():
+        with suppress(OSError):
+            while True:
+                client, _ = listener.accept()
+                with client.makefile("rb", 0) as request:
+                    verb, target, _ = request.readline().decode().split()
+                    while request.readline().strip():
+                        pass
+                assert (verb, target) == ("CONNECT", only)
+                tunnels.append(target)
+                try:
+                    server = socket.create_connection(target.rsplit(":", 1))
+                except OSError:
+                    client.close()
+                    continue
+                client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+                for pair in ((client, server.dup()), (server, client.dup())):
+                    threading.Thread(target=pump, args=pair, daemon=True).start()
+
+    with socket.create_server((host, 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        yield listener.getsockname()[1], tunnels
