@@ -7,7 +7,8 @@ from coordinator.records import Member, Stake
 from fedcore.settings import ScoringSettings
 from fedcore.tasks import Claim
 
-MEDIANS_WITHOUT_AGREEMENT = 3
+# With the luck of an audit on top, a false count still gains less than threefold.
+MEDIANS_WITHOUT_AGREEMENT = 2.5
 
 
 def stakes_of(members: Iterable[Member], scoring: ScoringSettings) -> dict[str, Stake]:
@@ -22,9 +23,8 @@ def stakes_of(members: Iterable[Member], scoring: ScoringSettings) -> dict[str, 
     if scoring.rule != "audited" or not unagreed:
         return stakes
     # The lower median, so that one liar among two sites does not set its own cap.
-    cap = MEDIANS_WITHOUT_AGREEMENT * statistics.median_low(
-        stake.credited for stake in stakes.values()
-    )
+    median = statistics.median_low(stake.credited for stake in stakes.values())
+    cap = int(MEDIANS_WITHOUT_AGREEMENT * median)
     return {
         site: _capped(stake.claim, cap) if site in unagreed and stake.credited > cap else stake
         for site, stake in stakes.items()

@@ -29,12 +29,12 @@ class TestClaims:
         found = self.credited((claim(10_000), 100), (claim(50), 100), (claim(5000), 5000))
         assert found == [(100, True), (50, False), (5000, False)]
 
-    def test_without_one_the_cap_is_three_medians(self):
+    def test_without_one_the_cap_is_two_and_a_half_medians(self):
         found = self.credited((claim(100), None), (claim(200), None), (claim(90_000), None))
-        assert found == [(100, False), (200, False), (600, True)]
+        assert found == [(100, False), (200, False), (500, True)]
 
     def test_one_liar_of_two_does_not_set_its_own_cap(self):
-        assert self.credited((claim(100), None), (claim(10_000), None))[1] == (300, True)
+        assert self.credited((claim(100), None), (claim(10_000), None))[1] == (250, True)
 
     def test_repeats_count_once_unless_they_are_few_or_natural(self):
         assert self.credited((claim(300, 100), 300), (claim(1000, 995), 1000)) == [

@@ -79,7 +79,7 @@ def test_liars_gain_little_and_are_flagged(cheats):
         ["count"],
         ["count"],
     ]
-    assert (sites["count-liar"].samples_credited, sites["unagreed"].samples_credited) == (600, 1800)
+    assert (sites["count-liar"].samples_credited, sites["unagreed"].samples_credited) == (600, 1500)
 
 
 def test_the_model_is_good_despite_the_cheats(cheats):
