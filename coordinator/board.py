@@ -77,11 +77,14 @@ class Board:
             self._finished = True
             self._changed.notify_all()
 
-    def _wait(self) -> None:
-        if not self._failure:
-            self._changed.wait()
+    def raise_if_abandoned(self) -> None:
         if self._failure:
             raise self._failure
+
+    def _wait(self) -> None:
+        self.raise_if_abandoned()
+        self._changed.wait()
+        self.raise_if_abandoned()
 
     # The roster's side.
 

@@ -43,10 +43,18 @@ def start(folder: RunFolder) -> grpc.Server:
             OperatorServicer(coordinator, roster), server
         )
 
+    def on_wait(peer: str) -> None:
+        coordinator.board.raise_if_abandoned()
+        coordinator.bulletin.post(waiting_for=[peer])
+
+    def end_with_server() -> None:
+        server.wait_for_termination()
+        coordinator.board.abandon(SystemExit("The coordinator was stopped."))
+
     def play() -> None:
         channel = connect(network.address("contribution"), "contribution", identity)
         try:
-            coordinator.run(RemoteAssessor(channel, coordinator.models, coordinator.bulletin))
+            coordinator.run(RemoteAssessor(channel, coordinator.models, on_wait))
         except Exception as error:
             is_bug = not isinstance(error, FedmeritError)
             logger.error("The run failed: %s", error, exc_info=is_bug, extra=fields("run_failed"))
@@ -62,8 +70,8 @@ def start(folder: RunFolder) -> grpc.Server:
     if network.metrics_port:
         REGISTRY.register(RunMetrics(coordinator))
     server = start_server(network.bound("coordinator"), identity, register)
-    in_background(log_rounds)
-    in_background(play)
+    for work in (log_rounds, play, end_with_server):
+        in_background(work)
     return server
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from fedcore.errors import InvalidInput
 
-if TYPE_CHECKING:  # `fedmerit status` cannot afford to import pydantic
+if TYPE_CHECKING:  # `fedmerit status` cannot afford to build these classes
     from fedcore.schema import Schema
     from fedcore.settings import Settings
 

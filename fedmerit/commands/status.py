@@ -1,4 +1,4 @@
-"""fedmerit status. It imports neither pydantic nor numpy while the coordinator runs."""
+"""fedmerit status. While the coordinator runs, it imports little more than gRPC."""
 
 import json
 

@@ -45,7 +45,7 @@ def test_partners_join_a_centre_that_starts_after_them(tmp_path):
         page = direct.open(f"http://127.0.0.1:{metrics}/metrics").read().decode()
         code = (
             "import sys, fedmerit.cli as cli; cli.app(['status', 'fed'], standalone_mode=False); "
-            "assert not {'pydantic', 'numpy', 'rich', 'cryptography'} & set(sys.modules)"
+            "assert not {'fedcore.settings', 'numpy', 'rich', 'cryptography'} & set(sys.modules)"
         )
         subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
         kit.fedmerit("down", "fed", cwd=tmp_path)
