@@ -29,6 +29,7 @@ done
 for entry in north:3000 south:1000 east:300; do
     site=${entry%:*} rows=${entry#*:}
     fedmerit invite "$root/coordinator" "$site" --out "$root/$site"
+    fedmerit sites agree "$root/coordinator" "$site" "$rows"
     table "$root/$site/data.csv" "$rows" "$rows"
     mv "$root/$site/$site.invite" "$root/$site/partner.invite"
 done

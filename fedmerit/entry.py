@@ -37,6 +37,8 @@ def enter(app: typer.Typer) -> None:
     except (FedmeritError, OSError) as error:
         print(f"{ERROR_PREFIX}{error}", file=sys.stderr)
         sys.exit(EXIT_REFUSED if isinstance(error, Refused) else 1)
+    finally:  # torch takes a while to unload, and an interrupt then would print a traceback
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:

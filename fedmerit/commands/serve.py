@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from fedcore.errors import Unreachable
 from fedcore.folder import RunFolder, exclusive
 from fedcore.identity import Service
 from fedcore.logs import LogFormat, configure_logs, fields
@@ -72,7 +73,10 @@ def health(service: Annotated[Service, typer.Argument()], path: Folder) -> None:
     folder = RunFolder(path)
     address = folder.settings().network.address(service)
     with central_channel(folder, service, address, service) as channel:
-        check_health(channel)
+        try:
+            check_health(channel)
+        except Unreachable:
+            raise Unreachable(f"The {service} service does not answer on {address}.") from None
     print(f"The {service} service is answering on {address}.")
 
 
