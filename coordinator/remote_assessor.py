@@ -5,7 +5,6 @@ from typing import TypeVar
 
 import grpc
 
-from coordinator.bulletin import Bulletin
 from fedcore.assessment import (
     ExamOrder,
     Finding,
@@ -29,9 +28,11 @@ PEER = "the contribution service"
 class RemoteAssessor:
     """Every call waits for the service, so a run never goes on unscreened."""
 
-    def __init__(self, channel: grpc.Channel, models: ModelStore, bulletin: Bulletin) -> None:
+    def __init__(
+        self, channel: grpc.Channel, models: ModelStore, on_wait: Callable[[str], None]
+    ) -> None:
         self._stub = contribution_pb2_grpc.ContributionServiceStub(channel)
-        self._remote, self._bulletin = RemoteModels(channel, models), bulletin
+        self._remote, self._on_wait = RemoteModels(channel, models), on_wait
 
     def draw_model(self, seed: int, *, for_audit: bool) -> tuple[str, int]:
         def draw() -> tuple[str, int]:
@@ -71,4 +72,4 @@ class RemoteAssessor:
                 self._remote.push(needed)
             return call()
 
-        return patiently(attempt, PEER, lambda: self._bulletin.post(waiting_for=[PEER]))
+        return patiently(attempt, PEER, lambda: self._on_wait(PEER))
