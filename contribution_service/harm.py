@@ -3,13 +3,15 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from contribution_service.skill import class_scores, skills, spread, weighted_skill
+from contribution_service.skill import Skills, class_scores, skills, spread, weighted_skill
 from fedcore.samples import Array
+from fedcore.tensors import Tensors
 
 SIGMAS_IN_EACH_HALF = 2.5
 RELABELLED_ADVANTAGE = 1.5
 SKILL_LEFT_IN_A_WRECK = 0.15
 SHARE_OF_PROVEN_SKILL = 0.7
+STRAYING_VARIANCE = 20
 
 
 def is_constant(logits: Array) -> bool:
@@ -64,6 +66,47 @@ def wrecked(
         if not (clearly_worse and had > SIGMAS_IN_EACH_HALF * had_error and has < least):
             return False
     return True
+
+
+def gained_nothing(logits: Array, before: Array, labels: Array) -> bool:
+    """A cheap sign that an update is worth a closer look: no skill at all, or clearly less."""
+    everything = np.ones(logits.shape[1])
+    has, error = weighted_skill(_skills(logits, labels), everything)
+    return (
+        has < SIGMAS_IN_EACH_HALF * error
+        or _advantage(before, logits, labels) > SIGMAS_IN_EACH_HALF
+    )
+
+
+def beats(logits: Array, rival: Array, labels: Array) -> bool:
+    return all(
+        _advantage(logits[half], rival[half], labels[half]) > SIGMAS_IN_EACH_HALF
+        for half in halves(labels)
+    )
+
+
+def statistics_stray(model: Tensors, reference: Tensors) -> bool:
+    """Whether a batch-norm layer expects far larger inputs than it does in `reference`."""
+    for variance in (name for name in model if name.endswith("running_var")):
+        mean = variance.removesuffix("var") + "mean"
+        expected = model[variance] + np.square(model[mean] - reference[mean], dtype=np.float64)
+        if expected.mean() > STRAYING_VARIANCE * reference[variance].mean(dtype=np.float64):
+            return True
+    return False
+
+
+def _skills(logits: Array, labels: Array) -> Skills:
+    return skills(class_scores(logits, spread(logits)), labels)
+
+
+def _advantage(logits: Array, rival: Array, labels: Array) -> float:
+    """The lead in mean skill, in standard errors of the paired difference."""
+    if len(labels) < 4 or not (np.isfinite(logits).all() and np.isfinite(rival).all()):
+        return 0.0
+    ours, theirs = _skills(logits, labels), _skills(rival, labels)
+    difference = Skills(ours.values - theirs.values, ours.influence - theirs.influence)
+    lead, error = weighted_skill(difference, np.ones(logits.shape[1]))
+    return lead / error
 
 
 def _centred(logits: Array) -> Array:

@@ -36,6 +36,8 @@ class ModelRunner:
             self._template = build_classifier(schema, settings.architecture, settings.code)
         self._local = threading.local()
         self._pool = ThreadPoolExecutor(min(usable_cores(), MOST_THREADS))
+        # Frozen weights too, since a cheat need not leave them alone.
+        self.weights = [name for name, _ in self._template.named_parameters()]
         self.trainable = [
             name for name, value in self._template.named_parameters() if value.requires_grad
         ]

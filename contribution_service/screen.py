@@ -1,6 +1,7 @@
 """Checks on uploads: the same for a round's and an audit's, each against the model it began as."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from contribution_service.exam import Questions
 from contribution_service.runner import ModelRunner, recalibrate
 from fedcore.assessment import Fault, Finding, Submission
 from fedcore.samples import Array
+from fedcore.state import get_state
 from fedcore.tensors import Tensors
 from fedcore.training import predict_logits
 
@@ -39,12 +41,12 @@ class Screen:
         self._probe = updates.Probe(start, runner.trainable, seed)
         self._last_step = self._probe.update(previous) if previous else None
         zeros = {name: np.zeros(()) for name in start}
-        self._start_sketch = updates.measure_update(start, zeros, runner.trainable)[1]
+        self._start_sketch = updates.measure_update(start, zeros, runner.weights)[1]
         (self._before,) = runner.map(self._answer, [start])
 
     def inspect(self, submission: Submission, model: Tensors) -> Inspection:
         """Call it through the runner's `map`."""
-        norm, update_sketch = updates.measure_update(model, self._start, self._runner.trainable)
+        norm, update_sketch = updates.measure_update(model, self._start, self._runner.weights)
         sketch = np.concatenate([update_sketch, self._start_sketch + update_sketch])
         update = self._probe.update(model)
         fault, detail = (
@@ -98,29 +100,56 @@ class Screen:
         rows = self._seeds.for_site(submission.site)
         if not len(rows):
             return None
-        logits, before, labels = logits[rows], self._before[rows], self._seeds.samples.labels[rows]
+        how = self._turned(submission, model, logits[rows], rows)
+        if not how and not self._is_audit:
+            how = self._damage(submission, model, logits[rows], rows)
+        return ("harmful", f"was harmful: {how}") if how else None
+
+    def _turned(self, submission: Submission, model: Tensors, logits: Array, rows: Array) -> str:
+        """Training that was turned against the true labels."""
+        before, labels = self._before[rows], self._seeds.samples.labels[rows]
         swap = harm.learned_wrong_labels(logits, before, labels)
         if not swap and submission.did_harm:
             # One round of wrong labels only dents a good joint model, but the dent has their shape.
             swap = harm.learned_wrong_labels(logits - before, np.zeros_like(before), labels)
         if swap:
             truth, answer = (self._classes[label] for label in swap)
-            return (
-                "harmful",
-                f"was harmful: it had learned wrong labels, such as '{answer}' for '{truth}'",
-            )
-        if self._is_audit:
-            return None
-        shares = np.array(submission.label_counts, float)
-        if not harm.wrecked(logits, before, labels, shares, submission.proven_quality):
-            return None
-        # Its batch-norm statistics may only suit images unlike the seeds, which is no fault.
+            return f"it favoured wrong labels, such as '{answer}' for '{truth}'"
+        if submission.did_harm or harm.gained_nothing(logits, before, labels):
+            mirror = model | {
+                name: 2 * self._start[name] - model[name] for name in self._runner.weights
+            }
+            rivals = [model] if submission.did_harm else [model, self._start]
+            mirrored = self._recalibrated_answer(mirror, rows)
+            if all(
+                harm.beats(mirrored, self._recalibrated_answer(rival, rows), labels)
+                for rival in rivals
+            ):
+                return "it pointed the wrong way, and its reverse would have helped"
+        return ""
+
+    def _damage(self, submission: Submission, model: Tensors, logits: Array, rows: Array) -> str:
+        """Batch-norm statistics that only suit images unlike the seeds are no fault."""
+        if harm.statistics_stray(model, self._start):
+            network = self._runner.load(model)
+            recalibrate(network, self._seeds.samples.features[rows])
+            if harm.statistics_stray(model, get_state(network)):
+                return "its batch-norm statistics were not those of any data like the seeds"
+        wrecked = partial(
+            harm.wrecked,
+            before=self._before[rows],
+            labels=self._seeds.samples.labels[rows],
+            shares=np.array(submission.label_counts, float),
+            proven_quality=submission.proven_quality,
+        )
+        if wrecked(logits) and wrecked(self._recalibrated_answer(model, rows)):
+            return "it undid much of what the joint model had learned"
+        return ""
+
+    def _recalibrated_answer(self, model: Tensors, rows: Array) -> Array:
         network, features = self._runner.load(model), self._seeds.samples.features[rows]
         recalibrate(network, features)
-        logits = predict_logits(network, features)
-        if harm.wrecked(logits, before, labels, shares, submission.proven_quality):
-            return "harmful", "was harmful: it undid much of what the joint model had learned"
-        return None
+        return predict_logits(network, features)
 
     def _is_constant(self, logits: Array) -> bool:
         return harm.is_constant(logits) and not harm.is_constant(self._before)

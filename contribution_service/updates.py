@@ -69,7 +69,7 @@ def structure(block: Array) -> float:
     block = block / np.maximum(np.linalg.norm(block, axis=0), 1e-300)
     lengths = np.linalg.norm(block, axis=1)
     rows = block[lengths > 0] / lengths[lengths > 0, None]
-    count, columns = len(rows), np.count_nonzero(block.any(axis=0))
+    count, columns = len(rows), int(block.any(axis=0).sum())
     if min(count, columns) < SMALLEST_TESTED_SIDE:
         return np.inf  # noise leaves no rows or columns empty
     pairs = count * (count - 1) / 2

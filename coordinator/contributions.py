@@ -13,7 +13,7 @@ def contributions(
     rounds: Iterable[Round], members: Mapping[str, Member], rule: str
 ) -> dict[str, float]:
     """They sum to 1, or are empty while nobody has earned anything."""
-    eligible = {site for site, member in members.items() if not member.forfeited}
+    eligible = {site for site, member in members.items() if member.claim and not member.forfeited}
     if rule == "basic":
         return _latest_scores(rounds, eligible)
     return normalise(earned_points(rounds, eligible))

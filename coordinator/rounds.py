@@ -12,6 +12,7 @@ from coordinator.aggregation import weighted_mean
 from coordinator.board import Board
 from coordinator.bulletin import Bulletin
 from coordinator.claims import stakes_of
+from coordinator.dossiers import dossiers
 from coordinator.exclusion import STRIKE_WINDOW, decide_exclusions
 from coordinator.recipes import audit_recipe, round_recipe
 from coordinator.records import Delivery, Origin, Round
@@ -203,11 +204,7 @@ class RoundLoop:
         return self.board.collect(task_id, tasks)
 
     def _submissions(self, record: Round, kind: TaskKind) -> list[Submission]:
-        sketches = {
-            site: earlier.findings[site].sketch
-            for earlier in self._recent
-            for site in earlier.accepted
-        }
+        pasts = dossiers(self._recent, self._latest_scores)
         audit = self._audit_recipe() if kind == "audit" else None
         return [
             Submission(
@@ -216,7 +213,7 @@ class RoundLoop:
                 label_counts=record.stakes[site].claim.label_counts,
                 credited_samples=record.stakes[site].credited,
                 max_update_norm=(audit or self._round_recipe(record, site)).max_update_norm,
-                previous_sketch=[] if audit else sketches.get(site, []),
+                **({} if audit else pasts[site]),
             )
             for site, delivery in (record.audits if audit else record.uploads).items()
             if delivery.model
@@ -257,5 +254,5 @@ def _undelivered(site: str, delivery: Delivery) -> Finding:
     if delivery.model:
         return Finding(site=site)
     return Finding(
-        site=site, fault="invalid", detail=f"was unusable ({delivery.problem.rstrip('.')})"
+        site=site, fault="invalid", detail=f"did not count ({delivery.problem.rstrip('.')})"
     )

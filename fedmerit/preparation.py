@@ -15,6 +15,7 @@ from fedcore.schema import Schema
 from fedcore.seed_set import load_seeds
 from fedcore.settings import Settings, SiteSettings
 from fedcore.settings.file import load_settings
+from fedcore.settings.model import ModelSettings
 from fedcore.tasks import Claim
 from fedmerit.rehearsal.split import split_into_files
 
@@ -128,6 +129,10 @@ def _create(requested: Settings, folder: RunFolder) -> None:
         ignore=task.ignore_columns,
         categories=task.category_columns,
     )
+    if settings.model != ModelSettings():  # checking the built-in model would only load torch
+        from contribution_service.starts import draw_start
+
+        draw_start(schema, settings.model, 1, for_audit=False)
     if task.test_data:
         load_samples(task.test_data, schema)
     if settings.scoring.count_repeats is None:

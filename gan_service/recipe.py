@@ -6,8 +6,6 @@ from typing import Literal
 from fedcore.settings import Settings
 
 NORM_ORDERS = {"l1": 1.0, "l2": 2.0, "max": float("inf")}
-# With two classes, a top probability of 0.65 lies at these distances from its one-hot vector.
-CONFIDENT_DISTANCES = {"l1": 0.7, "l2": 0.5, "max": 0.35}
 
 
 @dataclass(frozen=True)
@@ -20,7 +18,7 @@ class GanRecipe:
     beta: float
     gamma: float
     norm: float
-    distance_threshold: float
+    distance_threshold: float | None  # None takes it from the seeds
     generator_loss: Literal["descend", "ascend"]
     samples_per_class: int
     batch_size: int
@@ -30,7 +28,7 @@ class GanRecipe:
 def recipe_for(settings: Settings) -> GanRecipe:
     gan, published = settings.gan, settings.scoring.rule == "basic"
     # The audited exam keeps doubtful samples: easy ones squeeze good sites together.
-    threshold = CONFIDENT_DISTANCES[gan.norm] if published else float("inf")
+    threshold = None if published else float("inf")
     return GanRecipe(
         conditional=not published,
         steps=gan.steps or (3000 if published else 300),

@@ -19,6 +19,7 @@ from gan_service.recipe import GanRecipe
 
 # A one-hot class among 100 random numbers is too faint for the generator to notice soon.
 CONDITION_GAIN = 3.0
+SEEDS_UNDER_THRESHOLD = 0.75
 LEAST_ACCEPTED = 0.3
 GUIDANCE_PACE = 0.2
 
@@ -40,8 +41,11 @@ class GanTrainer:
         self._joint = joint.eval().requires_grad_(False)
         self._random = torch.Generator().manual_seed(seed)
         seed_logits = torch.from_numpy(predict_logits(joint, seeds.features)).to(self._device)
-        self._seed_targets = losses.real_targets(
-            losses.nearest_class(seed_logits, recipe.norm)[1], recipe
+        seed_distances = losses.nearest_class(seed_logits, recipe.norm)[1]
+        self._seed_targets = losses.real_targets(seed_distances, recipe)
+        # No fixed threshold suits both a young joint model and a confident one.
+        self._threshold = recipe.distance_threshold or seed_distances.quantile(
+            SEEDS_UNDER_THRESHOLD
         )
         self._seed_labels = torch.tensor(seeds.labels, device=self._device)
         rows = balanced_rows(
@@ -101,7 +105,7 @@ class GanTrainer:
         with fast_precision(inputs):
             logits = self._joint(inputs if self._recipe.conditional else inputs.detach()).float()
         nearest, distance = losses.nearest_class(logits, self._recipe.norm)
-        accepted = distance < self._recipe.distance_threshold
+        accepted = distance <= self._threshold
         if self._recipe.conditional:
             accepted &= nearest == labels
         return Generated(drafts, inputs, logits, nearest, distance, accepted)

@@ -4,10 +4,11 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from benchmarks.harness import Bench, Case
-from benchmarks.scoring import cheats, exam, honest, joint, published, shapley
+from benchmarks.scoring import beta, cheats, exam, honest, joint, published, shapley
 
 PARTS = {
     "published": lambda bench, cases: published.report(bench),
+    "beta": lambda bench, cases: beta.report(bench),
     "exam": exam.report,
     "cheats": cheats.report,
     "incentives": honest.report_incentives,

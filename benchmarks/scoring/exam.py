@@ -59,7 +59,9 @@ def _nearest(samples: Array, among: Array, *, itself: bool = False) -> Array:
     distances = torch.cdist(
         *(as_inputs(part, torch.device("cpu")).flatten(1) for part in (samples, among))
     )
-    return (distances.fill_diagonal_(torch.inf) if itself else distances).amin(dim=1).numpy()
+    if itself:
+        distances.fill_diagonal_(torch.inf)
+    return np.asarray(distances.amin(dim=1))
 
 
 def measure(bench: Bench, case: Case) -> dict[str, float]:

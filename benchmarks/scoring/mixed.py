@@ -1,7 +1,6 @@
 """Sixteen honest sites that differ in size, label noise and class mix."""
 
 import shutil
-from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 from typing import Any, cast

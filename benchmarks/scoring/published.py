@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.harness import SOURCES, Bench, print_table
+from benchmarks.harness import SOURCES, Bench, Document, Outcome, print_table
 from fedcore.samples import Array
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -16,12 +16,20 @@ RULES = ("audited", "basic")
 Groups = dict[str, Array]
 
 
-def qualities(bench: Bench, experiment: str, rule: str) -> tuple[dict[int, Groups], int]:
-    """Each group's qualities × 100 in each scoring round, and the number of sites excluded."""
-    document = tomllib.loads((EXAMPLES / f"{experiment}.toml").read_text())
+def _document(experiment: str) -> Document:
+    return tomllib.loads((EXAMPLES / f"{experiment}.toml").read_text())
+
+
+def run(bench: Bench, experiment: str, rule: str) -> Outcome:
+    document = _document(experiment)
     document["split"]["data"] = bench.data / SOURCES["cifar10"].file
     document["scoring"]["rule"] = rule
-    outcome = bench.run(f"{experiment}-{rule}", document)
+    return bench.run(f"{experiment}-{rule}", document)
+
+
+def qualities(bench: Bench, experiment: str, rule: str) -> tuple[dict[int, Groups], int]:
+    """Each group's qualities × 100 in each scoring round, and the number of sites excluded."""
+    document, outcome = _document(experiment), run(bench, experiment, rule)
     by_round = {
         record.number: {
             group["name"]: np.array(

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from contribution_service.core import open_examiner
+from contribution_service.harm import statistics_stray
 from fedcore.assessment import Screening, Submission
 from fedcore.data import infer_schema, load_samples
 from fedcore.model_store import ModelStore
@@ -154,3 +155,23 @@ def test_noisy_labels_are_not_harmful(lab):
 
     upload = lab.train(lab.joint, 4000, 2000, noisy)
     assert lab.screen(upload, proven_quality=0.7)[0].fault == "none"
+
+
+def test_a_reversed_update_is_harmful(lab):
+    fresh = lab.models.read(lab.examiner.draw_model(2, for_audit=False)[0])
+    trained = lab.train(fresh, 0, 1000)
+    found = lab.screen(lab.each(lambda n: 2 * fresh[n] - trained[n]), trained, start=fresh)
+    assert [each.fault for each in found] == ["harmful", "none"]
+
+
+def test_batch_norm_statistics_may_drift_but_not_explode():
+    def layer(mean, variance):
+        return {
+            "norm.running_mean": np.array([mean, 0.0]),
+            "norm.running_var": np.array([variance, 1.0]),
+        }
+
+    found = [
+        statistics_stray(layer(*pair), layer(0, 1)) for pair in [(3, 9), (0, 1e-9), (0, 40), (7, 1)]
+    ]
+    assert found == [False, False, True, True]

@@ -10,7 +10,7 @@ def claim(samples, distinct=None):
 
 
 def members(*names, **changes):
-    return {name: Member(name=name, **changes.get(name, {})) for name in names}
+    return {name: Member(name=name, claim=claim(1), **changes.get(name, {})) for name in names}
 
 
 def finding(site, fault="none", group=""):
