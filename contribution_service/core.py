@@ -9,7 +9,7 @@ from contribution_service.exam import Questions, trace_sources
 from contribution_service.quality import Answers, audited_score, basic_score
 from contribution_service.runner import ModelRunner, recalibrate
 from contribution_service.screen import Screen, with_copies
-from contribution_service.skill import accuracies
+from contribution_service.skill import accuracies, skills_of
 from fedcore.assessment import (
     ExamClass,
     ExamOrder,
@@ -33,8 +33,7 @@ from fedcore.shares import merits_of, normalise, split_among_copies
 from fedcore.training import predict_logits
 
 TEST_PIECE = 500
-# With fewer steps, an honest site's updates are much alike and may point anywhere.
-FEWEST_TELLING_STEPS = 4
+UNTRAINED_MODELS = 16
 
 
 class ExamSource(Protocol):
@@ -58,6 +57,7 @@ class Examiner:
         self._settings, self._classes, self._models = settings, schema.classes, models
         self._seeds, self._test, self._gan = seeds, test, gan
         self._runner = ModelRunner(schema, settings.model)
+        self._lucky_skills: Array = np.empty(0)
 
     def draw_model(self, seed: int, *, for_audit: bool) -> tuple[str, int]:
         return self._models.add(
@@ -69,15 +69,15 @@ class Examiner:
         start = self._models.read(screening.start_model)
         previous = self._models.read(screening.previous_model) if screening.previous_model else None
         screen = Screen(
-            self._runner, self._seeds, self._classes, start, screening.seed, previous=previous
+            self._runner,
+            self._seeds,
+            self._classes,
+            start,
+            screening.seed,
+            previous=previous,
+            batch_size=self._settings.training.batch_size,
         )
-        fewest = FEWEST_TELLING_STEPS * self._settings.training.batch_size
-        no_past = {"previous_sketch": [], "did_harm": False}
-        submissions = [
-            entry if entry.credited_samples >= fewest else entry.model_copy(update=no_past)
-            for entry in screening.submissions
-        ]
-        return self._inspect(screen, submissions)
+        return self._inspect(screen, screening.submissions)
 
     def exam_progress(self, order: ExamOrder) -> Iterator[GanProgress]:
         self._models.path(order.joint_model)
@@ -102,6 +102,9 @@ class Examiner:
                 self._runner, self._seeds, self._classes, start, scoring.exam.seed, is_audit=True
             )
             findings = self._inspect(screen, scoring.submissions)
+            if not len(self._lucky_skills):
+                draws = self._runner.map(self._untrained_skills, range(UNTRAINED_MODELS))
+                self._lucky_skills = np.stack(draws)
         generated = self._generated(scoring.exam)
         scores = self._runner.map(
             lambda pair: self.examine(pair[0], pair[1], generated),
@@ -135,9 +138,15 @@ class Examiner:
             detail = "gave answers that are not numbers"
             return SiteScore(finding=Finding(site=finding.site, fault="invalid", detail=detail))
         shares = np.array(submission.label_counts) / sum(submission.label_counts)
-        return (audited_score if audited else basic_score)(
-            finding, seeds, drawn, shares, self._classes
-        )
+        if not audited:
+            return basic_score(finding, seeds, drawn, shares, self._classes)
+        return audited_score(finding, seeds, drawn, shares, self._classes, self._lucky_skills)
+
+    def _untrained_skills(self, seed: int) -> Array:
+        seeds = self._seeds.samples
+        model = self._runner.load(self._runner.draw(seed, for_audit=True))
+        recalibrate(model, seeds.features)
+        return skills_of(predict_logits(model, seeds.features), seeds.labels).values
 
     def measure(self, model: str) -> Measurement:
         tensors, test = self._models.read(model), self._test

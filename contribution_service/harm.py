@@ -2,8 +2,16 @@
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.special import log_softmax
 
-from contribution_service.skill import Skills, class_scores, skills, spread, weighted_skill
+from contribution_service.skill import (
+    Skills,
+    class_scores,
+    skills,
+    skills_of,
+    spread,
+    weighted_skill,
+)
 from fedcore.samples import Array
 from fedcore.tensors import Tensors
 
@@ -12,10 +20,16 @@ RELABELLED_ADVANTAGE = 1.5
 SKILL_LEFT_IN_A_WRECK = 0.15
 SHARE_OF_PROVEN_SKILL = 0.7
 STRAYING_VARIANCE = 20
+CONVERGED_LOSS = 0.01
 
 
 def is_constant(logits: Array) -> bool:
     return spread(logits) <= 1e-6 * float(np.abs(logits).max())
+
+
+def has_nothing_to_learn(logits: Array, labels: Array) -> bool:
+    loss = -log_softmax(logits, axis=1)[np.arange(len(labels)), labels].mean()
+    return bool(loss < CONVERGED_LOSS)
 
 
 def halves(labels: Array) -> tuple[Array, Array]:
@@ -71,7 +85,7 @@ def wrecked(
 def gained_nothing(logits: Array, before: Array, labels: Array) -> bool:
     """A cheap sign that an update is worth a closer look: no skill at all, or clearly less."""
     everything = np.ones(logits.shape[1])
-    has, error = weighted_skill(_skills(logits, labels), everything)
+    has, error = weighted_skill(skills_of(logits, labels), everything)
     return (
         has < SIGMAS_IN_EACH_HALF * error
         or _advantage(before, logits, labels) > SIGMAS_IN_EACH_HALF
@@ -95,15 +109,11 @@ def statistics_stray(model: Tensors, reference: Tensors) -> bool:
     return False
 
 
-def _skills(logits: Array, labels: Array) -> Skills:
-    return skills(class_scores(logits, spread(logits)), labels)
-
-
 def _advantage(logits: Array, rival: Array, labels: Array) -> float:
     """The lead in mean skill, in standard errors of the paired difference."""
     if len(labels) < 4 or not (np.isfinite(logits).all() and np.isfinite(rival).all()):
         return 0.0
-    ours, theirs = _skills(logits, labels), _skills(rival, labels)
+    ours, theirs = skills_of(logits, labels), skills_of(rival, labels)
     difference = Skills(ours.values - theirs.values, ours.influence - theirs.influence)
     lead, error = weighted_skill(difference, np.ones(logits.shape[1]))
     return lead / error

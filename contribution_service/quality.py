@@ -8,7 +8,7 @@ from contribution_service.skill import (
     accuracies,
     class_scores,
     examinable_shares,
-    skills,
+    skills_knowing,
     spread,
     weighted_skill,
     weighted_sum,
@@ -24,6 +24,9 @@ INTERVAL_SIGMAS = 1.96
 CLAIM_TOLERANCE = 0.05
 CONTRADICTING_ANSWERS = 0.2
 UNPROVEN_MERIT = 0.1
+# From this many times what luck gives, to that, a quality goes from counting little to in full.
+PROVING_SIGMAS = (2.0, 3.0)
+MOST_LUCK = 0.2  # on classes that lie far apart, luck alone can be perfect
 
 
 class Answers(NamedTuple):
@@ -49,33 +52,49 @@ def basic_score(
 
 
 def audited_score(
-    finding: Finding, seeds: Answers, generated: Answers, claimed: Array, classes: list[str]
+    finding: Finding,
+    seeds: Answers,
+    generated: Answers,
+    claimed: Array,
+    classes: list[str],
+    lucky_skills: Array,
 ) -> SiteScore:
-    """Σ p[f] · skill[f] of the audit model, with the claimed shares held against its answers."""
-    sharpness = spread(seeds.logits)
-    on_seeds = skills(class_scores(seeds.logits, sharpness), seeds.labels)
-    on_generated = skills(class_scores(generated.logits, sharpness), generated.labels)
+    """Σ p[f] · skill[f] of the audit model, with the claimed shares held against its answers.
+
+    Each row of `lucky_skills` is that of an untrained model. On a table, an arbitrary function can
+    rank a class well by accident, and so can a model of random labels.
+    """
+    if not len(seeds.labels):
+        return _unexamined(finding)
+    answers = np.concatenate([seeds.logits, generated.logits]).argmax(axis=1)
+    shown = np.bincount(answers, minlength=len(classes)) / len(answers)
+    sharpness, known = spread(seeds.logits), claimed + shown > 0
+    on_seeds, on_generated = (
+        skills_knowing(class_scores(part.logits, sharpness), part.labels, known)
+        for part in (seeds, generated)
+    )
     seed_weight = len(seeds.labels) / (len(seeds.labels) + GENERATED_WORTH)
     skill = _blend(on_seeds.values, on_generated.values, generated, seed_weight)
     accuracy = _blend(accuracies(*seeds), accuracies(*generated), generated, seed_weight)
     if not examinable_shares(claimed, skill).any():
         return _unexamined(finding)
 
-    answers = np.concatenate([seeds.logits, generated.logits]).argmax(axis=1)
-    shown = np.bincount(answers, minlength=len(classes)) / len(answers)
     shares, doubted = believed_shares(claimed, shown, skill)
     quality, error = weighted_sum(skill, shares), weighted_skill(on_seeds, shares)[1]
     notes = [
         "Its audit model knows classes that it does not claim, so its claim is not believed."
     ] * doubted
-    merit = max(quality, 0.0)
+    luck = np.sqrt(np.mean([weighted_sum(lucky, shares) ** 2 for lucky in lucky_skills]))
+    merit, sigmas = max(quality, 0.0), quality / max(error, min(luck, MOST_LUCK))
     # A model that saw one class ranks the others by accident, however well that turns out.
     if np.count_nonzero(shown) < 2:
         quality = merit = 0.0
         notes.append("Its audit model knows only one class, so it cannot be told from guessing.")
-    elif quality <= INTERVAL_SIGMAS * error:
-        merit *= UNPROVEN_MERIT
-        notes.append("Its audit model cannot be told from guessing, so it gets little weight.")
+    elif sigmas < PROVING_SIGMAS[1]:
+        merit *= float(np.interp(sigmas, PROVING_SIGMAS, (UNPROVEN_MERIT, 1)))
+        notes.append(
+            "Its audit model cannot clearly be told from guessing, so it gets less weight."
+        )
     score = _score(finding, quality, error, _results(classes, shares, accuracy, skill), merit)
     return score.model_copy(update={"note": " ".join(notes), "shares_doubted": doubted})
 

@@ -16,6 +16,9 @@ from fedcore.tensors import Tensors
 from fedcore.training import predict_logits
 
 BOUND_ROUNDING = 1.01
+VANISHING_UPDATE = 0.01  # of the bound
+# With fewer steps, an honest site's updates are much alike and may point anywhere.
+FEWEST_TELLING_STEPS = 4
 Verdict = tuple[Fault, str]
 
 
@@ -34,10 +37,11 @@ class Screen:
         seed: int,
         *,
         previous: Tensors | None = None,
+        batch_size: int = 0,
         is_audit: bool = False,
     ) -> None:
         self._runner, self._seeds, self._classes = runner, seeds, classes
-        self._start, self._is_audit = start, is_audit
+        self._start, self._batch_size, self._is_audit = start, batch_size, is_audit
         self._probe = updates.Probe(start, runner.trainable, seed)
         self._last_step = self._probe.update(previous) if previous else None
         zeros = {name: np.zeros(()) for name in start}
@@ -49,11 +53,17 @@ class Screen:
         norm, update_sketch = updates.measure_update(model, self._start, self._runner.weights)
         sketch = np.concatenate([update_sketch, self._start_sketch + update_sketch])
         update = self._probe.update(model)
-        fault, detail = (
-            self._forgery(submission, model, update, norm, sketch)
-            or self._harm(submission, model)
-            or ("none", "")
-        )
+        is_small = submission.credited_samples < FEWEST_TELLING_STEPS * self._batch_size
+        if is_small:
+            submission = submission.model_copy(update={"previous_sketch": [], "did_harm": False})
+        forgery = self._forgery(submission, model, update, norm, sketch)
+        # Where the loss is zero, honest updates vanish too, and what is left of them looks forged.
+        if not self._is_audit and norm < VANISHING_UPDATE * (submission.max_update_norm or 0):
+            if harm.has_nothing_to_learn(self._before, self._seeds.samples.labels):
+                forgery, update = None, []
+            elif forgery and (is_small or np.count_nonzero(submission.label_counts) == 1):
+                forgery = "invalid", "changed next to nothing"
+        fault, detail = forgery or self._harm(submission, model) or ("none", "")
         finding = Finding(
             site=submission.site,
             fault=fault,
@@ -160,7 +170,11 @@ class Screen:
 
 def with_copies(inspections: Sequence[Inspection]) -> list[Finding]:
     groups = updates.copy_groups(
-        {finding.site: update for finding, update in inspections if finding.fault == "none"}
+        {
+            finding.site: update
+            for finding, update in inspections
+            if finding.fault == "none" and update
+        }
     )
     return [
         finding.model_copy(update={"copy_group": groups.get(finding.site, "")})

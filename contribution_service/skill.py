@@ -45,6 +45,26 @@ def skills(scores: Array, labels: Array) -> Skills:
     return Skills(values, influence)
 
 
+def skills_of(logits: Array, labels: Array) -> Skills:
+    return skills(class_scores(logits, spread(logits)), labels)
+
+
+def skills_knowing(scores: Array, labels: Array, known: Array) -> Skills:
+    """The mean of the skill against all classes, and that against the `known` ones alone.
+
+    Against all alone, a site with only cats and dogs fails for how it ranks trucks. Against the
+    known alone, a site would gain by dropping a hard class.
+    """
+    overall, rows = skills(scores, labels), known[labels]
+    if rows.all():
+        return overall
+    within = skills(scores[rows], labels[rows])
+    weight = np.where(np.isnan(within.values), 0.0, 0.5)
+    influence = (1 - weight) * overall.influence
+    influence[rows] += weight * within.influence
+    return Skills((1 - weight) * overall.values + weight * np.nan_to_num(within.values), influence)
+
+
 def accuracies(logits: Array, labels: Array) -> Array:
     """NaN for a class without samples."""
     classes = logits.shape[1]

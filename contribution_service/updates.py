@@ -23,7 +23,7 @@ ROUNDING = 0.002  # a residual under this share of the update is no residual
 NOISE_SIGMAS = 8.0
 # Updates are folded to a prime length first, which no layer's width divides.
 PROJECTION = np.random.default_rng(0).standard_normal((4093, 24))
-REPEAT_RESIDUAL = 0.01
+REPEAT_RESIDUAL = 0.001
 DESCENT_SIGMAS = 6.0
 
 

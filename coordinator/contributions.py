@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
+from coordinator.claims import in_hindsight
 from coordinator.records import Member, Round
 from coordinator.weights import with_audit_copies
 from fedcore.assessment import Scores
@@ -13,13 +14,13 @@ def contributions(
     rounds: Iterable[Round], members: Mapping[str, Member], rule: str
 ) -> dict[str, float]:
     """They sum to 1, or are empty while nobody has earned anything."""
-    eligible = {site for site, member in members.items() if member.claim and not member.forfeited}
+    eligible = {site: member for site, member in members.items() if not member.forfeited}
     if rule == "basic":
         return _latest_scores(rounds, eligible)
     return normalise(earned_points(rounds, eligible))
 
 
-def earned_points(rounds: Iterable[Round], eligible: set[str]) -> dict[str, float]:
+def earned_points(rounds: Iterable[Round], eligible: Mapping[str, Member]) -> dict[str, float]:
     """Merit × credited samples, summed over the rounds in which a site's upload was accepted.
 
     An audit applies to the rounds since the one before. The last also applies to those after it.
@@ -50,19 +51,25 @@ def earned_points(rounds: Iterable[Round], eligible: set[str]) -> dict[str, floa
 _Work = tuple[tuple[str, int, str], ...]
 
 
-def _work_of(record: Round, eligible: set[str]) -> _Work:
+def _work_of(record: Round, eligible: Mapping[str, Member]) -> _Work:
     """A site that forfeits leaves its copy group, so the source gets its whole share back."""
     return tuple(
-        (site, record.stakes[site].credited, record.findings[site].copy_group)
+        (
+            site,
+            in_hindsight(record.stakes[site], eligible[site]).credited,
+            record.findings[site].copy_group,
+        )
         for site in record.accepted
         if site in eligible
     )
 
 
-def _latest_scores(rounds: Iterable[Round], eligible: set[str]) -> dict[str, float]:
+def _latest_scores(rounds: Iterable[Round], eligible: Mapping[str, Member]) -> dict[str, float]:
     """The published rule: equal at first, then the latest scores."""
-    merits = dict.fromkeys(eligible, 1.0)
+    equal: dict[str, float] = {}
+    scored: dict[str, float] = {}
     for record in rounds:
+        equal |= dict.fromkeys(record.accepted, 1.0)
         if record.scores:
-            merits = merits_of(record.scores.sites)
-    return normalise({site: merit for site, merit in merits.items() if site in eligible})
+            scored |= merits_of(record.scores.sites)
+    return normalise({site: merit for site, merit in (scored or equal).items() if site in eligible})

@@ -40,7 +40,6 @@ def _under_threshold(record: Round, scoring: ScoringSettings, classes: int) -> d
         score.finding.site: Exclusion(
             reason=f"Scored {score.quality:.3f} in round {record.number}, "
             f"under the threshold of {threshold:.3f}.",
-            evidence="threshold",
         )
         for score in record.scores.sites
         if score.examined and score.quality < threshold
@@ -62,7 +61,7 @@ def _on_evidence(recent: Sequence[Round], members: Mapping[str, Member]) -> dict
         proven = any(finding.fault in PROOF_IN_AUDIT for finding in in_audits[site])
         if proven or len(in_rounds[site]) + len(in_audits[site]) >= STRIKES:
             reason = _describe(in_rounds[site], in_audits[site])
-            exclusions[site] = Exclusion(reason=reason, evidence="proof" if proven else "repeated")
+            exclusions[site] = Exclusion(reason=reason)
     return exclusions
 
 

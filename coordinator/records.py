@@ -1,7 +1,5 @@
 """What the run store keeps."""
 
-from typing import Literal
-
 from fedcore.assessment import Finding, Measurement, Scores
 from fedcore.record import Record
 from fedcore.reports import Phase, SiteStatus
@@ -41,6 +39,8 @@ class Stake(Record):
     claim: Claim
     credited: int
     doubt: str = ""
+    # What would be credited with no cap. Set only while no count has been agreed.
+    unagreed: int | None = None
 
 
 class Origin(Record):
@@ -52,7 +52,6 @@ class Origin(Record):
 
 class Exclusion(Record):
     reason: str
-    evidence: Literal["proof", "repeated", "threshold"]
 
 
 class Round(Record):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from coordinator.claims import in_hindsight
 from coordinator.contributions import contributions
 from coordinator.exclusion import describe_refusals
 from coordinator.records import Member, Round, Stake
@@ -18,6 +19,7 @@ class _History:
     refusals: list[Finding] = field(default_factory=list)
     twins: set[str] = field(default_factory=set)
     stake: Stake | None = None
+    doubt: str = ""
     score: SiteScore | None = None
 
 
@@ -43,10 +45,12 @@ def build_report(store: RunStore, scoring: ScoringSettings, model_sha256: str = 
     measurement = Measurement()
     for record in store.committed_rounds():
         rounds.append(round_report(record))
-        _extend(histories, record)
+        _extend(histories, record, members)
         measurement, exam = record.measurement, record.scores.exam if record.scores else exam
     shares = contributions(store.committed_rounds(), members, scoring.rule)
     notes = _exam_notes(exam, scoring.samples_per_class)
+    if scoring.rule == "audited" and scoring.count_repeats:
+        notes.append("Repeated samples were credited like any others (scoring.count_repeats).")
     if stalled := [str(entry.round) for entry in rounds if not entry.weights]:
         notes.append(
             f"No upload counted in round {', '.join(stalled)}, so the model stayed as it was."
@@ -68,10 +72,12 @@ def build_report(store: RunStore, scoring: ScoringSettings, model_sha256: str = 
     )
 
 
-def _extend(histories: dict[str, _History], record: Round) -> None:
+def _extend(histories: dict[str, _History], record: Round, members: dict[str, Member]) -> None:
     groups = defaultdict(set)
     for site, stake in record.stakes.items():
-        histories[site].stake = stake
+        histories[site].stake = settled = in_hindsight(stake, members[site])
+        # A later, truthful claim does not hide an earlier one.
+        histories[site].doubt = settled.doubt or histories[site].doubt
     for site, finding in record.findings.items():
         history = histories[site]
         if finding.fault == "none":
@@ -93,7 +99,7 @@ def _site_report(member: Member, history: _History, contribution: float) -> Site
     score = history.score or SiteScore(finding=Finding(site=member.name))
     stake = history.stake
     raised: dict[Flag, object] = {
-        "count": stake and stake.doubt,
+        "count": history.doubt,
         "shares": score.shares_doubted,
         "copy": history.twins,
     }
@@ -120,7 +126,7 @@ def _remarks(history: _History, score: SiteScore) -> str:
         twins = ", ".join(sorted(history.twins)[:5])
         remarks.append(f"Uploaded a copy of the same model as {twins}; they split one share.")
     if stake := history.stake:
-        remarks.append(stake.doubt)
+        remarks.append(history.doubt)
         if not stake.doubt and (repeats := stake.claim.samples - stake.credited):
             remarks.append(f"{repeats:,} of its samples repeat others, and are not credited.")
     remarks += describe_refusals(history.refusals)

@@ -63,6 +63,7 @@ class RoundLoop:
         """Play the rounds that are left, and return the last."""
         record = self.store.latest_round()
         if record and record.phase == "finished" and record.number >= self.settings.training.rounds:
+            self._delete_uploads(record)  # in case the last process stopped just before it did
             return record
         # Until the first model is drawn, the operator may still change the settings.
         self.board.await_sites(self.settings)
@@ -116,10 +117,13 @@ class RoundLoop:
             record = record.model_copy(update=changes | {"seconds": seconds})
             self.store.save_round(record)
         self._remember(record)
-        # Sites' models are not kept beyond their round. The step just made is, to spot replays.
+        self._delete_uploads(record)
+        return record
+
+    def _delete_uploads(self, record: Round) -> None:
+        """Sites' models are not kept beyond their round. The last step is, to spot replays."""
         self.models.keep_only({record.start_model, record.model})
         self.assessor.keep_only({record.start_model, record.model})
-        return record
 
     def _collect(self, record: Round) -> Changes:
         recipes = {site: self._round_recipe(record, site) for site in record.stakes}

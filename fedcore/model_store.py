@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import shutil
 import tempfile
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
@@ -16,6 +17,8 @@ class ModelStore:
         self._folder = folder
         self._durable = durable
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for unfinished in folder.glob("spool-*"):  # a killed process left a part of an upload
+            shutil.rmtree(unfinished, ignore_errors=True)
 
     def __contains__(self, sha256: str) -> bool:
         return self._place(sha256).exists()
@@ -39,7 +42,7 @@ class ModelStore:
     ) -> str:
         """Spool `chunks` to disk. They are kept only if they match `sha256` and pass `check`."""
         digest = hashlib.sha256()
-        with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+        with tempfile.TemporaryDirectory(dir=self._folder, prefix="spool-") as scratch:
             draft = Path(scratch, "draft")
             with draft.open("wb") as file:
                 for chunk in chunks:

@@ -12,7 +12,7 @@ from fedcore.errors import InvalidInput
 from fedcore.folder import RunFolder, exclusive, holder_of, write_durably
 from fedcore.identity import CENTRE, SERVICES
 from fedcore.schema import Schema
-from fedcore.seed_set import load_seeds
+from fedcore.seed_set import check_suppliers, load_seeds, rows_repeat_by_chance
 from fedcore.settings import Settings, SiteSettings
 from fedcore.settings.file import load_settings
 from fedcore.settings.model import ModelSettings
@@ -20,9 +20,6 @@ from fedcore.tasks import Claim
 from fedmerit.rehearsal.split import split_into_files
 
 logger = logging.getLogger("fedmerit")
-
-# Even two repeats among a few hundred seeds show that the data has few possible rows.
-TELLING_REPEATS = 2
 
 
 @contextmanager
@@ -135,10 +132,10 @@ def _create(requested: Settings, folder: RunFolder) -> None:
         draw_start(schema, settings.model, 1, for_audit=False)
     if task.test_data:
         load_samples(task.test_data, schema)
+    seeds, sources = load_seeds(task, schema)
+    check_suppliers(seeds, sources, schema)
     if settings.scoring.count_repeats is None:
-        seeds, _ = load_seeds(task, schema)
-        natural = not schema.image and len(seeds) - seeds.count_distinct() >= TELLING_REPEATS
-        repeats = natural or settings.scoring.rule != "audited"
+        repeats = rows_repeat_by_chance(seeds, schema) or settings.scoring.rule != "audited"
         settings = settings.model_copy(
             update={"scoring": settings.scoring.model_copy(update={"count_repeats": repeats})}
         )

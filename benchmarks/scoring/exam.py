@@ -55,6 +55,10 @@ def rescore(outcome: Outcome, seed_file: Path, generated: int) -> tuple[Array, d
     }
 
 
+def _rank_correlation(one: Array, other: Array) -> float:
+    return float(spearmanr(one, other).statistic)
+
+
 def _nearest(samples: Array, among: Array, *, itself: bool = False) -> Array:
     distances = torch.cdist(
         *(as_inputs(part, torch.device("cpu")).flatten(1) for part in (samples, among))
@@ -75,7 +79,7 @@ def measure(bench: Bench, case: Case) -> dict[str, float]:
 
     def agreement(seed_file: Path) -> tuple[float, float, dict[str, float]]:
         (alone, _), (both, facts) = (rescore(outcome, seed_file, count) for count in (0, 200))
-        return spearmanr(truth, alone).statistic, spearmanr(truth, both).statistic, facts
+        return _rank_correlation(truth, alone), _rank_correlation(truth, both), facts
 
     alone, both, facts = agreement(task.seed_data[0].path)
     seeds = open_dataset(task.seed_data[0].path, task.label)

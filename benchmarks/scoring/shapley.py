@@ -8,6 +8,7 @@ from itertools import combinations
 import loky
 import numpy as np
 from scipy.stats import pearsonr, spearmanr
+from torch import Tensor, nn
 
 from benchmarks.harness import Bench, Case, Document, Outcome, print_table
 from benchmarks.scoring import rivals
@@ -26,6 +27,7 @@ from fedcore.training import predict_logits
 from participant.core import Site
 
 ROUNDS = 10
+TEST_SAMPLES = 6000
 SITES: list[Document] = [
     {"name": "large", "samples": 1500},
     {"name": "medium", "samples": 500},
@@ -100,30 +102,40 @@ def true_values(folder: RunFolder) -> list[float]:
     return list(json.loads(saved.read_text()))
 
 
-def _ours(outcome: Outcome, field: str) -> tuple[list[float], int]:
-    """Every model that was run counts once: uploads, audit models, and what each began as."""
-    audited = outcome.report.rule == "audited"
-    runs = 0
-    for record in outcome.rounds():
-        runs += audited * (len(record.uploads) + 1)
-        runs += (len(record.scores.sites) + 1 + audited) if record.scores else 0
-    return [getattr(outcome.site(site["name"]), field) for site in SITES], runs
+def _run_counting(bench: Bench, case: Case, rule: str) -> tuple[Outcome, int]:
+    """The run, and all that the centre passed through a classifier, in passes of the seed set.
+
+    Sites train in other processes, and passes over the test data are taken off.
+    """
+    document = bench.document(case, SITES, rounds=ROUNDS, test_samples=TEST_SAMPLES, rule=rule)
+    batches: list[int] = []
+
+    def count(module: nn.Module, inputs: object, output: Tensor) -> None:
+        if isinstance(module, nn.Sequential) and output.shape[1] == case.source.classes:
+            batches.append(len(output))
+
+    with nn.modules.module.register_module_forward_hook(count):
+        outcome = bench.run(f"shapley-{case}-{rule}", document)
+    saved = outcome.folder.root / "passes.json"
+    if batches:
+        seeds = sum(entry.seeds for entry in outcome.report.exam)
+        saved.write_text(str(round((sum(batches) - ROUNDS * TEST_SAMPLES) / seeds)))
+    return outcome, int(saved.read_text())
+
+
+def _column(outcome: Outcome, field: str) -> list[float]:
+    return [getattr(outcome.site(site["name"]), field) for site in SITES]
 
 
 def measures(bench: Bench, case: Case) -> tuple[list[float], dict[str, tuple[list[float], int]]]:
-    """The truth, and for each measure its values and its number of model evaluations."""
-    audited, basic = (
-        bench.run(
-            f"shapley-{case}-{rule}",
-            bench.document(case, SITES, rounds=ROUNDS, test_samples=6000, rule=rule),
-        )
-        for rule in ("audited", "basic")
-    )
+    """The truth, and for each measure its values and its passes of the seed set."""
+    audited, audited_passes = _run_counting(bench, case, "audited")
+    basic, basic_passes = _run_counting(bench, case, "basic")
     world, random = _world(audited.folder), np.random.default_rng(case.seed)
     exchanges = list(world.exchanges(EVERYONE))
     found = {
-        "audited: contribution": _ours(audited, "contribution"),
-        "audited: quality": _ours(audited, "quality"),
+        f"audited: {field}": (_column(audited, field), audited_passes)
+        for field in ("contribution", "quality")
     }
     for name, method in (
         ("leave-one-out", rivals.leave_one_out),
@@ -142,7 +154,7 @@ def measures(bench: Bench, case: Case) -> tuple[list[float], dict[str, tuple[lis
         0,
     )
     found["sample count"] = [float(size) for size in world.sizes], 0
-    found["basic"] = _ours(basic, "contribution")
+    found["basic"] = _column(basic, "contribution"), basic_passes
     return true_values(audited.folder), found
 
 
@@ -161,6 +173,6 @@ def report(bench: Bench, cases: list[Case]) -> None:
         rows.append([name, *cells, round(np.mean([found[name][1] for _, found in results]))])
     print_table(
         "Against exact Shapley values: the mean (and each seed)",
-        ["Measure", "Spearman", "Pearson", "Model evaluations"],
+        ["Measure", "Spearman", "Pearson", "Passes of the seed set"],
         rows,
     )

@@ -3,14 +3,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from contribution_service import quality
 from contribution_service.exam import Questions, trace_sources
-from contribution_service.quality import Answers, audited_score, basic_score, believed_shares
-from contribution_service.skill import skills, weighted_skill
+from contribution_service.quality import Answers, basic_score, believed_shares
+from contribution_service.skill import skills, skills_knowing, weighted_skill
 from fedcore.assessment import Finding
 from fedcore.samples import Samples
 
 SITE, CLASSES = Finding(site="north"), ["plane", "cat", "dog"]
 NOTHING = Answers(np.empty((0, 3)), np.empty(0, int))
+
+
+def audited_score(*arguments, luck=0.0):
+    return quality.audited_score(*arguments, np.array([[luck] * 3, [-luck] * 3]))
 
 
 def answering(right, of=10):
@@ -60,6 +65,12 @@ def test_skill_is_twice_the_auc_less_one_and_ties_count_half():
     assert found.values.tolist() == [0.25, 0]
 
 
+def test_classes_that_a_site_lacks_count_half():
+    scores = np.tile([[2.0], [1], [3]], 3)  # class 0 beats its own class 1, and loses to class 2
+    found = skills_knowing(scores, np.arange(3), known=np.array([True, True, False]))
+    assert found.values.tolist() == [(0 + 1) / 2, -1, 1]
+
+
 def test_the_interval_matches_the_spread_over_many_seed_sets():
     results = np.array(
         [weighted_skill(skills(*noisy(1, 90, seed)), np.ones(3)) for seed in range(300)]
@@ -91,6 +102,13 @@ def test_guessing_gets_little_weight_and_a_reason():
     assert score.merit <= 0.1 * abs(score.quality) and "guessing" in score.note
 
 
+@pytest.mark.parametrize(("sigmas", "counted"), [(1.5, 0.1), (2.5, 0.55), (3.5, 1)])
+def test_a_quality_that_luck_could_give_counts_less(sigmas, counted):
+    exam = SITE, noisy(0.35, 3000), NOTHING, np.ones(3) / 3, CLASSES
+    full = audited_score(*exam).quality
+    assert audited_score(*exam, luck=full / sigmas).merit == pytest.approx(counted * full)
+
+
 def test_a_model_of_one_class_earns_nothing_by_luck():
     seeds = noisy(2)
     score = audited_score(
@@ -104,13 +122,13 @@ def test_a_model_of_one_class_earns_nothing_by_luck():
 
 
 @pytest.mark.parametrize(
-    ("claimed", "quality", "doubted"),
+    ("claimed", "expected", "doubted"),
     [([1, 0, 0], 0.6, True), ([0.98, 0.01, 0.01], 0.63, False), ([0.2, 0.3, 0.5], 0.51, False)],
 )
-def test_a_claim_is_held_against_the_audit_models_answers(claimed, quality, doubted):
+def test_a_claim_is_held_against_the_audit_models_answers(claimed, expected, doubted):
     skill = np.array([0.9, 0.6, 0.3])
     shares, flag = believed_shares(np.array(claimed, float), np.ones(3) / 3, skill)
-    assert (shares @ skill, flag) == (pytest.approx(quality), doubted)
+    assert (shares @ skill, flag) == (pytest.approx(expected), doubted)
 
 
 def test_no_site_is_examined_on_its_own_seeds_or_on_what_grew_from_them():

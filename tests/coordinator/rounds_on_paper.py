@@ -10,7 +10,7 @@ def claim(samples, distinct=None):
 
 
 def members(*names, **changes):
-    return {name: Member(name=name, claim=claim(1), **changes.get(name, {})) for name in names}
+    return {name: Member(name=name, **changes.get(name, {})) for name in names}
 
 
 def finding(site, fault="none", group=""):
@@ -24,7 +24,7 @@ def scores(merits, faults=None, groups=None):
             examined=True,
             quality=merit,
             quality_low=merit - 0.1,
-            merit=max(merit, 0),
+            merit=merit if merit > 0.1 else max(merit, 0) / 10,
         )
         for site, merit in merits.items()
     ]

@@ -33,6 +33,15 @@ class TestClaims:
         found = self.credited((claim(100), None), (claim(200), None), (claim(90_000), None))
         assert found == [(100, False), (200, False), (500, True)]
 
+    def test_a_count_agreed_later_settles_the_rounds_that_had_none(self):
+        sites = [
+            Member(name=name, claim=claim(size)) for name, size in {"a": 100, "b": 9000}.items()
+        ]
+        record = played(1, SIZES).model_copy(update={"stakes": stakes_of(sites, AUDITED)})
+        for agreed, share in [(None, 250 / 350), (100, 0.5), (900, 0.9)]:
+            known = members("a", "b", b={"agreed_samples": agreed})
+            assert contributions([record], known, "audited")["b"] == pytest.approx(share)
+
     def test_one_liar_of_two_does_not_set_its_own_cap(self):
         assert self.credited((claim(100), None), (claim(10_000), None))[1] == (250, True)
 
@@ -66,9 +75,9 @@ class TestWeights:
         assert aggregation_weights(played(1, SIZES, {"b": "noise"}), None, AUDITED) == {"a": 1}
         assert aggregation_weights(played(1, {"b": 1}, {"b": "noise"}), None, AUDITED) == {}
 
-    def test_copies_split_the_smaller_share(self):
-        record = played(1, SIZES | {"c": 100}, groups={"a": "a", "b": "a"})
-        assert aggregation_weights(record, None, AUDITED) == {"a": 0.25, "b": 0.25, "c": 0.5}
+    def test_two_copies_get_half_of_their_own_weight_each(self):
+        record = played(1, SIZES | {"c": 200}, groups={"a": "a", "b": "a"})
+        assert aggregation_weights(record, None, AUDITED) == {"a": 0.125, "b": 0.375, "c": 0.5}
 
     def test_the_basic_rule_starts_equal_then_follows_the_scores(self):
         assert aggregation_weights(played(1, SIZES), None, BASIC) == {"a": 0.5, "b": 0.5}
@@ -113,6 +122,11 @@ class TestContributions:
     def test_a_site_without_an_audit_earns_nothing_in_the_rounds_it_covers(self):
         rounds = [played(1, SIZES), played(2, {"a": 100}, scored=scores({"a": 0.5}))]
         assert contributions(rounds, members("a", "b"), "audited") == {"a": 1, "b": 0}
+
+    @pytest.mark.parametrize("rule", ["audited", "basic", "none"])
+    def test_a_site_that_left_keeps_its_share_and_one_that_never_came_has_none(self, rule):
+        known = members("a", "b", "absent", b={"left": True, "claim": None})
+        assert contributions([played(1, {"a": 9, "b": 9})], known, rule) == {"a": 0.5, "b": 0.5}
 
     def test_the_basic_rule_pays_by_the_latest_scores(self):
         rounds = [

@@ -2,6 +2,7 @@
 
 from statistics import mean
 
+import numpy as np
 import pytest
 
 from fedcore.data import load_samples, open_dataset
@@ -226,3 +227,47 @@ def test_groups_get_what_they_ask_for(customer_table, tmp_path):
         == 100
     )
     assert narrow.label_counts(3).count(0) == 1
+
+
+def separable_federation(folder, sizes, values=None):
+    """Two classes that a model soon tells apart with no loss at all."""
+    random, paths = np.random.default_rng(1), {}
+    for name, size in ({"seed": 200} | sizes).items():
+        labels = random.integers(1 if name == "one-class" else 2, size=size)
+        rows = random.normal(size=(size, 8)) + 8 * labels[:, None]
+        rows = random.integers(values, size=(size, 8)) + labels[:, None] if values else rows
+        paths[name] = folder / f"{name}.csv"
+        table = np.column_stack([rows, labels])
+        np.savetxt(paths[name], table, "%.6g", ",", header="a,b,c,d,e,f,g,h,y", comments="")
+    return {
+        "task": {"seed_data": paths.pop("seed"), "label": "y"},
+        "gan": {"steps": 20},
+        "sites": [{"name": name, "data": path} for name, path in paths.items()],
+    }
+
+
+def test_honest_sites_keep_their_shares_when_the_loss_reaches_zero(tmp_path):
+    sizes = {"a": 5000, "b": 5000, "c": 2500, "one-class": 300}
+    report = play(separable_federation(tmp_path, sizes), tmp_path / "run")
+    assert {(site.status, *site.flags) for site in report.sites} == {("active",)}
+    assert [site.contribution for site in report.sites] == pytest.approx(
+        [0.4, 0.4, 0.2, 0], abs=0.02
+    )
+
+
+@pytest.mark.parametrize(("values", "repeats_count"), [(3, True), (None, False)])
+def test_repeats_count_only_where_few_rows_are_possible(tmp_path, values, repeats_count):
+    document = separable_federation(tmp_path, {"a": 50}, values)
+    seed_file = document["task"]["seed_data"]
+    seed_file.write_text(
+        seed_file.read_text() + "".join(seed_file.read_text().splitlines(True)[1:4])
+    )
+    with prepared(parse_settings(document, tmp_path), tmp_path / "run") as folder:
+        assert folder.settings().scoring.count_repeats is repeats_count
+
+
+def test_seeds_that_all_come_from_one_member_are_refused(tmp_path):
+    document = separable_federation(tmp_path, {"a": 50, "b": 50})
+    document["task"]["seed_data"] = [{"path": document["task"]["seed_data"], "site": "a"}]
+    with pytest.raises(FedmeritError, match="comes from a, which may not be examined"):
+        play(document, tmp_path / "run")
