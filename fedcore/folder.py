@@ -7,13 +7,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from fedcore.errors import InvalidInput
 
 if TYPE_CHECKING:  # `fedmerit status` cannot afford to build these classes
+    from fedcore.record import Record
     from fedcore.schema import Schema
     from fedcore.settings import Settings
+
+Place = str | os.PathLike[str]
+AnyRecord = TypeVar("AnyRecord", bound="Record")
 
 
 @dataclass(frozen=True)
@@ -97,16 +101,25 @@ class RunFolder:
         from fedcore.settings.paths import with_paths
 
         # A folder that was packed for one service has its files inside it, and may be moved.
-        settings = Settings.model_validate_json(self._read(self.settings_file))
+        settings = self._load(self.settings_file, Settings)
         return with_paths(settings, lambda path: self.root / path)
 
     def schema(self) -> "Schema":
         from fedcore.schema import Schema
 
-        return Schema.model_validate_json(self._read(self.schema_file))
+        return self._load(self.schema_file, Schema)
 
     def address(self) -> str:
-        return self._read(self.address_file).decode().strip()
+        return self._read(self.address_file).decode(errors="replace").strip()
+
+    def _load(self, path: Path, kind: type[AnyRecord]) -> AnyRecord:
+        try:
+            return kind.model_validate_json(self._read(path))
+        except ValueError as error:
+            raise InvalidInput(
+                f"{path} is damaged, or from another version of fedmerit. "
+                "Restore it from a backup, or start again in a new folder."
+            ) from error
 
     def _read(self, path: Path) -> bytes:
         if not path.is_file():

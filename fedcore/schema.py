@@ -6,13 +6,15 @@ from pydantic import Field
 
 from fedcore.record import Record
 
+MAX_IMAGE_SIDE = 1024
 CLIP = 6.0
 ENCODING = (
     "Columns are encoded in order, and ignored ones are skipped. A number x becomes "
     f"clip((asinh(x / knee) - center) / scale, -{CLIP:g}, {CLIP:g}), or 0 if it is missing; a date "
     "is the number of days since 1970-01-01 UTC. A category becomes one 0/1 feature for each of "
     "`categories` and one for anything else. A column with `missing` set is followed by two 0/1 "
-    "features: present, missing. Categories match whatever their letter case and spacing."
+    "features: present, missing. Categories match whatever their letter case and spacing. "
+    "A percentage is a fraction: 12% is 0.12."
 )
 IMAGE_ENCODING = (
     "Pixels are uint8, in the order sample, row, column, channel. Turn each image upright by its "
@@ -38,6 +40,9 @@ class Column(Record):
     categories: list[str] = Field(default_factory=list)
     missing: bool = False
     reason: str = ""
+    # These two do not enter the encoding. They show when a site writes its numbers another way.
+    unit: str = ""
+    typical: float = Field(default=0.0, ge=0)
 
 
 class Block(NamedTuple):

@@ -22,7 +22,13 @@ def torchvision_classifier(schema: Schema, name: str) -> nn.Module:
             f'{name} takes images, but the data is a table. Use the model "default" or "custom".'
         )
 
-    from torchvision.models import get_model
+    try:
+        from torchvision.models import get_model
+    except ImportError as error:
+        raise InvalidInput(
+            f"The model {name} needs torchvision, which is not installed here and is not in the "
+            "participant binary. Install fedmerit with pip."
+        ) from error
 
     model: nn.Module = get_model(name, weights=None, num_classes=len(schema.classes))
     model.to(best_device()).register_forward_pre_hook(_like_imagenet)

@@ -2,18 +2,16 @@
 
 import json
 from collections.abc import Callable, Mapping
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from fedcore.errors import InvalidInput
-from fedcore.folder import RunFolder
+from fedcore.folder import Place, RunFolder
 from fedcore.reports import REPORT_FORMAT, Report, Update
 from fedcore.settings import Settings
 from fedcore.settings.file import load_settings, parse_settings
 from fedmerit.preparation import prepared, require_sites
 
-Place = str | PathLike[str]
 Watcher = Callable[[Update], None]
 
 

@@ -13,7 +13,7 @@ from torch import nn
 from fedcore.data import Inputs, load_inputs
 from fedcore.data.loading import InMemory, encode_inputs
 from fedcore.errors import InvalidInput
-from fedcore.folder import RunFolder
+from fedcore.folder import Place, RunFolder
 from fedcore.hardware import seeded
 from fedcore.model_file import unpack_model
 from fedcore.networks import build_classifier
@@ -22,13 +22,12 @@ from fedcore.schema import Schema
 from fedcore.state import set_state
 from fedcore.training import predict_logits
 
-Place = str | PathLike[str]
 PIECE_VALUES = 250_000  # probabilities in one piece
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """One row for each sample. `id_name` and `ids` are empty if nothing identifies them."""
+    """One row for each sample. `id_name` and `ids` are empty for an array of images."""
 
     classes: list[str]
     probabilities: NDArray[np.float32]

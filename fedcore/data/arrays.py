@@ -14,9 +14,9 @@ from fedcore.data.images import PictureArray
 from fedcore.data.messages import listed, problem, quoted
 from fedcore.data.pixels import to_bytes
 from fedcore.samples import Array
+from fedcore.settings.values import TORCHVISION
 
 CONTENT = "It needs `images` (uint8, N×H×W×C), `labels` and, for names, `classes`."
-TORCHVISION = "torchvision:"
 DATA_SETS = ["CIFAR10", "CIFAR100", "FashionMNIST", "KMNIST", "MNIST", "SVHN"]
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, MemoryError)
 
@@ -104,7 +104,14 @@ def read_torchvision(path: Path) -> PictureArray:
     if split not in ("", "train", "test"):
         raise problem(path, f"there is no split {quoted(split)}. Use 'train' or 'test'.")
 
-    from torchvision import datasets
+    try:
+        from torchvision import datasets
+    except ImportError as error:
+        raise problem(
+            path,
+            "this needs torchvision, which is not installed here and is not in the participant "
+            "binary. Install fedmerit with pip, or use class folders or an .npz file.",
+        ) from error
 
     root = cache_folder("torchvision")
     part = {"split": split or "train"} if known == "SVHN" else {"train": split != "test"}

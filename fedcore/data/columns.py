@@ -2,16 +2,18 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
+import pyarrow as pa
 
 from fedcore.data import names
-from fedcore.data.dates import count_dates, read_dates
+from fedcore.data.dates import are_dates, count_dates, read_dates
 from fedcore.data.messages import listed, note, problem, quoted, warn
-from fedcore.data.numbers import count_numbers, read_numbers
+from fedcore.data.numbers import are_numbers, count_numbers, read_with_unit
 from fedcore.data.table import Table, matches
 from fedcore.data.table_files import UNNAMED
+from fedcore.data.units import check_unit
 from fedcore.samples import Array
 from fedcore.schema import Column
 
@@ -93,18 +95,38 @@ def _infer_column(name: str, parts: list[tuple[Table, str]], forced: bool) -> Co
     if _PERSONAL.fullmatch(names.key(name)) and not _is_yes_or_no(name, parts):
         return _ignored(name, "it holds names or contact details")
 
-    if sum(count_dates(*part) for part in parts) > filled / 2:
+    dates = sum(count_dates(*part) for part in parts)
+    if dates > filled / 2 or (dates and _most_values(parts, are_dates)):
         days = np.concatenate([read_dates(*part) for part in parts])
         return _scaled(Column(name=name, type="date"), days)
-    if numbers <= filled / 2:
-        return _category(name, parts, rows)
+    if numbers <= filled / 2 and not (numbers and _most_values(parts, are_numbers)):
+        column = _category(name, parts, rows)
+        if (numbers or dates) and column.type == "category":
+            note(
+                parts[0][0].path,
+                f"column {quoted(name)} is mostly text, so its numbers and dates are read as "
+                "categories too. If the text stands for no value, empty those cells.",
+            )
+        return column
     if _any_cell(parts, r"0\d{3,}"):
         note(parts[0][0].path, f"column {quoted(name)} has leading zeros, so it is read as codes.")
         return _category(name, parts, rows)
-    values = np.concatenate([read_numbers(*part) for part in parts])
+    readings = [read_with_unit(*part) for part in parts]
+    values = np.concatenate([reading.values for reading in readings])
     if rows >= 20 and np.all(np.diff(np.sort(values)) == 1):
         return _ignored(name, IDENTIFIER)
-    return _scaled(Column(name=name, type="number"), values)
+    unit = max(reading.unit for reading in readings)
+    column = _scaled(Column(name=name, type="number", unit=unit), values)
+    if column.type == "number":
+        for (table, own), reading in zip(parts, readings, strict=True):
+            check_unit(table, own, reading, column)
+    return column
+
+
+def _most_values(parts: list[tuple[Table, str]], test: Callable[[pa.Array], Array]) -> bool:
+    """Each different value counts once, so ages stay ages however many cells say 'unknown'."""
+    values = pa.concat_arrays([table.filled_values(own)[0] for table, own in parts]).unique()
+    return bool(test(values).mean() > 0.5)
 
 
 def _any_cell(parts: list[tuple[Table, str]], pattern: str) -> bool:
@@ -118,7 +140,8 @@ def _is_yes_or_no(name: str, parts: list[tuple[Table, str]]) -> bool:
 
 
 def _category(name: str, parts: list[tuple[Table, str]], rows: int) -> Column:
-    counts = names.merged(pair for table, own in parts for pair in table.value_counts(own))
+    pairs = [pair for table, own in parts for pair in table.value_counts(own)]
+    counts = names.merged(pairs)
     filled = sum(counts.values())
     common = sorted((value for value in counts if counts[value] >= CROWD), key=lambda v: -counts[v])
     if len(counts) == rows >= 20:
@@ -126,6 +149,7 @@ def _category(name: str, parts: list[tuple[Table, str]], rows: int) -> Column:
     if not common:
         return _ignored(name, f"no value is shared by {CROWD} seed rows")
     kept = sorted(common[:MOST_CATEGORIES], key=names.sort_key)
+    names.note_merged(parts[0][0].path, f"values of {quoted(name)}", (value for value, _ in pairs))
     return Column(name=name, type="category", categories=kept, missing=filled < rows)
 
 
@@ -138,6 +162,7 @@ def _scaled(column: Column, values: Array) -> Column:
     present = present.clip(present[edge], present[-1 - edge])
     sizes = np.abs(present[present != 0])
     knee = float(np.median(sizes)) if len(sizes) else 1.0
+    typical = float(f"{knee:.1g}") if len(sizes) and column.type == "number" else 0.0
     if len(sizes) and np.quantile(sizes, 0.9) > 2.5 * knee and np.mean(present < 0) < 0.25:
         # For amounts, ratios matter, and so does the step from nothing to a little.
         knee /= 100
@@ -147,6 +172,5 @@ def _scaled(column: Column, values: Array) -> Column:
     scale = scale or 1.0
     center = round(float(squashed.mean()), 1 - math.floor(math.log10(scale))) + 0.0
     missing = len(present) < len(values)
-    return column.model_copy(
-        update={"knee": knee, "center": center, "scale": scale, "missing": missing}
-    )
+    found = {"knee": knee, "center": center, "scale": scale, "missing": missing, "typical": typical}
+    return column.model_copy(update=found)

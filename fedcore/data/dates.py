@@ -28,9 +28,13 @@ FORMS = [
 COMPACT = rf"(?P<year>\d{{4}})(?P<month>\d\d)(?P<day>\d\d){_TIME}"
 
 
+def are_dates(values: pa.Array) -> Array:
+    return np.asarray(np.any([matches(values, form) for form in FORMS], axis=0))
+
+
 def count_dates(table: Table, name: str) -> int:
     values, counts = table.filled_values(name)
-    return int(counts[np.any([matches(values, form) for form in FORMS], axis=0)].sum())
+    return int(counts[are_dates(values)].sum())
 
 
 def read_dates(table: Table, name: str) -> Array:

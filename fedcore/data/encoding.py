@@ -6,8 +6,9 @@ from numpy.typing import NDArray
 from fedcore.data import limits, names
 from fedcore.data.dates import read_dates
 from fedcore.data.messages import listed, note, problem, quoted, warn
-from fedcore.data.numbers import read_numbers
+from fedcore.data.numbers import read_with_unit
 from fedcore.data.table import MISSING, Table
+from fedcore.data.units import check_unit, size_remark
 from fedcore.samples import Array
 from fedcore.schema import CLIP, Column, Schema
 from fedcore.text import counted
@@ -50,6 +51,7 @@ def encode_labels(table: Table, label: str, classes: list[str]) -> NDArray[np.in
     if (unknown := labels < 0).any():
         value = values[codes[unknown.argmax()]]
         raise table.cell_problem(name, unknown, names.unknown_class(value, classes))
+    names.note_merged(table.path, "labels", values)
     return np.asarray(labels)
 
 
@@ -120,12 +122,19 @@ def _choices(table: Table, name: str, column: Column) -> tuple[Array, Array]:
 
 
 def _scaled(table: Table, name: str, column: Column) -> tuple[Array, Array]:
-    values = (read_dates if column.type == "date" else read_numbers)(table, name)
+    if column.type == "date":
+        values = read_dates(table, name)
+    else:
+        numbers = read_with_unit(table, name, column.typical)
+        check_unit(table, name, numbers, column)
+        values = numbers.values
     missing = np.isnan(values)
     with np.errstate(over="ignore"):
         scaled = (np.arcsinh(values / column.knee) - column.center) / column.scale
     scaled[missing] = 0
-    if np.count_nonzero(np.abs(scaled) > CLIP) > (len(values) - missing.sum()) / 2:
+    if remark := size_remark(values, column):
+        warn(table.path, f"column {quoted(name)} {remark}. If its unit differs, convert it.")
+    elif np.count_nonzero(np.abs(scaled) > CLIP) > (len(values) - missing.sum()) / 2:
         warn(
             table.path,
             f"most of column {quoted(name)} is far outside the seed data's range. "

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from fedcore.data import cache, limits, names, pixels
+from fedcore.data import cache, names, pixels
 from fedcore.data.messages import problem, quoted, warn
 from fedcore.errors import InvalidInput
 from fedcore.samples import Array
-from fedcore.schema import ImageShape
+from fedcore.schema import MAX_IMAGE_SIDE, ImageShape
 
 USUAL_SIDE_CAP = 96
 
@@ -94,8 +94,8 @@ class PictureArray(Pictures):
 
 def usual_shape(sets: Sequence[Pictures], side: int | None = None) -> ImageShape:
     """The median size, or a square of the given side; colour if any picture has some."""
-    if side is not None and not 8 <= side <= limits.IMAGE_SIDE:
-        raise InvalidInput(f"image_size is {side}, but must be from 8 to {limits.IMAGE_SIDE}.")
+    if side is not None and not 8 <= side <= MAX_IMAGE_SIDE:
+        raise InvalidInput(f"image_size is {side}, but must be from 8 to {MAX_IMAGE_SIDE}.")
     sizes, grey = [], True
     for pictures in sets:
         if isinstance(pictures, PictureArray):

@@ -57,15 +57,17 @@ def table_schema(
 
 
 def count_classes(sources: Sequence[Table | Pictures], label: str) -> dict[str, int]:
-    counts = names.merged(
+    pairs = [
         pair
         for source in sources
         for pair in (
             class_counts(source, label) if isinstance(source, Table) else source.class_counts()
         )
-    )
+    ]
+    counts = names.merged(pairs)
     cure = "Check that the labels are classes, and merge the rarest."
     limits.require(sources[0].path, len(counts), limits.CLASSES, "classes", cure)
+    names.note_merged(sources[0].path, "labels", (name for name, _ in pairs))
     return counts
 
 

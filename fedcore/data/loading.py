@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
+from fedcore.data import names
 from fedcore.data.arrays import channels_last
 from fedcore.data.columns import named_like_id
 from fedcore.data.encoding import encode_features, encode_labels
@@ -33,7 +34,7 @@ InMemory = Array | Mapping[str, Any] | DataFrame
 
 @dataclass(frozen=True)
 class Inputs:
-    """Samples to classify. `id_name` and `ids` are empty if nothing identifies them."""
+    """Samples to classify. `id_name` and `ids` are empty for an array of images."""
 
     features: Array
     id_name: str
@@ -52,6 +53,7 @@ def encode(source: Table | Pictures, schema: Schema) -> Samples:
         labels = encode_labels(source, schema.label, schema.classes)
     else:
         labels = source.labels_among(schema.classes)
+        names.note_merged(source.path, "labels", source.classes)
     return Samples(_features(source, schema), labels)
 
 
@@ -87,6 +89,8 @@ def _inputs(source: Table | Pictures, schema: Schema) -> Inputs:
         return Inputs(features, "file", ids)
     if isinstance(source, Table) and (name := _id_column(source, schema)):
         return Inputs(features, name, source.text(name).to_pylist())
+    if isinstance(source, Table):  # empty rows are skipped, so position alone would mislead
+        return Inputs(features, "row", list(map(str, source.rows.tolist())))
     return Inputs(features, "", [])
 
 

@@ -32,7 +32,7 @@ def note(path: Path, text: str, level: int = logging.INFO) -> None:
     message = printable(f"{path}: {text}")
     if (notes := _collector.get()) is None:
         log.log(level, "%s", message)
-    else:
+    elif message not in notes:
         notes.append(message)
 
 

@@ -5,8 +5,9 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from pathlib import Path
 
-from fedcore.data.messages import listed, quoted
+from fedcore.data.messages import listed, note, quoted
 
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
 _PUNCTUATION = str.maketrans("\u2010\u2013\u2014\u2212\u2018\u2019\u201c\u201d", "----''\"\"")
@@ -45,6 +46,20 @@ def merged(counts: Iterable[tuple[str, int]]) -> dict[str, int]:
         for group in groups.values()
     }
     return {name: totals[name] for name in sorted(totals, key=sort_key)}
+
+
+def note_merged(path: Path, things: str, spellings: Iterable[str]) -> None:
+    """Say which spellings count as one, since their writer may have meant different things."""
+    groups: dict[str, list[str]] = {}
+    for name in sorted({name.strip() for name in spellings}):
+        groups.setdefault(key(name), []).append(name)
+    if shared := [listed(group) for group in groups.values() if len(group) > 1]:
+        rest = f"; and {len(shared) - 12:,} more" if len(shared) > 12 else ""
+        note(
+            path,
+            f"these {things} are read as one: {'; '.join(shared[:12])}{rest}. "
+            "If they differ, rename them.",
+        )
 
 
 def positions(names: Iterable[str]) -> Mapping[str, int]:

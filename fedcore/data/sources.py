@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fedcore.data.arrays import TORCHVISION, read_npz, read_torchvision
+from fedcore.data.arrays import read_npz, read_torchvision
 from fedcore.data.folders import LAYOUT, read_folder
 from fedcore.data.images import PictureFiles, Pictures
 from fedcore.data.messages import problem
@@ -14,6 +14,7 @@ from fedcore.data.pixels import SUFFIXES
 from fedcore.data.table import Table
 from fedcore.data.table_files import read_table
 from fedcore.schema import Schema
+from fedcore.settings.values import is_torchvision
 
 
 @contextmanager
@@ -30,7 +31,7 @@ def open_source(
     path: Path, columns: Collection[str] = (), labelled: bool = True
 ) -> Table | Pictures:
     with file_errors(path):
-        if str(path).startswith(TORCHVISION):
+        if is_torchvision(path):
             return read_torchvision(path)
         path.stat()
         if path.is_dir():

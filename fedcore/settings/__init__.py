@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from fedcore.record import Record
-from fedcore.schema import Schema
+from fedcore.schema import MAX_IMAGE_SIDE, Schema
 from fedcore.settings.model import ModelSettings
 from fedcore.settings.network import NetworkSettings
 from fedcore.settings.values import DataPath, SampleCount, Share, SiteName
@@ -46,7 +46,7 @@ class TaskSettings(Record):
     seed_data: Annotated[list[SeedFile], BeforeValidator(_as_seed_files)] = []
     test_data: DataPath | None = None
     label: str = ""
-    image_size: Annotated[int, Field(ge=8, le=1024)] | None = None
+    image_size: Annotated[int, Field(ge=8, le=MAX_IMAGE_SIDE)] | None = None
     ignore_columns: list[str] = []
     category_columns: list[str] = []
 

@@ -7,9 +7,16 @@ from pydantic import AfterValidator, Field, ValidationInfo
 
 from fedcore.tasks import MAX_SAMPLES
 
+TORCHVISION = "torchvision:"
+
+
+def is_torchvision(path: Path) -> bool:
+    """It names one of torchvision's data sets, and no file."""
+    return str(path).startswith(TORCHVISION)
+
 
 def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
-    if not info.context or str(path).startswith("torchvision:"):
+    if not info.context or is_torchvision(path):
         return path
     return Path(info.context["folder"], path.expanduser()).resolve()
 

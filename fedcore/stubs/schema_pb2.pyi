@@ -108,6 +108,8 @@ class Column(_message.Message):
     CATEGORIES_FIELD_NUMBER: _builtins.int
     MISSING_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    UNIT_FIELD_NUMBER: _builtins.int
+    TYPICAL_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Matched without regard to letter case, spaces, hyphens and underscores."""
     type: _builtins.str
@@ -120,6 +122,10 @@ class Column(_message.Message):
     """Whether two more features follow, which say that the cell is present or missing."""
     reason: _builtins.str
     """Why an ignored column is left out."""
+    unit: _builtins.str
+    """The currency or per cent sign on the seed data's numbers, if they have one."""
+    typical: _builtins.float
+    """The median size of the seed data's non-zero numbers, to one digit. 0 if there is none."""
     @_builtins.property
     def categories(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Values that get a feature of their own. One more feature stands for all others."""
@@ -135,10 +141,12 @@ class Column(_message.Message):
         categories: _abc.Iterable[_builtins.str] | None = ...,
         missing: _builtins.bool = ...,
         reason: _builtins.str = ...,
+        unit: _builtins.str = ...,
+        typical: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["categories", b"categories", "center", b"center", "knee", b"knee", "missing", b"missing", "name", b"name", "reason", b"reason", "scale", b"scale", "type", b"type"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["categories", b"categories", "center", b"center", "knee", b"knee", "missing", b"missing", "name", b"name", "reason", b"reason", "scale", b"scale", "type", b"type", "typical", b"typical", "unit", b"unit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

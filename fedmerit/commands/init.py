@@ -74,7 +74,9 @@ def init(
 
 def _as_setting(file: Path, root: Path) -> str:
     """Relative if it is inside the folder, so that the two can move together."""
-    if str(file).startswith("torchvision:"):
+    from fedcore.settings.values import is_torchvision
+
+    if is_torchvision(file):
         return str(file)
     whole = file.expanduser().resolve()
     return os.fspath(whole.relative_to(root) if whole.is_relative_to(root) else whole)

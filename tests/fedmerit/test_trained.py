@@ -113,8 +113,8 @@ def test_predict_keeps_the_ids_and_names_the_likeliest_class(model, table, monke
 def test_predict_needs_no_label_and_no_id(model, table, tmp_path):
     bare = {name: COLUMNS[name] for name in ("city", "joined", "spend")}
     header, rows = predicted(model.parent, save_table(tmp_path / "bare.csv", bare))
-    assert header[0] == "prediction"
-    assert rows == [row[1:] for row in predicted(model, table)[1]]
+    assert header[:2] == ["row", "prediction"]
+    assert rows == [[str(at), *row[1:]] for at, row in enumerate(predicted(model, table)[1], 2)]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -95,6 +96,37 @@ def test_text_among_seed_numbers_stops_unless_the_type_is_forced(column_of):
         column_of("rooms", cells, ignore=["room"])
 
 
+@pytest.mark.parametrize("values", [["25", "58"], ["2024-01-31", "2023-05-06"]])
+def test_a_placeholder_in_most_cells_does_not_make_categories(column_of, values):
+    cells = [*values, *["unknown"] * 4] * 5
+    with pytest.raises(InvalidInput, match=r"row 4 .*column 'age': 'unknown' is not a"):
+        column_of("age", cells)
+    assert column_of("age", [cell.replace("unknown", "") for cell in cells]).type != "category"
+
+
+def test_a_number_among_categories_is_pointed_out(column_of, caplog):
+    assert column_of("grade", ["A", "B", "1"] * 5).categories == ["1", "A", "B"]
+    assert "'grade' is mostly text" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes", "merged"),
+    [("a A b", ["a", "b"], "'A', 'a'."), ("01 1 001 2", ["1", "2"], "'001', '01', '1'.")],
+)
+def test_merged_labels_are_named(save, caplog, labels, classes, merged):
+    path = save([["x", "y"], *([at % 5, y] for at, y in enumerate(labels.split() * 3))])
+    schema = infer_schema([path], label="y")
+    assert schema.classes == classes
+    load_samples(path, schema)
+    assert caplog.text.count(f"these labels are read as one: {merged}") == 2
+
+
+def test_a_torchvision_data_set_without_torchvision(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torchvision", None)
+    with pytest.raises(InvalidInput, match="torchvision:MNIST: this needs torchvision"):
+        infer_schema([Path("torchvision:MNIST")])
+
+
 def test_one_row_does_not_show_in_the_schema(column_of):
     assert column_of("job", ["clerk"] * 20 + ["astronaut"] * 2).categories == ["clerk"]
     usual = list(range(1000, 5000, 100))
@@ -116,7 +148,7 @@ def test_another_unit_is_pointed_out(grid, save, schema, caplog):
     for row in grid[1:]:
         row[2] = int(row[2]) * 365
     load_samples(save(grid), schema)
-    assert "most of column 'age' is far outside" in caplog.text
+    assert "column 'age' is typically" in caplog.text
 
 
 def test_seed_data_needs_a_label_two_classes_and_a_feature(grid, save):

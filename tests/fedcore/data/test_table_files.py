@@ -202,5 +202,5 @@ def test_inputs_need_no_label_and_keep_their_ids(grid, save, schema):
     inputs = load_inputs(save([row[:TIER] for row in grid]), schema)
     assert (inputs.id_name, inputs.ids[:2]) == ("customer_id", ["00000", "00007"])
     np.testing.assert_array_equal(inputs.features, load_samples(save(grid), schema).features)
-    anonymous = load_inputs(save([row[AGE:] for row in grid[:2]]), schema)
-    assert (len(anonymous), anonymous.id_name, anonymous.ids) == (1, "", [])
+    anonymous = load_inputs(save([row[AGE:] for row in [*grid[:2], [""] * 8, grid[2]]]), schema)
+    assert (len(anonymous), anonymous.id_name, anonymous.ids) == (2, "row", ["2", "4"])
