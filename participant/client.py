@@ -15,6 +15,7 @@ from fedcore.rpc.messages import from_message, to_message
 from fedcore.rpc.transfer import HasChunk, checked_bytes, file_chunks, header_of
 from fedcore.stubs import coordinator_pb2 as wire
 from fedcore.tasks import Federation, Task
+from participant.home import task_digest
 from participant.limits import Limits
 from participant.link import Link
 
@@ -44,7 +45,7 @@ class Participant:
             name, mark = link.holder.name, link.holder.fingerprint
             details = fields("enrolled", site=name, fingerprint=mark)
             logger.info("This is %s, with the key fingerprint %s", name, mark, extra=details)
-            self._models, self._audits = ModelStore(home.root / "models"), home.audits_sent()
+            self._models = ModelStore(home.root / "models")
             try:
                 self._join()
                 while not (news := self._next()).finished:
@@ -90,10 +91,9 @@ class Participant:
 
     def _answer(self, task: Task, cohort: int) -> None:
         link, number = self._link, task.id.round
-        # An audit that is asked for again, after a restart at either end, is not another audit.
-        others = self._audits - {(number, task.start_model)}
+        audits = self._home.audits_besides(task) if task.id.kind == "audit" else 0
         try:
-            if objection := self._limits.objection(task, cohort, len(others)):
+            if objection := self._limits.objection(task, cohort, audits):
                 reason, words = objection
                 details = fields("declined", round=number, kind=task.id.kind, reason=reason)
                 logger.warning(
@@ -130,9 +130,8 @@ class Participant:
             bytes=header.size,
             sha256=trained,
             start=task.start_model,
+            task=task_digest(task),
         )
-        if task.id.kind == "audit":
-            self._audits.add((number, task.start_model))
         try:
             link.call(lambda: link.stub.UploadModel(upload()))
         except InvalidInput as error:
@@ -140,13 +139,9 @@ class Participant:
 
     def _receive(self, stream: Iterable[HasChunk], sha256: str) -> Path:
         def bounded() -> Iterator[bytes]:
-            room = self._limits.max_model_bytes
+            size = 0
             for data in checked_bytes(stream):
-                if (room := room - len(data)) < 0:
-                    raise InvalidInput(
-                        "The coordinator's model is larger than --max-model-mb allows. "
-                        "Raise it, or leave the federation."
-                    )
+                self._limits.check_model_size(size := size + len(data))
                 yield data
 
         return self._models.path(self._models.receive(bounded(), sha256))

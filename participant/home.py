@@ -1,9 +1,13 @@
 """A site's own folder: its key, the record of what it sent, and its results."""
 
+import hashlib
 import json
 import logging
+import math
 import os
 import shutil
+from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,8 +18,13 @@ from fedcore.folder import write_durably
 from fedcore.identity import Identity
 from fedcore.invite import Invite
 from fedcore.logs import fields
+from fedcore.tasks import Task
+from fedcore.text import printable
 
 logger = logging.getLogger("fedmerit.participant")
+
+# A restart at either end asks for the same audit again. So many sendings count as one.
+SENDINGS_OF_AN_AUDIT = 3
 
 
 @dataclass(frozen=True)
@@ -49,10 +58,30 @@ class Home:
         """Each invite gets a key of its own, so a new invite leaves a leaked key behind."""
         return self.root / "keys" / f"{self.invite.holder.serial:x}"
 
+    def require_own(self) -> None:
+        """Sites that shared a folder would overwrite each other's keys, ledger and results."""
+        for folder in self.keys.parent.glob("*"):
+            if (owner := _owner(folder)) and owner != self._owner:
+                elsewhere = "" if owner[1] == self._owner[1] else " in another federation"
+                raise InvalidInput(
+                    printable(
+                        f"{self.root} holds the key of the site {owner[0]}{elsewhere}. "
+                        f"Name another folder for {self._owner[0]} with --state."
+                    )
+                )
+
+    @property
+    def _owner(self) -> tuple[str, bytes]:
+        return self.invite.holder.name, self.invite.identity.authority
+
     def key(self) -> bytes:
         """On disk before it is enrolled, so that a lost answer does not waste the invite."""
         path = self.keys / "tls.key"
         if not path.exists():
+            self.require_own()
+            # These say whose key it is until its own certificate arrives.
+            write_durably(self.keys / "ca.crt", self.invite.identity.authority)
+            write_durably(self.keys / "invite.crt", self.invite.identity.certificate)
             write_durably(path, new_key())
         return path.read_bytes()
 
@@ -72,7 +101,7 @@ class Home:
         identity = Identity(self.invite.identity.authority, certificate.encode(), self.key())
         identity.save(self.keys)
         for earlier in self.keys.parent.iterdir():
-            if earlier != self.keys:
+            if earlier != self.keys and _owner(earlier) == self._owner:
                 shutil.rmtree(earlier)
         return identity
 
@@ -89,14 +118,28 @@ class Home:
         words = ", ".join(f"{name} {value}" for name, value in details.items())
         logger.info("Sending %s: %s", what, words, extra=fields("sending", what=what, **details))
 
-    def audits_sent(self) -> set[tuple[int, str]]:
-        """The round and start model of each. A restart must not reset the cap on them."""
-        audits = set()
+    def audits_besides(self, task: Task) -> int:
+        """How many other audits were sent. A restart must not reset the cap on them."""
+        sendings = Counter([task_digest(task)])
         for line in self.ledger.read_text().splitlines() if self.ledger.exists() else []:
             try:
                 entry = json.loads(line)
             except ValueError:  # cut short by a crash, so nothing was sent
                 continue
             if entry["what"] == "audit model":
-                audits.add((entry["round"], entry["start"]))
-        return audits
+                sendings[entry.get("task", line)] += 1
+        return sum(math.ceil(count / SENDINGS_OF_AN_AUDIT) for count in sendings.values()) - 1
+
+
+def task_digest(task: Task) -> str:
+    """Equal for tasks that give the same model: one round, start, seed and recipe."""
+    terms = task.model_dump_json(exclude={"id": {"attempt"}})
+    return hashlib.sha256(terms.encode()).hexdigest()[:32]
+
+
+def _owner(keys: Path) -> tuple[str, bytes] | None:
+    """The site and the authority that a key belongs to, unless its files are too damaged to say."""
+    for name in ("invite.crt", "tls.crt"):
+        with suppress(OSError, ValueError):
+            return caller_of((keys / name).read_bytes()).name, (keys / "ca.crt").read_bytes()
+    return None

@@ -1,14 +1,19 @@
 """What a site lets the coordinator ask of it."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from fedcore.errors import InvalidInput
-from fedcore.reports import DeclineReason
-from fedcore.tasks import Federation, Recipe, Task
+
+if TYPE_CHECKING:  # every command loads this file, for the defaults of `join`
+    from fedcore.reports import DeclineReason
+    from fedcore.tasks import Federation, Recipe, Task
 
 MAX_BATCH_SIZE = 65_536
 MAX_AUDIT_SAMPLES = 3_200_000
-MAX_IMAGE_SIDE = 1024
+MEGABYTE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -18,7 +23,14 @@ class Limits:
     min_cohort: int = 1
     max_audits: int | None = None
     max_epochs: int = 1000
-    max_model_bytes: int = 4 << 30
+    max_model_bytes: int = 4096 * MEGABYTE
+
+    def check_model_size(self, size: int) -> None:
+        if size > self.max_model_bytes:
+            raise InvalidInput(
+                "The coordinator's model is larger than --max-model-mb allows. "
+                "Raise it, or leave the federation."
+            )
 
     def objection(
         self, task: Task, cohort: int, audits_done: int
@@ -39,6 +51,8 @@ class Limits:
 
 def check_federation(federation: Federation) -> Federation:
     """Refuse terms that would exhaust this machine while its data is read."""
+    from fedcore.schema import MAX_IMAGE_SIDE
+
     image = federation.data_schema.image
     if image and not (
         image.channels in (1, 3)

@@ -34,6 +34,7 @@ class Link:
         self._proxy = _usual_proxy(self.address) if proxy is None else proxy
         if self._proxy and not self._proxy.startswith("http://"):
             raise InvalidInput("The proxy must be given as http://[USER:PASSWORD@]HOST:PORT.")
+        home.require_own()
         self._channel: grpc.Channel | None = None
         self._use(home.identity() or home.invite.identity)
 

@@ -11,11 +11,11 @@ from fedcore.cores import process_environment
 from fedcore.errors import InvalidInput
 from fedcore.logs import LogFormat, configure_logs
 from fedcore.text import counted, printable
+from participant.limits import MEGABYTE, Limits
 
 if TYPE_CHECKING:
     from fedcore.tasks import Federation
     from participant.core import Site
-    from participant.limits import Limits
     from participant.link import Link
 
 InviteFile = Annotated[Path, typer.Argument(metavar="SITE.invite", help="From the operator.")]
@@ -46,12 +46,16 @@ def join(
     ] = None,
     min_cohort: Annotated[
         int, typer.Option(min=1, help="Decline tasks that fewer sites are given.")
-    ] = 1,
+    ] = Limits.min_cohort,
     max_audits: Annotated[
         int | None, typer.Option(min=0, help="Decline audits after this many.")
-    ] = None,
-    max_epochs: Annotated[int, typer.Option(min=0, help="Decline longer rounds.")] = 1000,
-    max_model_mb: Annotated[int, typer.Option(min=1, help="Stop at a larger model.")] = 4096,
+    ] = Limits.max_audits,
+    max_epochs: Annotated[
+        int, typer.Option(min=0, help="Decline longer rounds.")
+    ] = Limits.max_epochs,
+    max_model_mb: Annotated[
+        int, typer.Option(min=1, help="Stop at a larger model.")
+    ] = Limits.max_model_bytes // MEGABYTE,
     threads: Annotated[
         int | None, typer.Option(min=1, max=1024, help="For training. Default: one a core.")
     ] = None,
@@ -64,13 +68,13 @@ def join(
     """Take part in a federation with this site's data, until the run is over."""
     configure_logs(log_format)
     _confine(threads, device)
+    from fedcore.settings.values import is_torchvision
     from participant.client import Participant
-    from participant.limits import Limits
 
     for path in (data, model_code):
-        if path and not path.exists() and not str(path).startswith("torchvision:"):
+        if path and not path.exists() and not is_torchvision(path):
             raise InvalidInput(f"There is nothing at {path}.")
-    limits = Limits(min_cohort, max_audits, max_epochs, max_model_mb << 20)
+    limits = Limits(min_cohort, max_audits, max_epochs, max_model_mb * MEGABYTE)
 
     def prepare(federation: "Federation") -> "Site":
         from fedcore.data import load_samples
@@ -81,7 +85,9 @@ def join(
 
         if device.startswith("cuda") and best_device().type != "cuda":
             raise InvalidInput(f"There is no device {device} here. Try --device cpu.")
-        return Site(link.holder.name, samples, federation, model_code)
+        site = Site(link.holder.name, samples, federation, model_code)
+        limits.check_model_size(site.model_bytes)
+        return site
 
     with open_link(invite, state, address, proxy) as link:
         if dry_run:
@@ -122,18 +128,31 @@ def _confine(threads: int | None, device: str) -> None:
     """torch reads both from the environment, as it is imported."""
     if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", device):
         raise InvalidInput(f"--device is {device!r}, but it should be auto, cpu, cuda or cuda:N.")
-    if device not in ("auto", "cuda"):
-        os.environ["CUDA_VISIBLE_DEVICES"] = device.partition(":")[2]
+    if device == "cpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    elif number := device.partition(":")[2]:
+        os.environ["CUDA_VISIBLE_DEVICES"] = _visible_device(int(number))
     if threads:
         os.environ.update(process_environment(threads))
 
 
-def _list_what_leaves(
-    link: "Link", federation: "Federation", site: "Site", limits: "Limits"
-) -> None:
+def _visible_device(number: int) -> str:
+    """As in torch, N counts among the devices that a scheduler has left visible."""
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+        return str(number)
+    devices = visible.replace(",", " ").split()
+    if number >= len(devices):
+        raise InvalidInput(
+            f"There is no device cuda:{number}: CUDA_VISIBLE_DEVICES is {visible!r}, and N counts "
+            "from 0 within it. Choose a lower N, or --device cpu."
+        )
+    return devices[number]
+
+
+def _list_what_leaves(link: "Link", federation: "Federation", site: "Site", limits: Limits) -> None:
     claim, holder = site.claim(), link.holder
     labels = zip(federation.data_schema.classes, claim.label_counts, strict=True)
-    size = f"{site.model_bytes / 1e6:.2f} MB"
+    size = f"{site.model_bytes / MEGABYTE:.2f} MB"
     audits = "" if limits.max_audits is None else f", at most {limits.max_audits} in all"
     key = f"Key fingerprint: {holder.fingerprint}" if link.is_enrolled else "The invite is unused."
     for line in (

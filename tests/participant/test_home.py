@@ -5,11 +5,13 @@ from datetime import timedelta
 import pytest
 
 from fedcore.authority import Authority
-from fedcore.certificates import caller_of, new_key
+from fedcore.certificates import caller_of, load_key, new_key
 from fedcore.errors import Incompatible, InvalidInput
 from fedcore.invite import Invite
 from fedcore.logs import _Json, _Text
-from participant.home import Home
+from fedcore.tasks import Recipe, Task, TaskId
+from participant.home import Home, task_digest
+from participant.link import Link
 
 
 @pytest.fixture
@@ -17,8 +19,8 @@ def authority(tmp_path):
     return Authority.create(tmp_path / "authority.pem")
 
 
-def invite_of(authority):
-    identity = authority.issue("invite", "north")
+def invite_of(authority, name="north"):
+    identity = authority.issue("invite", name)
     return Invite(address="localhost:1", **{k: v.decode() for k, v in vars(identity).items()})
 
 
@@ -68,14 +70,55 @@ def test_a_certificate_is_due_at_half_its_life(authority, monkeypatch):
         assert (holder.is_due, holder.has_expired) == expected
 
 
+def enrolled(root, authority, name="north"):
+    home = Home(root, invite_of(authority, name))
+    key = load_key(home.key()).public_key()
+    home.keep(authority.certify("site", name, key, timedelta(days=1)).decode())
+    return home
+
+
+@pytest.mark.parametrize("has_enrolled", [True, False])
+def test_a_folder_with_anothers_key_is_refused(tmp_path, authority, has_enrolled):
+    root, foreign = tmp_path / "state", Authority.create(tmp_path / "foreign.pem")
+    first = enrolled(root, authority) if has_enrolled else Home(root, invite_of(authority))
+    key = first.key()
+    for invite, whose in [
+        (invite_of(authority, "south"), "north"),
+        (invite_of(foreign), "north in another federation"),
+    ]:
+        for start in (Link, Home.key):
+            with pytest.raises(InvalidInput, match=rf"key of the site {whose}\. .* --state"):
+                start(Home(root, invite))
+    assert [path.read_bytes() for path in root.rglob("tls.key")] == [key]
+
+
+def test_a_new_invite_replaces_the_sites_own_key(tmp_path, authority):
+    _, second = (enrolled(tmp_path, authority) for _ in range(2))
+    assert list(second.keys.parent.iterdir()) == [second.keys]
+
+
+def audit(seed=0, steps=10, attempt=1):
+    recipe = Recipe(optimiser="adam", learning_rate=0.01, batch_size=32, steps=steps)
+    task_id = TaskId(round=3, kind="audit", attempt=attempt)
+    return Task(id=task_id, start_model="a", seed=seed, recipe=recipe)
+
+
 def test_audits_are_counted_across_restarts(tmp_path, authority):
     home = Home(tmp_path, invite_of(authority))
-    for what, number in (("audit model", 3), ("trained model", 4), ("audit model", 3)):
-        home.note_sending(what, round=number, start="a")
+    home.note_sending("trained model", task="other")
     with home.ledger.open("a") as file:
         file.write('{"what": "audit mo')
-    home.note_sending("audit model", round=5, start="b")
-    assert home.audits_sent() == {(3, "a"), (5, "b")}
+    home.note_sending("audit model", task=task_digest(audit()))
+    asked = [audit(), audit(attempt=2), audit(seed=1), audit(steps=11)]
+    assert [Home(tmp_path, home.invite).audits_besides(task) for task in asked] == [0, 0, 1, 1]
+
+
+def test_one_audit_cannot_be_asked_for_without_end(tmp_path, authority):
+    home, counts = Home(tmp_path, invite_of(authority)), []
+    for _ in range(7):
+        counts.append(home.audits_besides(audit()))
+        home.note_sending("audit model", task=task_digest(audit()))
+    assert counts == [0, 0, 0, 1, 1, 1, 2]
 
 
 def test_an_event_is_one_line_whatever_its_text():

@@ -1,0 +1,59 @@
+"""The options of `join`, with no coordinator."""
+
+import os
+import sys
+from contextlib import nullcontext
+from unittest.mock import Mock
+
+import pytest
+
+from fedcore.data import infer_schema
+from fedcore.errors import InvalidInput
+from fedcore.networks import build_classifier
+from fedcore.schema import ImageShape, Schema
+from fedcore.tasks import Architecture, Federation
+from fedmerit.commands import join
+from fedmerit.demo.customers import write_customers
+
+
+@pytest.mark.parametrize(
+    ("visible", "device", "expected"),
+    [
+        (None, "cuda:1", "1"),
+        ("4, 6", "cuda:1", "6"),
+        ("GPU-a,GPU-b", "cuda:0", "GPU-a"),
+        ("4,6", "cuda", "4,6"),
+        ("4,6", "cpu", ""),
+    ],
+)
+def test_a_device_is_counted_among_the_visible(monkeypatch, visible, device, expected):
+    monkeypatch.setattr(os, "environ", {} if visible is None else {"CUDA_VISIBLE_DEVICES": visible})
+    join._confine(None, device)
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == expected
+
+
+@pytest.mark.parametrize("visible", ["", "3"])
+def test_a_hidden_device_is_refused(monkeypatch, visible):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    with pytest.raises(InvalidInput, match="no device cuda:1"):
+        join._confine(None, "cuda:1")
+
+
+def test_a_dry_run_checks_the_models_size(tmp_path, monkeypatch, capsys):
+    write_customers(data := tmp_path / "site.csv", 100, 1)
+    link, schema = Mock(), infer_schema([data], label="tier")
+    link.federation.return_value = Federation(data_schema=schema, architecture=Architecture())
+    monkeypatch.setattr(join, "open_link", lambda *_: nullcontext(link))
+    monkeypatch.setattr(join, "configure_logs", Mock())
+    monkeypatch.setattr("participant.core.Site.model_bytes", 3 << 19)
+    with pytest.raises(InvalidInput, match="larger than --max-model-mb"):
+        join.join(tmp_path / "site.invite", data, dry_run=True, max_model_mb=1)
+    join.join(tmp_path / "site.invite", data, dry_run=True, max_model_mb=2)
+    assert "(1.50 MB)" in capsys.readouterr().out
+
+
+def test_a_torchvision_model_without_torchvision(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torchvision.models", None)
+    schema = Schema(classes=["a", "b"], image=ImageShape(height=8, width=8, channels=3))
+    with pytest.raises(InvalidInput, match=r"resnet18 needs torchvision.*Install fedmerit"):
+        build_classifier(schema, Architecture(name="resnet18"))

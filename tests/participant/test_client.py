@@ -1,0 +1,26 @@
+from unittest.mock import Mock
+
+import numpy as np
+import pytest
+
+from fedcore.model_store import ModelStore
+from fedcore.tasks import Recipe, Task, TaskId
+from participant.client import Participant
+from participant.home import Home
+from participant.limits import Limits
+
+
+@pytest.mark.parametrize(("seeds", "sent"), [([1, 2, 3], 1), ([1] * 5, 3)])
+def test_one_round_and_start_do_not_get_past_the_cap_on_audits(tmp_path, seeds, sent):
+    link = Mock(home=Home(tmp_path, Mock()), call=lambda call: call())
+    participant = Participant(link, Mock(), Limits(max_audits=1))
+    participant._models = models = ModelStore(tmp_path / "models")
+    participant._receive = Mock()
+    participant._performer = Mock(perform=lambda task, start: start)
+    recipe = Recipe(optimiser="adam", learning_rate=0.01, batch_size=32, steps=10)
+    for seed in seeds:
+        start = models.add({"weight": np.ones(2, np.float32)})
+        task = Task(id=TaskId(round=3, kind="audit"), start_model=start, seed=seed, recipe=recipe)
+        participant._answer(task, cohort=2)
+    assert link.stub.UploadModel.call_count == sent
+    assert link.stub.DeclineTask.call_count == len(seeds) - sent
