@@ -7,9 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from coordinator.records import Delivery, Member, Origin, Round
-from fedcore.errors import InvalidInput
+from fedcore.errors import FedmeritError, InvalidInput
+from fedcore.folder import AnyRecord
 from fedcore.tasks import TaskId
+from fedcore.text import printable
 
 FORMAT = 1
 TABLES = f"""
@@ -23,19 +27,27 @@ CREATE TABLE deliveries (
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+# SQLITE_ERROR is what a missing table gives.
+DAMAGE = {
+    sqlite3.SQLITE_CORRUPT,
+    sqlite3.SQLITE_NOTADB,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_ERROR,
+}
 
 
 class RunStore:
     def __init__(self, path: Path) -> None:
-        # One connection, since older SQLite versions can corrupt a WAL with several writers.
-        self._database = sqlite3.connect(path, check_same_thread=False)
-        self._lock = threading.RLock()
-        ((version,),) = self._query("PRAGMA user_version")
-        if version > FORMAT:
-            raise InvalidInput(f"{path} has format {version}, from a newer fedmerit. Upgrade.")
-        self._database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
-        if not version:
-            self._database.executescript(TABLES)
+        self._path, self._lock = path, threading.RLock()
+        with self._damage_reported():
+            # One connection, since older SQLite versions can corrupt a WAL with several writers.
+            self._database = sqlite3.connect(path, check_same_thread=False)
+            ((version,),) = self._query("PRAGMA user_version")
+            if version > FORMAT:
+                raise InvalidInput(f"{path} has format {version}, from a newer fedmerit. Upgrade.")
+            self._database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+            if not version:
+                self._database.executescript(TABLES)
 
     def close(self) -> None:
         with self._lock:
@@ -43,7 +55,7 @@ class RunStore:
 
     def origin(self) -> Origin | None:
         rows = self._query("SELECT record FROM origin")
-        return Origin.model_validate_json(rows[0][0]) if rows else None
+        return self._parse(Origin, rows[0][0]) if rows else None
 
     def save_origin(self, origin: Origin) -> None:
         with self._transaction() as database:
@@ -51,14 +63,14 @@ class RunStore:
 
     def members(self) -> dict[str, Member]:
         rows = self._query("SELECT name, record FROM members ORDER BY name")
-        return {name: Member.model_validate_json(record) for name, record in rows}
+        return {name: self._parse(Member, record) for name, record in rows}
 
     def names(self) -> list[str]:
         return [name for (name,) in self._query("SELECT name FROM members ORDER BY name")]
 
     def member(self, name: str) -> Member | None:
         rows = self._query("SELECT record FROM members WHERE name = ?", name)
-        return Member.model_validate_json(rows[0][0]) if rows else None
+        return self._parse(Member, rows[0][0]) if rows else None
 
     def update_members(self, changes: dict[str, dict[str, Any]]) -> None:
         """Set fields of members, adding those that are new."""
@@ -67,13 +79,13 @@ class RunStore:
 
     def latest_round(self) -> Round | None:
         rows = self._query("SELECT record FROM rounds ORDER BY number DESC LIMIT 1")
-        return Round.model_validate_json(rows[0][0]) if rows else None
+        return self._parse(Round, rows[0][0]) if rows else None
 
     def committed_rounds(self, after: int = 0) -> Iterator[Round]:
         """One in memory at a time."""
         query = "SELECT record FROM rounds WHERE number = ? AND phase = 'finished'"
         while rows := self._query(query, after := after + 1):
-            yield Round.model_validate_json(rows[0][0])
+            yield self._parse(Round, rows[0][0])
 
     def save_round(self, record: Round) -> None:
         """A finished round and its exclusions are written together or not at all."""
@@ -93,7 +105,7 @@ class RunStore:
     def deliveries(self, task: TaskId) -> dict[str, Delivery]:
         query = "SELECT site, record FROM deliveries WHERE round = ? AND kind = ? ORDER BY site"
         rows = self._query(query, task.round, task.kind)
-        return {site: Delivery.model_validate_json(record) for site, record in rows}
+        return {site: self._parse(Delivery, record) for site, record in rows}
 
     def save_delivery(self, site: str, task: TaskId, delivery: Delivery) -> None:
         with self._transaction() as database:
@@ -112,10 +124,32 @@ class RunStore:
             self._database.execute("REPLACE INTO members VALUES (?, ?)", row)
 
     def _query(self, statement: str, *values: object) -> list[Any]:
-        with self._lock:
+        with self._lock, self._damage_reported():
             return self._database.execute(statement, values).fetchall()
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, self._database:
+        with self._lock, self._damage_reported(), self._database:
             yield self._database
+
+    def _parse(self, kind: type[AnyRecord], record: str) -> AnyRecord:
+        try:
+            return kind.model_validate_json(record)
+        except ValidationError as error:
+            raise self._damaged("a record is not valid") from error
+
+    @contextmanager
+    def _damage_reported(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF in DAMAGE or "decode" in str(error):
+                raise self._damaged(str(error)[:60]) from error
+            raise
+
+    def _damaged(self, cause: str) -> FedmeritError:
+        """Not InvalidInput, which a site would take for a fault in its own request."""
+        return FedmeritError(
+            f"{self._path} is damaged or cannot be opened ({printable(cause)}). "
+            "Restore it from a backup, or start again in a new folder."
+        )

@@ -1,11 +1,13 @@
 """A folder for one part of the centre, holding only what that part needs."""
 
 import shutil
+from contextlib import closing
 from itertools import count
 from pathlib import Path
 
+from coordinator.store import RunStore
 from fedcore.errors import InvalidInput
-from fedcore.folder import RunFolder, write_durably
+from fedcore.folder import RunFolder, holder_of, write_durably
 from fedcore.identity import Identity, Role
 from fedcore.settings import Settings
 from fedcore.settings.paths import with_paths
@@ -18,7 +20,7 @@ def pack_folder(source: RunFolder, part: Role, out: Path) -> None:
         raise InvalidInput(f"{source.root} runs listed sites. Pack a folder that `init` made.")
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InvalidInput(f"{out} is not empty. Name a new folder.")
-    if part == "coordinator" and source.database.exists():
+    if part == "coordinator" and _is_in_use(source):
         raise InvalidInput(
             f"{source.root} is already in use as the coordinator's folder, and a copy would not "
             "know its sites. Move the whole folder instead."
@@ -44,6 +46,16 @@ def pack_folder(source: RunFolder, part: Role, out: Path) -> None:
         return place
 
     save_settings(target, with_paths(_needed_by(part, settings), bring))
+
+
+def _is_in_use(folder: RunFolder) -> bool:
+    """A store that only `status` has opened holds nothing that a copy would lack."""
+    if holder_of(folder.lock_of("coordinator")):
+        return True
+    if not folder.database.exists():
+        return False
+    with closing(RunStore(folder.database)) as store:
+        return bool(store.names())
 
 
 def _needed_by(part: Role, settings: Settings) -> Settings:

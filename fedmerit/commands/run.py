@@ -1,5 +1,6 @@
 """fedmerit run, simulate and up: a federation, or its centre, on this machine."""
 
+import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -65,7 +66,7 @@ def up(path: Folder) -> None:
         with live_progress() as show:
             report = mesh.follow(show)
         conclude(report, path)
-        keep_answering(mesh, folder, path, "fedmerit down")
+        keep_answering(mesh, folder, path, f"fedmerit down {shlex.quote(str(path))}")
 
 
 def keep_answering(mesh: "Mesh", folder: "RunFolder", out: Path, stop: str) -> None:
