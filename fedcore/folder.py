@@ -104,6 +104,11 @@ class RunFolder:
         settings = self._load(self.settings_file, Settings)
         return with_paths(settings, lambda path: self.root / path)
 
+    def requested(self) -> "Settings":
+        from fedcore.settings import Settings
+
+        return self._load(self.requested_file, Settings)
+
     def schema(self) -> "Schema":
         from fedcore.schema import Schema
 

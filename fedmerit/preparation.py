@@ -44,7 +44,7 @@ def refresh(folder: RunFolder) -> None:
     if not folder.requested_file.exists():
         return
     with exclusive(folder.lock_of("settings"), None):
-        earlier = _requested(folder)
+        earlier = folder.requested()
         if _lists_sites(earlier) or (requested := load_settings(folder.federation_file)) == earlier:
             return
         if holder_of(folder.lock) or _is_served(folder):
@@ -86,14 +86,10 @@ def _is_served(folder: RunFolder) -> bool:
     return any(holder_of(folder.lock_of(service)) for service in SERVICES)
 
 
-def _requested(folder: RunFolder) -> Settings:
-    return Settings.model_validate_json(folder.requested_file.read_bytes())
-
-
 def _apply(requested: Settings, folder: RunFolder) -> None:
     """Sites may have been invited, but any setting can change until the first model is drawn."""
     has_store = folder.database.exists() and folder.requested_file.exists()
-    if has_store and (_lists_sites(_requested(folder)) or any(folder.models.glob("*"))):
+    if has_store and (_lists_sites(folder.requested()) or any(folder.models.glob("*"))):
         _resume(requested, folder)
     else:
         _create(requested, folder)
@@ -160,7 +156,7 @@ def _complete(site: SiteSettings, settings: Settings, schema: Schema) -> SiteSet
 
 
 def _resume(requested: Settings, folder: RunFolder) -> None:
-    earlier = _requested(folder)
+    earlier = folder.requested()
     rounds = requested.training.rounds
     if rounds < earlier.training.rounds:
         raise InvalidInput(
