@@ -60,9 +60,8 @@ def _rank_correlation(one: Array, other: Array) -> float:
 
 
 def _nearest(samples: Array, among: Array, *, itself: bool = False) -> Array:
-    distances = torch.cdist(
-        *(as_inputs(part, torch.device("cpu")).flatten(1) for part in (samples, among))
-    )
+    ours, theirs = (as_inputs(part, torch.device("cpu")).flatten(1) for part in (samples, among))
+    distances = torch.cdist(ours, theirs)
     if itself:
         distances.fill_diagonal_(torch.inf)
     return np.asarray(distances.amin(dim=1))
