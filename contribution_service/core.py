@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from contribution_service.exam import Questions, trace_sources
+from contribution_service.preview import preview_exam
 from contribution_service.quality import Answers, audited_score, basic_score
 from contribution_service.runner import ModelRunner, recalibrate
 from contribution_service.screen import Screen, with_copies
@@ -55,7 +56,7 @@ class Examiner:
         gan: ExamSource,
     ) -> None:
         self._settings, self._classes, self._models = settings, schema.classes, models
-        self._seeds, self._test, self._gan = seeds, test, gan
+        self._schema, self._seeds, self._test, self._gan = schema, seeds, test, gan
         self._runner = ModelRunner(schema, settings.model)
         self._lucky_skills: Array = np.empty(0)
 
@@ -117,7 +118,11 @@ class Examiner:
             ExamClass(name=name, seeds=seeds, generated=drawn)
             for name, seeds, drawn in zip(self._classes, *counts, strict=True)
         ]
-        return Scores(sites=_weighted(scores, scoring.submissions, by_size=audited), exam=exam)
+        return Scores(
+            sites=_weighted(scores, scoring.submissions, by_size=audited),
+            exam=exam,
+            preview=preview_exam(self._schema, self._seeds.samples, generated.samples),
+        )
 
     def examine(self, submission: Submission, finding: Finding, generated: Questions) -> SiteScore:
         if finding.fault not in ("none", "harmful"):

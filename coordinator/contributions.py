@@ -1,50 +1,73 @@
 """Each site's share of a reward. It is worked out apart from the weights, and with hindsight."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from coordinator.claims import in_hindsight
 from coordinator.records import Member, Round
 from coordinator.weights import with_audit_copies
-from fedcore.assessment import Scores
-from fedcore.shares import merits_of, normalise, split_among_copies
+from fedcore.reports import Earning
+from fedcore.shares import copies_of, merits_of, normalise
+
+Earnings = dict[str, list[Earning]]
 
 
-def contributions(
-    rounds: Iterable[Round], members: Mapping[str, Member], rule: str
-) -> dict[str, float]:
-    """They sum to 1, or are empty while nobody has earned anything."""
+def earnings(rounds: Iterable[Round], members: Mapping[str, Member], rule: str) -> Earnings:
+    """What each site has earned and not forfeited, line by line."""
     eligible = {site: member for site, member in members.items() if not member.forfeited}
-    if rule == "basic":
-        return _latest_scores(rounds, eligible)
-    return normalise(earned_points(rounds, eligible))
+    return (_latest_scores if rule == "basic" else _by_audit)(rounds, eligible)
 
 
-def earned_points(rounds: Iterable[Round], eligible: Mapping[str, Member]) -> dict[str, float]:
-    """Merit × credited samples, summed over the rounds in which a site's upload was accepted.
+def points_of(lines: Sequence[Earning]) -> float:
+    return math.fsum(line.points for line in lines)
 
-    An audit applies to the rounds since the one before. The last also applies to those after it.
-    """
-    points: dict[str, float] = defaultdict(float)
-    scores: Scores | None = None
+
+def contributions(earned: Earnings) -> dict[str, float]:
+    """They sum to 1, or are empty while nobody has earned anything."""
+    return normalise({site: points_of(lines) for site, lines in earned.items()})
+
+
+def _by_audit(rounds: Iterable[Round], eligible: Mapping[str, Member]) -> Earnings:
+    """An audit applies to the rounds since the one before. The last also applies to those after."""
+    lines: Earnings = defaultdict(list)
+    audit: Round | None = None
     waiting: Counter[_Work] = Counter()
+    first = last = 1
 
     def settle() -> None:
+        scores = audit.scores if audit else None
         merits = merits_of(scores.sites) if scores else dict.fromkeys(eligible, 1.0)
+        accepted: Counter[tuple[str, int, int]] = Counter()
         for work, times in waiting.items():
-            amounts = {site: samples * merits.get(site, 0.0) for site, samples, _ in work}
-            groups = with_audit_copies({site: group for site, _, group in work}, scores)
-            for site, amount in split_among_copies(amounts, groups).items():
-                points[site] += times * amount
+            copies = copies_of(with_audit_copies({site: group for site, _, group in work}, scores))
+            for site, samples, _ in work:
+                accepted[site, samples, copies[site]] += times
+        for (site, samples, sharers), times in accepted.items():
+            merit = merits.get(site, 0.0)
+            lines[site].append(
+                Earning(
+                    first_round=first,
+                    last_round=last,
+                    scored_in=audit.number if audit else 0,
+                    rounds=times,
+                    samples=samples,
+                    merit=merit,
+                    copies=sharers,
+                    points=times * samples * merit / sharers,
+                )
+            )
         waiting.clear()
 
     for record in rounds:
         waiting[_work_of(record, eligible)] += 1
+        last = record.number
         if record.scores:
-            scores = record.scores
+            audit = record
             settle()
+            first = last + 1
     settle()
-    return dict(points)
+    return dict(lines)
 
 
 # A round's accepted uploads, as site, credited samples and copy group. Most rounds have the same.
@@ -64,12 +87,20 @@ def _work_of(record: Round, eligible: Mapping[str, Member]) -> _Work:
     )
 
 
-def _latest_scores(rounds: Iterable[Round], eligible: Mapping[str, Member]) -> dict[str, float]:
-    """The published rule: equal at first, then the latest scores."""
-    equal: dict[str, float] = {}
-    scored: dict[str, float] = {}
+def _latest_scores(rounds: Iterable[Round], eligible: Mapping[str, Member]) -> Earnings:
+    """The published rule: equal at first, then the latest scores, whatever the size."""
+    equal: dict[str, tuple[int, float]] = {}
+    scored: dict[str, tuple[int, float]] = {}
+    last = 1
     for record in rounds:
-        equal |= dict.fromkeys(record.accepted, 1.0)
+        last = record.number
+        equal |= dict.fromkeys(record.accepted, (0, 1.0))
         if record.scores:
-            scored |= merits_of(record.scores.sites)
-    return normalise({site: merit for site, merit in (scored or equal).items() if site in eligible})
+            scored |= {
+                site: (last, merit) for site, merit in merits_of(record.scores.sites).items()
+            }
+    return {
+        site: [Earning(first_round=1, last_round=last, scored_in=when, merit=merit, points=merit)]
+        for site, (when, merit) in (scored or equal).items()
+        if site in eligible
+    }

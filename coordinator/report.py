@@ -4,12 +4,12 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from coordinator.claims import in_hindsight
-from coordinator.contributions import contributions
+from coordinator.contributions import contributions, earnings
 from coordinator.exclusion import describe_refusals
 from coordinator.records import Member, Round, Stake
 from coordinator.store import RunStore
 from fedcore.assessment import ExamClass, Finding, Measurement, SiteScore
-from fedcore.reports import Flag, ModelReport, Report, RoundReport, SiteReport
+from fedcore.reports import Earning, Flag, ModelReport, Report, RoundReport, SiteReport
 from fedcore.settings import ScoringSettings
 
 
@@ -47,7 +47,8 @@ def build_report(store: RunStore, scoring: ScoringSettings, model_sha256: str = 
         rounds.append(round_report(record))
         _extend(histories, record, members)
         measurement, exam = record.measurement, record.scores.exam if record.scores else exam
-    shares = contributions(store.committed_rounds(), members, scoring.rule)
+    earned = earnings(store.committed_rounds(), members, scoring.rule)
+    shares = contributions(earned)
     notes = _exam_notes(exam, scoring.samples_per_class)
     if scoring.rule == "audited" and scoring.count_repeats:
         notes.append("Repeated samples were credited like any others (scoring.count_repeats).")
@@ -65,7 +66,10 @@ def build_report(store: RunStore, scoring: ScoringSettings, model_sha256: str = 
         ),
         rounds=rounds,
         sites=[
-            _site_report(members[site], histories[site], shares.get(site, 0.0)) for site in members
+            _site_report(
+                members[site], histories[site], shares.get(site, 0.0), earned.get(site, [])
+            )
+            for site in members
         ],
         exam=exam,
         notes=notes,
@@ -95,7 +99,9 @@ def _extend(histories: dict[str, _History], record: Round, members: dict[str, Me
             histories[site].twins |= group - {site}
 
 
-def _site_report(member: Member, history: _History, contribution: float) -> SiteReport:
+def _site_report(
+    member: Member, history: _History, contribution: float, lines: list[Earning]
+) -> SiteReport:
     score = history.score or SiteScore(finding=Finding(site=member.name))
     stake = history.stake
     raised: dict[Flag, object] = {
@@ -112,6 +118,7 @@ def _site_report(member: Member, history: _History, contribution: float) -> Site
         samples_credited=stake.credited if stake else 0,
         samples_agreed=member.agreed_samples,
         rounds_accepted=history.accepted,
+        earnings=lines,
         flags=[flag for flag, is_raised in raised.items() if is_raised],
         **score.model_dump(
             include={"examined", "quality", "quality_low", "quality_high", "classes"}

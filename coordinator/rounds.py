@@ -173,6 +173,8 @@ class RoundLoop:
                 submissions=self._submissions(record, "audit" if record.audit_start else "train"),
             )
         )
+        if scores.preview:
+            self.store.save_preview(scores.preview)
         deliveries = record.audits if record.audit_start else record.uploads
         scored = {score.finding.site: score for score in scores.sites}
         absent = Delivery(problem="It was not sent.")

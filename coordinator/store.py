@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from coordinator.records import Delivery, Member, Origin, Round
 from fedcore.errors import FedmeritError, InvalidInput
 from fedcore.folder import AnyRecord
+from fedcore.preview import ExamPreview
 from fedcore.tasks import TaskId
 from fedcore.text import printable
 
@@ -19,6 +20,7 @@ FORMAT = 1
 TABLES = f"""
 BEGIN;
 CREATE TABLE origin (record TEXT NOT NULL);
+CREATE TABLE preview (only INTEGER PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE members (name TEXT PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE rounds (number INTEGER PRIMARY KEY, phase TEXT NOT NULL, record TEXT NOT NULL);
 CREATE TABLE deliveries (
@@ -49,6 +51,17 @@ class RunStore:
             if not version:
                 self._database.executescript(TABLES)
 
+    @classmethod
+    @contextmanager
+    def snapshot(cls, path: Path) -> Iterator["RunStore"]:
+        """For reading a run as it stands at one moment, also while a coordinator writes to it."""
+        if not path.is_file():
+            raise InvalidInput(f"{path.parent} holds no run: {path.name} is missing.")
+        with closing(cls(path)) as store:
+            store._query("PRAGMA query_only = ON")
+            store._query("BEGIN")
+            yield store
+
     def close(self) -> None:
         with self._lock:
             self._database.close()
@@ -60,6 +73,15 @@ class RunStore:
     def save_origin(self, origin: Origin) -> None:
         with self._transaction() as database:
             database.execute("INSERT INTO origin VALUES (?)", [origin.model_dump_json()])
+
+    def preview(self) -> ExamPreview:
+        """Of the latest exam."""
+        rows = self._query("SELECT record FROM preview")
+        return self._parse(ExamPreview, rows[0][0]) if rows else ExamPreview()
+
+    def save_preview(self, preview: ExamPreview) -> None:
+        with self._transaction() as database:
+            database.execute("REPLACE INTO preview VALUES (1, ?)", [preview.model_dump_json()])
 
     def members(self) -> dict[str, Member]:
         rows = self._query("SELECT name, record FROM members ORDER BY name")

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Protocol
 
 from pydantic import Field
 
+from fedcore.preview import ExamPreview
 from fedcore.record import Record
 from fedcore.tasks import Count
 
@@ -116,6 +117,7 @@ class ExamClass(Record):
 class Scores(Record):
     sites: list[SiteScore]
     exam: list[ExamClass]
+    preview: ExamPreview | None = None
 
 
 class Measurement(Record):

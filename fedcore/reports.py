@@ -10,7 +10,7 @@ Phase = Literal[
     "join", "collect", "screen", "aggregate", "audit", "score", "commit", "finished", "failed"
 ]
 SiteStatus = Literal["active", "excluded", "revoked"]
-Presence = Literal["invited", "enrolled", "joined", "left"]
+Presence = Literal["invited", "enrolled", "joined", "offline", "left"]
 DeclineReason = Literal["cohort", "audits", "recipe"]
 Flag = Literal["count", "shares", "copy"]
 
@@ -22,6 +22,8 @@ class Status(Record):
     rounds: int
     phase: Phase = "join"
     waiting_for: list[str] = []
+    # When the round stops waiting for slow sites, in seconds since 1970.
+    deadline: float | None = None
     gan: GanProgress | None = None
     error: str = ""
 
@@ -67,6 +69,21 @@ class ModelReport(Record):
     class_accuracy: dict[str, float] = {}
 
 
+class Earning(Record):
+    """`points` is rounds × samples × merit ÷ copies. The basic rule counts the merit alone."""
+
+    first_round: int
+    last_round: int
+    # The round whose score gave the merit. Zero while there is none, and all count alike.
+    scored_in: int
+    # Those of these rounds in which the site's upload was accepted.
+    rounds: int = 1
+    samples: int = 1
+    merit: float
+    copies: int = 1
+    points: float
+
+
 class SiteReport(Record):
     name: str
     status: SiteStatus
@@ -82,6 +99,7 @@ class SiteReport(Record):
     rounds_accepted: int
     flags: list[Flag]
     classes: list[ClassResult]
+    earnings: list[Earning]
 
 
 class SiteResult(Record):

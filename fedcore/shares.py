@@ -13,13 +13,16 @@ def normalise(amounts: Mapping[str, float]) -> dict[str, float]:
     return {site: amount / total for site, amount in amounts.items()} if total > 0 else {}
 
 
+def copies_of(groups: Mapping[str, str]) -> dict[str, int]:
+    """How many sites uploaded each site's model, itself included."""
+    sizes = Counter(groups.values())
+    return {site: sizes[group] if group else 1 for site, group in groups.items()}
+
+
 def split_among_copies(amounts: Mapping[str, float], groups: Mapping[str, str]) -> dict[str, float]:
     """Sites that uploaded one model split one share: two get half of their own each."""
-    sizes = Counter(groups.get(site) for site in amounts)
-    return {
-        site: amount / sizes[groups[site]] if groups.get(site) else amount
-        for site, amount in amounts.items()
-    }
+    copies = copies_of({site: groups.get(site, "") for site in amounts})
+    return {site: amount / copies[site] for site, amount in amounts.items()}
 
 
 def merits_of(scores: Sequence[SiteScore]) -> dict[str, float]:

@@ -1,12 +1,24 @@
 """The `fedmerit` command."""
 
-from fedmerit.commands import check, demo, export, init, join, predict, run, serve, sites, status
+from fedmerit.commands import (
+    check,
+    demo,
+    export,
+    init,
+    join,
+    predict,
+    run,
+    serve,
+    simulate,
+    sites,
+    status,
+)
 from fedmerit.entry import enter, new_app
 
 app = new_app("Federated learning that tells a consortium what each member's data is worth.")
 for command in (
     run.run,
-    run.simulate,
+    simulate.simulate,
     demo.demo,
     init.init,
     run.up,

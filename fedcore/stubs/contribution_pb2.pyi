@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from fedcore.stubs import gan_pb2 as _gan_pb2
+from fedcore.stubs import preview_pb2 as _preview_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
@@ -504,19 +505,23 @@ class ScoreResponse(_message.Message):
 
     SITES_FIELD_NUMBER: _builtins.int
     EXAM_FIELD_NUMBER: _builtins.int
+    PREVIEW_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def sites(self) -> _containers.RepeatedCompositeFieldContainer[Global___SiteScore]: ...
     @_builtins.property
     def exam(self) -> _containers.RepeatedCompositeFieldContainer[Global___ExamClass]: ...
+    @_builtins.property
+    def preview(self) -> _preview_pb2.ExamPreview: ...
     def __init__(
         self,
         *,
         sites: _abc.Iterable[Global___SiteScore] | None = ...,
         exam: _abc.Iterable[Global___ExamClass] | None = ...,
+        preview: _preview_pb2.ExamPreview | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["preview", b"preview"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["exam", b"exam", "sites", b"sites"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["exam", b"exam", "preview", b"preview", "sites", b"sites"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -84,6 +84,8 @@ class _PresenceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Presence.Val
     """It has a key, but has not joined since the coordinator started."""
     PRESENCE_JOINED: _Presence.ValueType  # 3
     PRESENCE_LEFT: _Presence.ValueType  # 4
+    PRESENCE_OFFLINE: _Presence.ValueType  # 5
+    """It has joined, but its heartbeat has stopped. No round waits for it unless it is needed."""
 
 class Presence(_Presence, metaclass=_PresenceEnumTypeWrapper): ...
 
@@ -94,6 +96,8 @@ PRESENCE_ENROLLED: Presence.ValueType  # 2
 """It has a key, but has not joined since the coordinator started."""
 PRESENCE_JOINED: Presence.ValueType  # 3
 PRESENCE_LEFT: Presence.ValueType  # 4
+PRESENCE_OFFLINE: Presence.ValueType  # 5
+"""It has joined, but its heartbeat has stopped. No round waits for it unless it is needed."""
 Global___Presence: _TypeAlias = Presence  # noqa: Y015
 
 @_typing.final
@@ -176,11 +180,14 @@ class Status(_message.Message):
     WAITING_FOR_FIELD_NUMBER: _builtins.int
     GAN_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
+    DEADLINE_FIELD_NUMBER: _builtins.int
     round: _builtins.int
     rounds: _builtins.int
     phase: Global___Phase.ValueType
     error: _builtins.str
     """Why the run failed."""
+    deadline: _builtins.float
+    """When the round stops waiting for slow sites, in seconds since 1970."""
     @_builtins.property
     def waiting_for(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Sites or services."""
@@ -198,12 +205,15 @@ class Status(_message.Message):
         waiting_for: _abc.Iterable[_builtins.str] | None = ...,
         gan: _gan_pb2.GanProgress | None = ...,
         error: _builtins.str = ...,
+        deadline: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["gan", b"gan"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_deadline", b"_deadline", "deadline", b"deadline", "gan", b"gan"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "gan", b"gan", "phase", b"phase", "round", b"round", "rounds", b"rounds", "waiting_for", b"waiting_for"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline", b"_deadline", "deadline", b"deadline", "error", b"error", "gan", b"gan", "phase", b"phase", "round", b"round", "rounds", b"rounds", "waiting_for", b"waiting_for"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__deadline: _TypeAlias = _typing.Literal["deadline"]  # noqa: Y015
+    _WhichOneofArgType__deadline: _TypeAlias = _typing.Literal["_deadline", b"_deadline"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__deadline) -> _WhichOneofReturnType__deadline | None: ...
 
 Global___Status: _TypeAlias = Status  # noqa: Y015
 
@@ -388,6 +398,7 @@ class SiteReport(_message.Message):
     ROUNDS_ACCEPTED_FIELD_NUMBER: _builtins.int
     FLAGS_FIELD_NUMBER: _builtins.int
     CLASSES_FIELD_NUMBER: _builtins.int
+    EARNINGS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     status: Global___SiteStatus.ValueType
     reason: _builtins.str
@@ -407,6 +418,10 @@ class SiteReport(_message.Message):
 
     @_builtins.property
     def classes(self) -> _containers.RepeatedCompositeFieldContainer[_contribution_pb2.ClassResult]: ...
+    @_builtins.property
+    def earnings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Earning]:
+        """Its contribution is the sum of these points, divided by that of all sites."""
+
     def __init__(
         self,
         *,
@@ -424,16 +439,62 @@ class SiteReport(_message.Message):
         rounds_accepted: _builtins.int = ...,
         flags: _abc.Iterable[_builtins.str] | None = ...,
         classes: _abc.Iterable[_contribution_pb2.ClassResult] | None = ...,
+        earnings: _abc.Iterable[Global___Earning] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_samples_agreed", b"_samples_agreed", "samples_agreed", b"samples_agreed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_samples_agreed", b"_samples_agreed", "classes", b"classes", "contribution", b"contribution", "examined", b"examined", "flags", b"flags", "name", b"name", "quality", b"quality", "quality_high", b"quality_high", "quality_low", b"quality_low", "reason", b"reason", "rounds_accepted", b"rounds_accepted", "samples_agreed", b"samples_agreed", "samples_claimed", b"samples_claimed", "samples_credited", b"samples_credited", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_samples_agreed", b"_samples_agreed", "classes", b"classes", "contribution", b"contribution", "earnings", b"earnings", "examined", b"examined", "flags", b"flags", "name", b"name", "quality", b"quality", "quality_high", b"quality_high", "quality_low", b"quality_low", "reason", b"reason", "rounds_accepted", b"rounds_accepted", "samples_agreed", b"samples_agreed", "samples_claimed", b"samples_claimed", "samples_credited", b"samples_credited", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__samples_agreed: _TypeAlias = _typing.Literal["samples_agreed"]  # noqa: Y015
     _WhichOneofArgType__samples_agreed: _TypeAlias = _typing.Literal["_samples_agreed", b"_samples_agreed"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__samples_agreed) -> _WhichOneofReturnType__samples_agreed | None: ...
 
 Global___SiteReport: _TypeAlias = SiteReport  # noqa: Y015
+
+@_typing.final
+class Earning(_message.Message):
+    """points = rounds × samples × merit ÷ copies."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FIRST_ROUND_FIELD_NUMBER: _builtins.int
+    LAST_ROUND_FIELD_NUMBER: _builtins.int
+    SCORED_IN_FIELD_NUMBER: _builtins.int
+    ROUNDS_FIELD_NUMBER: _builtins.int
+    SAMPLES_FIELD_NUMBER: _builtins.int
+    MERIT_FIELD_NUMBER: _builtins.int
+    COPIES_FIELD_NUMBER: _builtins.int
+    POINTS_FIELD_NUMBER: _builtins.int
+    first_round: _builtins.int
+    last_round: _builtins.int
+    scored_in: _builtins.int
+    """The round whose score gave the merit. Zero while there is none."""
+    rounds: _builtins.int
+    """Those of these rounds in which the site's upload was accepted."""
+    samples: _builtins.int
+    merit: _builtins.float
+    copies: _builtins.int
+    """The sites that uploaded the same model, this one included."""
+    points: _builtins.float
+    def __init__(
+        self,
+        *,
+        first_round: _builtins.int = ...,
+        last_round: _builtins.int = ...,
+        scored_in: _builtins.int = ...,
+        rounds: _builtins.int = ...,
+        samples: _builtins.int = ...,
+        merit: _builtins.float = ...,
+        copies: _builtins.int = ...,
+        points: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["copies", b"copies", "first_round", b"first_round", "last_round", b"last_round", "merit", b"merit", "points", b"points", "rounds", b"rounds", "samples", b"samples", "scored_in", b"scored_in"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Earning: _TypeAlias = Earning  # noqa: Y015
 
 @_typing.final
 class GetStatusRequest(_message.Message):

@@ -1,4 +1,4 @@
-"""fedmerit run, simulate and up: a federation, or its centre, on this machine."""
+"""fedmerit run and up: a federation, or its centre, on this machine."""
 
 import shlex
 from contextlib import suppress
@@ -29,19 +29,6 @@ def run(file: File, out: Out) -> None:
     settings = require_sites(load_settings(file))
     with prepared(settings, out) as folder, running_mesh(folder) as mesh, live_progress() as show:
         report = mesh.follow(show)
-    conclude(report, out)
-
-
-def simulate(file: File, out: Out) -> None:
-    """Run the same federation on a pool of workers, with no process for each site."""
-    from fedcore.settings.file import load_settings
-    from fedmerit.display import live_progress
-    from fedmerit.preparation import prepared, require_sites
-
-    with prepared(require_sites(load_settings(file)), out) as folder, live_progress() as show:
-        from fedmerit import simulation
-
-        report = simulation.simulate(folder, show)
     conclude(report, out)
 
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coordinator.claims import stakes_of
-from coordinator.contributions import contributions
+from coordinator.contributions import contributions, earnings
 from coordinator.exclusion import decide_exclusions
 from coordinator.recipes import round_recipe
 from coordinator.records import Member
@@ -13,6 +13,10 @@ from tests.coordinator.rounds_on_paper import claim, members, played, scores
 
 AUDITED, BASIC = ScoringSettings(), ScoringSettings(rule="basic")
 SIZES = {"a": 100, "b": 300}
+
+
+def shares_of(rounds, known, rule):
+    return contributions(earnings(rounds, known, rule))
 
 
 class TestClaims:
@@ -40,7 +44,7 @@ class TestClaims:
         record = played(1, SIZES).model_copy(update={"stakes": stakes_of(sites, AUDITED)})
         for agreed, share in [(None, 250 / 350), (100, 0.5), (900, 0.9)]:
             known = members("a", "b", b={"agreed_samples": agreed})
-            assert contributions([record], known, "audited")["b"] == pytest.approx(share)
+            assert shares_of([record], known, "audited")["b"] == pytest.approx(share)
 
     def test_one_liar_of_two_does_not_set_its_own_cap(self):
         assert self.credited((claim(100), None), (claim(10_000), None))[1] == (250, True)
@@ -102,47 +106,45 @@ class TestContributions:
             played(4, sizes),
         ]
         # a: 50 + 50 + 100 + 100; b: 100 + 0 + 50 + 50
-        assert contributions(rounds, members("a", "b"), "audited") == pytest.approx(
+        assert shares_of(rounds, members("a", "b"), "audited") == pytest.approx(
             {"a": 0.6, "b": 0.4}
         )
 
     def test_a_cheat_forfeits_everything_and_its_source_gets_the_whole_share_back(self):
         rounds = [played(1, dict.fromkeys("abc", 100), groups={"a": "a", "b": "a"})]
-        assert contributions(rounds, members(*"abc"), "audited") == {"a": 0.25, "b": 0.25, "c": 0.5}
+        assert shares_of(rounds, members(*"abc"), "audited") == {"a": 0.25, "b": 0.25, "c": 0.5}
         caught = members(*"abc", b={"status": "excluded", "forfeited": True})
-        assert contributions(rounds, caught, "audited") == {"a": 0.5, "c": 0.5}
+        assert shares_of(rounds, caught, "audited") == {"a": 0.5, "c": 0.5}
 
     def test_copying_only_the_audit_splits_the_share_too(self):
         scored = scores(dict.fromkeys("abc", 0.8), groups={"a": "a", "b": "a"})
-        shares = contributions(
+        shares = shares_of(
             [played(1, dict.fromkeys("abc", 100), scored=scored)], members(*"abc"), "audited"
         )
         assert shares == pytest.approx({"a": 0.25, "b": 0.25, "c": 0.5})
 
     def test_a_site_without_an_audit_earns_nothing_in_the_rounds_it_covers(self):
         rounds = [played(1, SIZES), played(2, {"a": 100}, scored=scores({"a": 0.5}))]
-        assert contributions(rounds, members("a", "b"), "audited") == {"a": 1, "b": 0}
+        assert shares_of(rounds, members("a", "b"), "audited") == {"a": 1, "b": 0}
 
     @pytest.mark.parametrize("rule", ["audited", "basic", "none"])
     def test_a_site_that_left_keeps_its_share_and_one_that_never_came_has_none(self, rule):
         known = members("a", "b", "absent", b={"left": True, "claim": None})
-        assert contributions([played(1, {"a": 9, "b": 9})], known, rule) == {"a": 0.5, "b": 0.5}
+        assert shares_of([played(1, {"a": 9, "b": 9})], known, rule) == {"a": 0.5, "b": 0.5}
 
     def test_the_basic_rule_pays_by_the_latest_scores(self):
         rounds = [
             played(n, SIZES, scored=scores(merits))
             for n, merits in enumerate([{"a": 1, "b": 1}, {"a": 0.6, "b": 0.2}])
         ]
-        assert contributions(rounds, members("a", "b"), "basic") == pytest.approx(
+        assert shares_of(rounds, members("a", "b"), "basic") == pytest.approx(
             {"a": 0.75, "b": 0.25}
         )
 
     @given(st.lists(st.tuples(st.integers(1, 10**6), st.floats(-1, 1)), min_size=1, max_size=8))
     def test_they_are_never_negative_and_sum_to_one(self, sites):
         sizes, merits = ({str(i): site[k] for i, site in enumerate(sites)} for k in (0, 1))
-        shares = contributions(
-            [played(1, sizes, scored=scores(merits))], members(*sizes), "audited"
-        )
+        shares = shares_of([played(1, sizes, scored=scores(merits))], members(*sizes), "audited")
         assert min(shares.values()) >= 0 and sum(shares.values()) == pytest.approx(1)
 
 
