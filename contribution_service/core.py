@@ -1,16 +1,19 @@
 """Screens, scores and measures models. It keeps nothing that it cannot rebuild."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
 
 from contribution_service.exam import Questions, trace_sources
+from contribution_service.grading import Exam, grade_audit, grade_upload, untrained_skills
 from contribution_service.preview import preview_exam
-from contribution_service.quality import Answers, audited_score, basic_score
-from contribution_service.runner import ModelRunner, recalibrate
-from contribution_service.screen import Screen, with_copies
-from contribution_service.skill import accuracies, skills_of
+from contribution_service.runner import ModelRunner
+from contribution_service.screen import Baseline, inspect, with_copies
+from contribution_service.skill import accuracies
+from contribution_service.starts import Starts
+from contribution_service.threads import Threads
 from fedcore.assessment import (
     ExamClass,
     ExamOrder,
@@ -31,10 +34,14 @@ from fedcore.schema import Schema
 from fedcore.seed_set import load_seeds
 from fedcore.settings import Settings
 from fedcore.shares import merits_of, normalise, split_among_copies
-from fedcore.training import predict_logits
+from fedcore.tensors import Blueprint, map_tensors
+from fedcore.workers import Parcel, Result, Workers
 
-TEST_PIECE = 500
 UNTRAINED_MODELS = 16
+# One model's answers are shared out among workers in pieces, which depend on the data alone.
+MOST_PIECES = 8
+SMALLEST_PIECE_VALUES = 300_000
+LARGEST_SHARED_MODEL_BYTES = 256 << 20
 
 
 class ExamSource(Protocol):
@@ -54,31 +61,29 @@ class Examiner:
         test: Samples | None,
         models: ModelStore,
         gan: ExamSource,
+        workers: Workers,
     ) -> None:
+        """All work on one site's model is a job for `workers`."""
         self._settings, self._classes, self._models = settings, schema.classes, models
         self._schema, self._seeds, self._test, self._gan = schema, seeds, test, gan
-        self._runner = ModelRunner(schema, settings.model)
-        self._lucky_skills: Array = np.empty(0)
+        self._workers, self._starts = workers, Starts(schema, settings.model)
+        self._runner = Parcel.of(ModelRunner(schema, settings.model), lasting=True)
+        self._seed_pieces = _pieces(seeds.samples.features)
+        self._test_pieces = _pieces(test.features) if test else []
 
     def draw_model(self, seed: int, *, for_audit: bool) -> tuple[str, int]:
-        return self._models.add(
-            self._runner.draw(seed, for_audit=for_audit)
-        ), self._runner.parameters
+        model = self._starts.draw(seed, for_audit=for_audit)
+        return self._models.add(model), sum(
+            model[name].size for name in self._starts.anatomy.trainable
+        )
+
+    def blueprint(self) -> Blueprint:
+        return self._starts.anatomy.blueprint
 
     def screen(self, screening: Screening) -> list[Finding]:
         self._check(screening.submissions, screening.models)
-        start = self._models.read(screening.start_model)
-        previous = self._models.read(screening.previous_model) if screening.previous_model else None
-        screen = Screen(
-            self._runner,
-            self._seeds,
-            self._classes,
-            start,
-            screening.seed,
-            previous=previous,
-            batch_size=self._settings.training.batch_size,
-        )
-        return self._inspect(screen, screening.submissions)
+        baseline = self._baseline(screening.start_model, screening.seed, screening.previous_model)
+        return with_copies(self._for_each(screening.submissions, inspect, baseline))
 
     def exam_progress(self, order: ExamOrder) -> Iterator[GanProgress]:
         self._models.path(order.joint_model)
@@ -96,21 +101,12 @@ class Examiner:
             raise InvalidInput(
                 "The audited rule needs an audit_start, and the basic rule takes none."
             )
-        findings = [Finding(site=entry.site) for entry in scoring.submissions]
-        if audited:
-            start = self._models.read(scoring.audit_start)
-            screen = Screen(
-                self._runner, self._seeds, self._classes, start, scoring.exam.seed, is_audit=True
-            )
-            findings = self._inspect(screen, scoring.submissions)
-            if not len(self._lucky_skills):
-                draws = self._runner.map(self._untrained_skills, range(UNTRAINED_MODELS))
-                self._lucky_skills = np.stack(draws)
         generated = self._generated(scoring.exam)
-        scores = self._runner.map(
-            lambda pair: self.examine(pair[0], pair[1], generated),
-            zip(scoring.submissions, findings, strict=True),
-        )
+        paper = Parcel.of(Exam(self._classes, self._seeds, generated))
+        if audited:
+            scores = self._audit(scoring, paper)
+        else:
+            scores = self._for_each(scoring.submissions, grade_upload, paper)
         counts = [
             part.samples.label_counts(len(self._classes)) for part in (self._seeds, generated)
         ]
@@ -124,46 +120,11 @@ class Examiner:
             preview=preview_exam(self._schema, self._seeds.samples, generated.samples),
         )
 
-    def examine(self, submission: Submission, finding: Finding, generated: Questions) -> SiteScore:
-        if finding.fault not in ("none", "harmful"):
-            return SiteScore(finding=finding)
-        audited = self._settings.scoring.rule != "basic"
-        model = self._runner.load(self._models.read(submission.model))
-        parts = [
-            part.samples.take(part.for_site(submission.site)) for part in (self._seeds, generated)
-        ]
-        if audited:
-            recalibrate(model, parts[0].features)
-        empty = np.empty((0, len(self._classes)))
-        seeds, drawn = (
-            Answers(predict_logits(model, part.features) if len(part) else empty, part.labels)
-            for part in parts
-        )
-        if not all(np.isfinite(part.logits).all() for part in (seeds, drawn)):
-            detail = "gave answers that are not numbers"
-            return SiteScore(finding=Finding(site=finding.site, fault="invalid", detail=detail))
-        shares = np.array(submission.label_counts) / sum(submission.label_counts)
-        if not audited:
-            return basic_score(finding, seeds, drawn, shares, self._classes)
-        return audited_score(finding, seeds, drawn, shares, self._classes, self._lucky_skills)
-
-    def _untrained_skills(self, seed: int) -> Array:
-        seeds = self._seeds.samples
-        model = self._runner.load(self._runner.draw(seed, for_audit=True))
-        recalibrate(model, seeds.features)
-        return skills_of(predict_logits(model, seeds.features), seeds.labels).values
-
     def measure(self, model: str) -> Measurement:
-        tensors, test = self._models.read(model), self._test
-        if test is None:
+        self._models.path(model)
+        if (test := self._test) is None:
             return Measurement()
-
-        def answer(first: int) -> Array:
-            piece = test.features[first : first + step]
-            return predict_logits(self._runner.load(tensors), piece)
-
-        step = max(TEST_PIECE, len(test) // 8)
-        logits = np.concatenate(self._runner.map(answer, range(0, len(test), step)))
+        logits = self._answers(model, self._test_pieces)
         by_class = accuracies(logits, test.labels)
         return Measurement(
             accuracy=float(np.mean(logits.argmax(axis=1) == test.labels)),
@@ -189,12 +150,61 @@ class Examiner:
         for model in models:
             self._models.path(model)
 
-    def _inspect(self, screen: Screen, submissions: Sequence[Submission]) -> list[Finding]:
-        return with_copies(
-            self._runner.map(
-                lambda entry: screen.inspect(entry, self._models.read(entry.model)), submissions
+    def _audit(self, scoring: Scoring, paper: Parcel) -> list[SiteScore]:
+        baseline = self._baseline(scoring.audit_start, scoring.exam.seed, is_audit=True)
+        graded = self._for_each(
+            scoring.submissions, grade_audit, paper, baseline, self._lucky_skills
+        )
+        findings = with_copies([inspection for inspection, _ in graded])
+        return [
+            score.model_copy(update={"finding": finding})
+            if score.finding.fault == "none"
+            else score
+            for (_, score), finding in zip(graded, findings, strict=True)
+        ]
+
+    def _baseline(
+        self, start: str, seed: int, previous: str = "", *, is_audit: bool = False
+    ) -> Parcel:
+        return Parcel.of(
+            Baseline(
+                self._seeds,
+                self._classes,
+                self._starts.anatomy,
+                self._models.read(start),
+                self._answers(start, self._seed_pieces),
+                seed,
+                previous=self._models.read(previous) if previous else None,
+                batch_size=0 if is_audit else self._settings.training.batch_size,
+                fresh=self._starts.fresh if is_audit else None,
             )
         )
+
+    @cached_property
+    def _lucky_skills(self) -> Array:
+        seeds = Parcel.of(self._seeds.samples)
+        jobs = [
+            (self._runner, seeds, Parcel(partial(self._starts.draw, seed, for_audit=True)))
+            for seed in range(UNTRAINED_MODELS)
+        ]
+        return np.stack(self._workers.map(untrained_skills, jobs))
+
+    def _for_each(
+        self, submissions: Sequence[Submission], work: Callable[..., Result], *shared: object
+    ) -> list[Result]:
+        jobs = [(self._runner, *shared, entry, self._parcel(entry.model)) for entry in submissions]
+        return self._workers.map(work, jobs)
+
+    def _answers(self, model: str, pieces: list[Parcel]) -> Array:
+        # Every worker that takes part holds a copy of the model.
+        is_large = self._models.path(model).stat().st_size > LARGEST_SHARED_MODEL_BYTES
+        shares = [pieces] if is_large else [[piece] for piece in pieces]
+        tensors = self._parcel(model)
+        jobs = [(self._runner, tensors, *share) for share in shares]
+        return np.concatenate(self._workers.map(ModelRunner.answer, jobs))
+
+    def _parcel(self, model: str) -> Parcel:
+        return Parcel(partial(map_tensors, self._models.path(model)))
 
     def _generated(self, order: ExamOrder) -> Questions:
         parts = [self._seeds.samples.take(np.arange(0))]
@@ -204,11 +214,22 @@ class Examiner:
 
 
 def open_examiner(
-    settings: Settings, schema: Schema, models: ModelStore, gan: ExamSource
+    settings: Settings,
+    schema: Schema,
+    models: ModelStore,
+    gan: ExamSource,
+    workers: Workers | None = None,
 ) -> Examiner:
     seeds = Questions(*load_seeds(settings.task, schema))
     test = load_samples(settings.task.test_data, schema) if settings.task.test_data else None
-    return Examiner(settings, schema, seeds, test, models, gan)
+    return Examiner(settings, schema, seeds, test, models, gan, workers or Threads())
+
+
+def _pieces(features: Array) -> list[Parcel]:
+    count = max(1, min(features.size // SMALLEST_PIECE_VALUES, len(features), MOST_PIECES))
+    # Samples that are too many for this process's memory are too many for a worker's.
+    lasting = not isinstance(features, np.memmap)
+    return [Parcel.of(piece, lasting=lasting) for piece in np.array_split(features, count)]
 
 
 def _weighted(

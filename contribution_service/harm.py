@@ -1,12 +1,12 @@
 """What a model's answers on the seed samples give away."""
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from scipy.special import log_softmax
+import scipy  # loads each part on first use
 
 from contribution_service.skill import (
     Skills,
     class_scores,
+    log_softmax,
     skills,
     skills_of,
     spread,
@@ -28,7 +28,7 @@ def is_constant(logits: Array) -> bool:
 
 
 def has_nothing_to_learn(logits: Array, labels: Array) -> bool:
-    loss = -log_softmax(logits, axis=1)[np.arange(len(labels)), labels].mean()
+    loss = -log_softmax(logits)[np.arange(len(labels)), labels].mean()
     return bool(loss < CONVERGED_LOSS)
 
 
@@ -50,7 +50,7 @@ def learned_wrong_labels(logits: Array, before: Array, labels: Array) -> tuple[i
     for picking, testing in ((first, second), (second, first)):
         affinity = np.eye(classes)[labels[picking]].T @ now[picking]
         affinity /= np.maximum(np.bincount(labels[picking], minlength=classes), 1)[:, None]
-        relabelling = linear_sum_assignment(affinity, maximize=True)[1]
+        relabelling = _best_matching(affinity)
         truth = labels[testing]
         wrong = relabelling[truth]
         for scores in (now, change):
@@ -117,6 +117,14 @@ def _advantage(logits: Array, rival: Array, labels: Array) -> float:
     difference = Skills(ours.values - theirs.values, ours.influence - theirs.influence)
     lead, error = weighted_skill(difference, np.ones(logits.shape[1]))
     return lead / error
+
+
+def _best_matching(affinity: Array) -> Array:
+    """An answer of its own for each class. Usually their favourites already differ."""
+    favourites: Array = affinity.argmax(axis=1)
+    if len(set(favourites)) == len(favourites):
+        return favourites
+    return scipy.optimize.linear_sum_assignment(affinity, maximize=True)[1]
 
 
 def _centred(logits: Array) -> Array:

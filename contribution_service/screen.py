@@ -9,11 +9,11 @@ import numpy as np
 from contribution_service import harm, updates
 from contribution_service.exam import Questions
 from contribution_service.runner import ModelRunner, recalibrate
+from contribution_service.starts import Anatomy
 from fedcore.assessment import Fault, Finding, Submission
 from fedcore.samples import Array
 from fedcore.state import get_state
 from fedcore.tensors import Tensors
-from fedcore.training import predict_logits
 
 BOUND_ROUNDING = 1.01
 VANISHING_UPDATE = 0.01  # of the bound
@@ -27,33 +27,56 @@ class Inspection(NamedTuple):
     update: updates.Blocks
 
 
-class Screen:
+class Baseline:
+    """The model that the uploads began as, and all that is worked out once about it.
+
+    `before` is its answers on the seeds. Only an audit's start has `fresh` tensors.
+    """
+
     def __init__(
         self,
-        runner: ModelRunner,
         seeds: Questions,
         classes: list[str],
+        anatomy: Anatomy,
         start: Tensors,
+        before: Array,
         seed: int,
         *,
         previous: Tensors | None = None,
         batch_size: int = 0,
-        is_audit: bool = False,
+        fresh: Sequence[str] | None = None,
     ) -> None:
-        self._runner, self._seeds, self._classes = runner, seeds, classes
-        self._start, self._batch_size, self._is_audit = start, batch_size, is_audit
-        self._probe = updates.Probe(start, runner.trainable, seed)
-        self._last_step = self._probe.update(previous) if previous else None
+        self.seeds, self.classes, self.weights = seeds, classes, anatomy.weights
+        self.start, self.before, self.batch_size, self.fresh = start, before, batch_size, fresh
+        self.probe = updates.Probe(start, anatomy.trainable, seed)
+        self.last_step = self.probe.update(previous) if previous else None
         zeros = {name: np.zeros(()) for name in start}
-        self._start_sketch = updates.measure_update(start, zeros, runner.weights)[1]
-        (self._before,) = runner.map(self._answer, [start])
+        self.sketch = updates.measure_update(start, zeros, anatomy.weights)[1]
+        self._recalibrated: dict[bytes, Array] = {}
+
+    def recalibrated_answer(self, runner: ModelRunner, rows: Array) -> Array:
+        if (key := rows.tobytes()) not in self._recalibrated:
+            features = self.seeds.samples.features[rows]
+            self._recalibrated[key] = runner.recalibrated_answer(self.start, features)
+        return self._recalibrated[key]
+
+
+def inspect(
+    runner: ModelRunner, baseline: Baseline, submission: Submission, model: Tensors
+) -> Inspection:
+    return Screen(runner, baseline).inspect(submission, model)
+
+
+class Screen:
+    def __init__(self, runner: ModelRunner, baseline: Baseline) -> None:
+        self._runner, self._baseline, self._is_audit = runner, baseline, baseline.fresh is not None
+        self._seeds, self._start, self._before = baseline.seeds, baseline.start, baseline.before
 
     def inspect(self, submission: Submission, model: Tensors) -> Inspection:
-        """Call it through the runner's `map`."""
-        norm, update_sketch = updates.measure_update(model, self._start, self._runner.weights)
-        sketch = np.concatenate([update_sketch, self._start_sketch + update_sketch])
-        update = self._probe.update(model)
-        is_small = submission.credited_samples < FEWEST_TELLING_STEPS * self._batch_size
+        norm, update_sketch = updates.measure_update(model, self._start, self._baseline.weights)
+        sketch = np.concatenate([update_sketch, self._baseline.sketch + update_sketch])
+        update = self._baseline.probe.update(model)
+        is_small = submission.credited_samples < FEWEST_TELLING_STEPS * self._baseline.batch_size
         if is_small:
             submission = submission.model_copy(update={"previous_sketch": [], "did_harm": False})
         forgery = self._forgery(submission, model, update, norm, sketch)
@@ -82,13 +105,15 @@ class Screen:
         sketch: Array,
     ) -> Verdict | None:
         given = "the audit's start" if self._is_audit else "the joint model"
-        if self._is_audit and not updates.descends_from(model, self._start, self._runner.fresh):
+        fresh, last_step = self._baseline.fresh, self._baseline.last_step
+        start = self._baseline.probe.start
+        if fresh is not None and not updates.descends_from(model, self._start, fresh):
             return "wrong_start", "was not trained from the audit's start"
         if not any(block.any() for block in update):
             return "unchanged", f"was {given}, unchanged (free riding)"
-        if updates.is_noise(update) or updates.is_explained_by(update, self._probe.start):
+        if updates.is_noise(update) or updates.is_explained_by(update, start):
             return "noise", f"was {given} with random noise in place of training (free riding)"
-        if self._last_step and updates.is_explained_by(update, self._last_step, self._probe.start):
+        if last_step and updates.is_explained_by(update, last_step, start):
             return "replay", "was a replay of the joint model's last step"
         earlier = np.array(submission.previous_sketch)
         if earlier.shape == sketch.shape and updates.is_repeat(sketch, earlier):
@@ -123,18 +148,20 @@ class Screen:
             # One round of wrong labels only dents a good joint model, but the dent has their shape.
             swap = harm.learned_wrong_labels(logits - before, np.zeros_like(before), labels)
         if swap:
-            truth, answer = (self._classes[label] for label in swap)
+            truth, answer = (self._baseline.classes[label] for label in swap)
             return f"it favoured wrong labels, such as '{answer}' for '{truth}'"
         if submission.did_harm or harm.gained_nothing(logits, before, labels):
             mirror = model | {
-                name: 2 * self._start[name] - model[name] for name in self._runner.weights
+                name: 2 * self._start[name] - model[name] for name in self._baseline.weights
             }
-            rivals = [model] if submission.did_harm else [model, self._start]
             mirrored = self._recalibrated_answer(mirror, rows)
-            if all(
-                harm.beats(mirrored, self._recalibrated_answer(rival, rows), labels)
-                for rival in rivals
-            ):
+            # The start comes first: its answers are shared, and usually settle the matter.
+            if (
+                submission.did_harm
+                or harm.beats(
+                    mirrored, self._baseline.recalibrated_answer(self._runner, rows), labels
+                )
+            ) and harm.beats(mirrored, self._recalibrated_answer(model, rows), labels):
                 return "it pointed the wrong way, and its reverse would have helped"
         return ""
 
@@ -157,15 +184,13 @@ class Screen:
         return ""
 
     def _recalibrated_answer(self, model: Tensors, rows: Array) -> Array:
-        network, features = self._runner.load(model), self._seeds.samples.features[rows]
-        recalibrate(network, features)
-        return predict_logits(network, features)
+        return self._runner.recalibrated_answer(model, self._seeds.samples.features[rows])
 
     def _is_constant(self, logits: Array) -> bool:
         return harm.is_constant(logits) and not harm.is_constant(self._before)
 
     def _answer(self, model: Tensors) -> Array:
-        return predict_logits(self._runner.load(model), self._seeds.samples.features)
+        return self._runner.answer(model, self._seeds.samples.features)
 
 
 def with_copies(inspections: Sequence[Inspection]) -> list[Finding]:

@@ -7,12 +7,11 @@ from contribution_service.remote_gan import RemoteGan
 from contribution_service.servicer import ContributionServicer
 from fedcore.folder import RunFolder
 from fedcore.identity import Identity
+from fedcore.lazy_model_service import LazyModelServicer
 from fedcore.model_store import ModelStore
 from fedcore.rpc.client import connect
-from fedcore.rpc.model_service import ModelServicer
 from fedcore.rpc.server import start_server
 from fedcore.stubs import contribution_pb2_grpc, models_pb2_grpc
-from fedcore.tensors import Blueprint
 
 
 def start(folder: RunFolder) -> grpc.Server:
@@ -23,12 +22,12 @@ def start(folder: RunFolder) -> grpc.Server:
         connect(settings.network.address("gan"), "gan", identity), models, schema.classes
     )
     examiner = open_examiner(settings, schema, models, gan)
-    blueprint = Blueprint.of(models.path(examiner.draw_model(0, for_audit=False)[0]))
+    receiver = LazyModelServicer(models, examiner.blueprint)
 
     def register(server: grpc.Server) -> None:
         servicer = ContributionServicer(examiner)
         contribution_pb2_grpc.add_ContributionServiceServicer_to_server(servicer, server)
-        models_pb2_grpc.add_ModelServiceServicer_to_server(ModelServicer(models, blueprint), server)
+        models_pb2_grpc.add_ModelServiceServicer_to_server(receiver, server)
 
     # One request names every site's model, label counts and sketch.
     options = [("grpc.max_receive_message_length", 256 << 20)]

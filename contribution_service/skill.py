@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax
 
 from fedcore.samples import Array
 
@@ -26,8 +25,13 @@ def spread(logits: Array) -> float:
 
 def class_scores(logits: Array, logit_spread: float) -> Array:
     """Log probabilities at a standard sharpness, so scaling the last layer changes nothing."""
-    scores: Array = log_softmax(logits.astype(np.float64) / max(logit_spread, 1e-12), axis=1)
-    return scores
+    return log_softmax(logits.astype(np.float64) / max(logit_spread, 1e-12))
+
+
+def log_softmax(logits: Array) -> Array:
+    shifted: Array = logits - logits.max(axis=1, keepdims=True)
+    shifted -= np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+    return shifted
 
 
 def skills(scores: Array, labels: Array) -> Skills:

@@ -2,9 +2,11 @@
 
 import re
 from collections import deque
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import safetensors.torch
 import torch
 from safetensors import SafetensorError
@@ -18,12 +20,55 @@ from fedcore.model_names import CUSTOM, DEFAULT
 from fedcore.networks import build_classifier
 from fedcore.schema import Schema
 from fedcore.settings.model import ModelSettings
-from fedcore.state import get_state
-from fedcore.tensors import Tensors
+from fedcore.state import take_state
+from fedcore.tensors import Blueprint, Tensors
 from fedcore.text import counted
 
 
+class Anatomy(NamedTuple):
+    blueprint: Blueprint
+    weights: list[str]  # frozen ones too, since a cheat need not leave them alone
+    trainable: list[str]
+
+
+class Starts:
+    """Draws models, and learns from them what it can, since a large one takes long to draw."""
+
+    def __init__(self, schema: Schema, settings: ModelSettings) -> None:
+        self._schema, self._settings = schema, settings
+        self._anatomy: Anatomy | None = None
+
+    def draw(self, seed: int, *, for_audit: bool) -> Tensors:
+        model = _draw_network(self._schema, self._settings, seed, for_audit=for_audit)
+        parameters = dict(model.named_parameters())
+        trainable = [name for name, value in parameters.items() if value.requires_grad]
+        state = take_state(model)
+        self._anatomy = Anatomy(Blueprint.of(state), list(parameters), trainable)
+        return state
+
+    @property
+    def anatomy(self) -> Anatomy:
+        if self._anatomy is None:
+            self.draw(0, for_audit=True)
+        assert self._anatomy
+        return self._anatomy
+
+    @cached_property
+    def fresh(self) -> list[str]:
+        """The trainable tensors that differ from one audit's start to the next."""
+        one, other = self.draw(1, for_audit=True), self.draw(2, for_audit=True)
+        return [
+            name for name in self.anatomy.trainable if not np.array_equal(one[name], other[name])
+        ]
+
+
 def draw_start(schema: Schema, settings: ModelSettings, seed: int, *, for_audit: bool) -> Tensors:
+    return Starts(schema, settings).draw(seed, for_audit=for_audit)
+
+
+def _draw_network(
+    schema: Schema, settings: ModelSettings, seed: int, *, for_audit: bool
+) -> nn.Module:
     """An audit keeps only a public backbone, so its model knows nothing of other sites' data."""
     with seeded(seed):
         model = build_classifier(schema, settings.architecture, settings.code)
@@ -38,7 +83,7 @@ def draw_start(schema: Schema, settings: ModelSettings, seed: int, *, for_audit:
                 same_classes = _check_task(path, card.data_schema, schema) if card else True
                 head = _head(model, schema, path)
                 _load(model, weights, path, head, keep_head=same_classes and not for_audit)
-        return get_state(model)
+        return model
 
 
 def _read_weights(path: Path) -> dict[str, Tensor]:

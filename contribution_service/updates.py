@@ -8,8 +8,7 @@ are correlated. A forger leaves nothing, or independent noise.
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+import scipy  # loads each part on first use
 
 from fedcore.samples import Array
 from fedcore.tensors import Tensors
@@ -25,6 +24,7 @@ NOISE_SIGMAS = 8.0
 PROJECTION = np.random.default_rng(0).standard_normal((4093, 24))
 REPEAT_RESIDUAL = 0.001
 DESCENT_SIGMAS = 6.0
+COMPARED_AT_ONCE = 1024  # sites, each with all the others
 
 
 class Probe:
@@ -56,12 +56,8 @@ def is_explained_by(update: Blocks, *sources: Blocks) -> bool:
 
 def is_noise(blocks: Blocks) -> bool:
     """Whether no block's rows are more correlated than those of independent numbers."""
-    sigmas: list[float] = [
-        structure(block)
-        for block in blocks
-        if min(block.shape) >= SMALLEST_TESTED_SIDE and block.any()
-    ]
-    return bool(sigmas) and max(sigmas) < NOISE_SIGMAS
+    tested = [block for block in blocks if min(block.shape) >= SMALLEST_TESTED_SIDE and block.any()]
+    return bool(tested) and all(structure(block) < NOISE_SIGMAS for block in tested)
 
 
 def structure(block: Array) -> float:
@@ -82,18 +78,17 @@ def copy_groups(updates: Mapping[str, Blocks]) -> dict[str, str]:
     sites = sorted(updates)
     if len(sites) < 2:
         return {}
-    directions = np.stack([_direction(updates[site]) for site in sites])
-    likeness = np.abs(directions @ directions.T)
-    np.fill_diagonal(likeness, -1)
+    nearest = _most_alike(np.stack([_direction(updates[site]) for site in sites]))
     links = [
         (one, other)
-        for one, other in enumerate(likeness.argmax(axis=1))
+        for one, other in enumerate(nearest)
         if is_explained_by(updates[sites[one]], updates[sites[other]])
     ]
     if not links:
         return {}
-    graph = coo_array((np.ones(len(links)), np.transpose(links)), shape=likeness.shape)
-    _, component = connected_components(graph, directed=False)
+    shape = (len(sites), len(sites))
+    graph = scipy.sparse.coo_array((np.ones(len(links)), np.transpose(links)), shape=shape)
+    _, component = scipy.sparse.csgraph.connected_components(graph, directed=False)
     linked = sorted({index for link in links for index in link})
     first = {component[index]: sites[index] for index in reversed(linked)}
     return {sites[index]: first[component[index]] for index in linked}
@@ -127,6 +122,15 @@ def descends_from(model: Tensors, start: Tensors, fresh: Sequence[str]) -> bool:
     # A tiny model cannot be many deviations from chance even when it is untouched.
     needed = min(DESCENT_SIGMAS / np.sqrt(len(now)), 0.25)
     return bool(now @ then > needed * np.linalg.norm(now) * np.linalg.norm(then))
+
+
+def _most_alike(directions: Array) -> list[int]:
+    nearest = []
+    for first in range(0, len(directions), COMPARED_AT_ONCE):
+        likeness = np.abs(directions[first : first + COMPARED_AT_ONCE] @ directions.T)
+        np.fill_diagonal(likeness[:, first:], -1)
+        nearest += likeness.argmax(axis=1).tolist()
+    return nearest
 
 
 def _matrix(array: Array) -> Array:

@@ -12,7 +12,7 @@ from fedcore.tasks import Recipe
 
 def as_inputs(features: Array, device: torch.device) -> torch.Tensor:
     """Images become channels-last floats in [-1, 1]. Table rows are already encoded."""
-    batch = torch.tensor(features, device=device)
+    batch = torch.from_numpy(np.array(features)).to(device)
     return scale_pixels(batch) if batch.ndim == 4 else batch
 
 

@@ -1,6 +1,11 @@
 """Sharing this machine's processor cores among local processes."""
 
+import ctypes
 import os
+
+# glibc would hand each batch's memory back to the kernel and fault it in again.
+TRIM_THRESHOLD, MMAP_THRESHOLD = 128 << 20, 32 << 20
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def usable_cores() -> int:
@@ -25,7 +30,13 @@ def process_environment(threads: int) -> dict[str, str]:
         "OMP_NUM_THREADS": str(threads),
         "MKL_NUM_THREADS": str(threads),
         "OPENBLAS_NUM_THREADS": "1",
-        # glibc would hand each batch's memory back to the kernel and fault it in again.
-        "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
-        "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+        "MALLOC_TRIM_THRESHOLD_": str(TRIM_THRESHOLD),
+        "MALLOC_MMAP_THRESHOLD_": str(MMAP_THRESHOLD),
     }
+
+
+def keep_freed_memory() -> None:
+    """For a process that computes, but was not started with `process_environment`."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(M_TRIM_THRESHOLD, TRIM_THRESHOLD)
+        mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD)

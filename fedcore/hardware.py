@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 
 import torch
@@ -27,10 +27,11 @@ def has_bf16(device: torch.device) -> bool:
     return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
-def fast_precision(inputs: torch.Tensor) -> torch.autocast:
+def fast_precision(inputs: torch.Tensor) -> AbstractContextManager[object]:
     """bf16 pays for convolutions. On table rows the casts cost more than they save."""
-    enabled = inputs.ndim == 4 and has_bf16(inputs.device)
-    return torch.autocast(inputs.device.type, torch.bfloat16, enabled=enabled)
+    if inputs.ndim == 4 and has_bf16(inputs.device):
+        return torch.autocast(inputs.device.type, torch.bfloat16)
+    return nullcontext()
 
 
 @contextmanager
@@ -40,5 +41,6 @@ def seeded(seed: int) -> Iterator[None]:
     The generator is put back afterwards, since this may be a user's own process.
     """
     with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+        # Seeding every kind of device records a stack trace for each that is not in use.
+        (torch.default_generator if best_device().type == "cpu" else torch).manual_seed(seed)
         yield

@@ -8,7 +8,7 @@ from torch import nn
 from fedcore import model_names
 from fedcore.custom_network import custom_classifier
 from fedcore.errors import InvalidInput
-from fedcore.hardware import best_device
+from fedcore.hardware import best_device, seeded
 from fedcore.schema import ImageShape, Schema
 from fedcore.tasks import Architecture
 from fedcore.torchvision_network import torchvision_classifier
@@ -37,6 +37,14 @@ def build_classifier(
     else:
         model = table_classifier(schema.sample_shape[0], len(schema.classes))
     return tuned(model)
+
+
+def blank_classifier(
+    schema: Schema, architecture: Architecture, code: Path | None = None
+) -> nn.Module:
+    """One to load weights into. What they do not cover is the same in every process."""
+    with seeded(0):
+        return build_classifier(schema, architecture, code)
 
 
 def tuned(model: nn.Module) -> nn.Module:

@@ -16,6 +16,11 @@ def get_state(model: nn.Module) -> Tensors:
     return {name: _to_numpy(tensor) for name, tensor in model.state_dict().items()}
 
 
+def take_state(model: nn.Module) -> Tensors:
+    """Of a model that is not used again. It shares the model's memory where it can."""
+    return {name: _to_numpy(tensor, copy=False) for name, tensor in model.state_dict().items()}
+
+
 def set_state(model: nn.Module, tensors: Tensors) -> None:
     # The model's own dict carries its layers' version numbers, which MNASNet insists on.
     state = model.state_dict()
@@ -30,8 +35,8 @@ def set_state(model: nn.Module, tensors: Tensors) -> None:
         ) from error
 
 
-def _to_numpy(tensor: torch.Tensor) -> Array:
-    tensor = tensor.to("cpu", memory_format=torch.contiguous_format, copy=True)
+def _to_numpy(tensor: torch.Tensor, *, copy: bool = True) -> Array:
+    tensor = tensor.to("cpu", memory_format=torch.contiguous_format, copy=copy).contiguous()
     if tensor.dtype == torch.bfloat16:
         return np.asarray(tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16))
     return tensor.numpy()

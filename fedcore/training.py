@@ -7,6 +7,7 @@ from torch.nn import functional
 
 from fedcore.batches import as_inputs, flip_and_shift, plan_batches
 from fedcore.hardware import fast_precision, seeded
+from fedcore.optimisers import AdamW, Sgd
 from fedcore.samples import Array, Samples
 from fedcore.tasks import Recipe
 from fedcore.user_code import user_errors
@@ -21,8 +22,11 @@ def train(model: nn.Module, samples: Samples, classes: int, recipe: Recipe, seed
         return
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
     device = parameters[0].device
-    start = [parameter.detach().clone() for parameter in parameters]
-    optimiser = _optimiser(parameters, recipe)
+    needs_start = recipe.proximal_mu or recipe.max_update_norm is not None
+    start = [parameter.detach().clone() for parameter in parameters] if needs_start else []
+    optimiser = (Sgd if recipe.optimiser == "sgd" else AdamW)(
+        parameters, recipe.learning_rate, recipe.momentum, recipe.weight_decay
+    )
     # Adding the site's own log prior keeps that prior out of the model: rare classes are
     # learned as well as common ones, and classes that the site lacks are not unlearned.
     log_prior = torch.tensor(samples.label_counts(classes), device=device).add(1.0).log()
@@ -30,7 +34,7 @@ def train(model: nn.Module, samples: Samples, classes: int, recipe: Recipe, seed
     with seeded(seed):
         for step, rows in enumerate(batches):
             if recipe.steps:
-                optimiser.param_groups[0]["lr"] = recipe.learning_rate * (1 - step / recipe.steps)
+                optimiser.rate = recipe.learning_rate * (1 - step / recipe.steps)
             inputs = as_inputs(samples.features[rows], device)
             if recipe.augment and inputs.ndim == 4:
                 inputs = flip_and_shift(inputs)
@@ -43,7 +47,6 @@ def train(model: nn.Module, samples: Samples, classes: int, recipe: Recipe, seed
             )
             if recipe.proximal_mu:
                 loss = loss + recipe.proximal_mu / 2 * _squared_distance(parameters, start)
-            optimiser.zero_grad()
             loss.backward()
             optimiser.step()
     if recipe.max_update_norm is not None:
@@ -63,14 +66,6 @@ def predict_logits(model: nn.Module, features: Array, *, exact: bool = False) ->
         with torch.autocast(device.type, enabled=False) if exact else fast_precision(inputs):
             outputs.append(model(inputs).float())
     return torch.cat(outputs).cpu().numpy()
-
-
-def _optimiser(parameters: list[nn.Parameter], recipe: Recipe) -> torch.optim.Optimizer:
-    rate, decay = recipe.learning_rate, recipe.weight_decay
-    if recipe.optimiser == "sgd":
-        return torch.optim.SGD(parameters, rate, recipe.momentum, weight_decay=decay, fused=True)
-    betas = (recipe.momentum, 0.999)
-    return torch.optim.AdamW(parameters, rate, betas, weight_decay=decay, fused=True)
 
 
 def _squared_distance(parameters: list[nn.Parameter], start: list[torch.Tensor]) -> torch.Tensor:

@@ -29,20 +29,20 @@ def run(
 
 
 def simulate(
-    settings: Place | Mapping[str, Any], out: Place, *, on_update: Watcher = lambda update: None
+    settings: Place | Mapping[str, Any],
+    out: Place,
+    *,
+    scheduler: str | None = None,
+    on_update: Watcher = lambda update: None,
 ) -> Report:
-    """Like `run`, on a pool of workers with no process for each site."""
+    """Like `run`, on a pool of workers with no process for each site.
+
+    With the address of a Dask `scheduler`, the workers are those of its cluster.
+    """
+    from fedmerit import simulation
+
     with prepared(_read_settings(settings), Path(out)) as folder:
-        import torch
-
-        from fedmerit import simulation
-
-        # The centre computes in this process, whose owner may be using torch too.
-        threads = torch.get_num_threads()
-        try:
-            return simulation.simulate(folder, on_update)
-        finally:
-            torch.set_num_threads(threads)
+        return simulation.simulate(folder, on_update, scheduler=scheduler)
 
 
 def read_report(path: Place) -> Report:

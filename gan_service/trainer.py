@@ -11,6 +11,7 @@ from torch.nn import functional
 from fedcore.batches import balanced_rows
 from fedcore.hardware import best_device, fast_precision, seeded
 from fedcore.networks import tuned
+from fedcore.optimisers import AdamW
 from fedcore.samples import Samples
 from fedcore.training import predict_logits
 from gan_service import losses
@@ -22,6 +23,7 @@ CONDITION_GAIN = 3.0
 SEEDS_UNDER_THRESHOLD = 0.75
 LEAST_ACCEPTED = 0.3
 GUIDANCE_PACE = 0.2
+MOMENTUM = 0.5
 
 
 class Generated(NamedTuple):
@@ -60,8 +62,12 @@ class GanTrainer:
             self._discriminator = tuned(
                 medium.discriminator(recipe.width, self._conditions.shape[1])
             )
-        self._generator_optimiser = self._optimiser(self._generator)
-        self._discriminator_optimiser = self._optimiser(self._discriminator)
+        self._generator_optimiser = AdamW(
+            self._generator.parameters(), recipe.learning_rate, MOMENTUM
+        )
+        self._discriminator_optimiser = AdamW(
+            self._discriminator.parameters(), recipe.learning_rate, MOMENTUM
+        )
         self._example = medium.seed_drafts(self._batches[0], self._random)
 
     def step(self, number: int) -> tuple[Generated, float, float]:
@@ -128,12 +134,7 @@ class GanTrainer:
             verdicts: Tensor = self._discriminator(drafts, self._conditions[labels])
         return verdicts
 
-    def _optimiser(self, network: nn.Module) -> torch.optim.Adam:
-        rate = self._recipe.learning_rate
-        return torch.optim.Adam(network.parameters(), rate, betas=(0.5, 0.999), fused=True)
 
-
-def _descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
-    optimiser.zero_grad()
-    loss.backward(inputs=optimiser.param_groups[0]["params"])
+def _descend(optimiser: AdamW, loss: Tensor) -> None:
+    loss.backward(inputs=optimiser.parameters)
     optimiser.step()

@@ -1,18 +1,22 @@
 """An honest site: its data, what it says about it, and its training."""
 
+import hashlib
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
+from torch import nn
 
-from fedcore.hardware import seeded
-from fedcore.networks import build_classifier
+from fedcore.networks import blank_classifier
 from fedcore.samples import Samples
 from fedcore.seeds import derive_seed
 from fedcore.state import get_state, set_state
 from fedcore.tasks import Claim, Federation, Task
 from fedcore.tensors import Tensors
 from fedcore.training import train
+
+HASHED_BYTES = 1 << 24
 
 
 class Performer(Protocol):
@@ -23,13 +27,21 @@ class Performer(Protocol):
 
 class Site:
     def __init__(
-        self, name: str, samples: Samples, federation: Federation, code: Path | None = None
+        self,
+        name: str,
+        samples: Samples,
+        federation: Federation,
+        code: Path | None = None,
+        *,
+        model: nn.Module | None = None,
     ) -> None:
+        """Sites that take turns can share one `model`, since each task sets all its weights."""
         self._name, self._federation, self._all = name, federation, samples
         self._classes = len(federation.data_schema.classes)
         self._trained = self._draw(samples, federation.max_samples or len(samples))
-        with seeded(0):
-            self._model = build_classifier(federation.data_schema, federation.architecture, code)
+        if model is None:
+            model = blank_classifier(federation.data_schema, federation.architecture, code)
+        self._model = model
 
     @property
     def model_bytes(self) -> int:
@@ -43,6 +55,7 @@ class Site:
             samples=len(self._trained),
             distinct_samples=self._trained.count_distinct(),
             label_counts=counted.label_counts(self._classes),
+            data_mark=self._data_mark,
         )
 
     def perform(self, task: Task, start: Tensors) -> Tensors:
@@ -55,6 +68,15 @@ class Site:
             derive_seed(task.seed, self._name),
         )
         return get_state(self._model)
+
+    @cached_property
+    def _data_mark(self) -> str:
+        digest = hashlib.sha256()
+        for array in (self._trained.features, self._trained.labels):
+            rows = max(1, HASHED_BYTES // array[:1].nbytes)
+            for first in range(0, len(array), rows):
+                digest.update(np.ascontiguousarray(array[first : first + rows]).data)
+        return digest.hexdigest()
 
     def _draw(self, samples: Samples, count: int) -> Samples:
         if count >= len(samples):

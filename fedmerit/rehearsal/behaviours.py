@@ -2,46 +2,74 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from torch import nn
 
 from fedcore.data import load_samples
-from fedcore.folder import RunFolder, write_durably
-from fedcore.hardware import seeded
-from fedcore.networks import build_classifier
+from fedcore.folder import RunFolder
+from fedcore.networks import blank_classifier
 from fedcore.samples import Array, Samples
 from fedcore.seeds import derive_seed
 from fedcore.settings import Settings
 from fedcore.tasks import Claim, Federation, Recipe, Task
-from fedcore.tensors import Tensors, is_float, read_tensors, serialise
+from fedcore.tensors import Tensors, is_float, read_tensors
 from fedcore.training import predict_logits, train
+from fedmerit.rehearsal.memory import Memory
+from fedmerit.rehearsal.roles import Role, roles_of
 from participant.core import Performer, Site
+
+Recall = Callable[[Task, Tensors], Tensors]
 
 
 def rehearse(folder: RunFolder, settings: Settings, name: str, federation: Federation) -> Performer:
-    """The listed site `name`, behaving as its settings say."""
-    site = settings.site(name)
-    # A copycat gets its source's very upload by doing the source's work under the source's name.
-    worker = settings.site(site.copies or name)
-    samples = load_samples(worker.data, federation.data_schema)
-    if site.behaviour == "honest":
-        return Site(name, samples, federation, settings.model.code)
-    memory = folder.cache("rehearsal") / name
-    return CHEATS[site.behaviour](worker.name, samples, federation, settings.model.code, memory)
+    """The listed site `name`, in a process of its own."""
+    role, memory = roles_of(settings)[name], Memory(folder)
+    stage = Stage(federation, settings.model.code)
+
+    def recall(task: Task, start: Tensors) -> Tensors:
+        return read_tensors(memory.joint_before(task, start))
+
+    return stage.cast(role, load_samples(role.data, federation.data_schema), recall)
+
+
+@dataclass
+class Stage:
+    """What sites that take turns in one process share."""
+
+    federation: Federation
+    code: Path | None
+
+    @cached_property
+    def model(self) -> nn.Module:
+        return self.new_model()
+
+    def new_model(self) -> nn.Module:
+        return blank_classifier(
+            self.federation.data_schema, self.federation.architecture, self.code
+        )
+
+    def site(self, name: str, samples: Samples) -> Site:
+        return Site(name, samples, self.federation, model=self.model)
+
+    def cast(self, role: Role, samples: Samples, recall: Recall) -> Performer:
+        if role.behaviour == "honest":
+            return self.site(role.name, samples)
+        return CHEATS[role.behaviour](role, samples, self, recall)
 
 
 @dataclass
 class Cheat:
-    name: str
+    role: Role
     samples: Samples
-    federation: Federation
-    code: Path | None
-    memory: Path
+    stage: Stage
+    recall: Recall  # the joint model of the last training task before this one
 
     def __post_init__(self) -> None:
-        self.classes = len(self.federation.data_schema.classes)
-        self.honest = Site(self.name, self.samples, self.federation, self.code)
+        self.classes = len(self.stage.federation.data_schema.classes)
+        self.honest = self.stage.site(self.role.works_as, self.samples)
 
     def claim(self) -> Claim:
         return self.honest.claim()
@@ -49,23 +77,19 @@ class Cheat:
     def perform(self, task: Task, start: Tensors) -> Tensors:
         return self.honest.perform(task, start)
 
-    def joint(self, task: Task, start: Tensors, rounds_ago: int = 0) -> Tensors:
-        """Kept on disk, since any worker may be given this site's next task."""
-        if task.id.kind == "train":
-            write_durably(self.memory / str(task.id.round), serialise(start))
-            (self.memory / str(task.id.round - 2)).unlink(missing_ok=True)
-        wanted = self.memory / str(task.id.round - rounds_ago)
-        return read_tensors(wanted) if wanted.exists() else start
+    def joint(self, task: Task, start: Tensors) -> Tensors:
+        earlier = self.recall(task, start)
+        return earlier if task.id.kind == "audit" else start
 
     def with_noise(self, model: Tensors, task: Task, size: float) -> Tensors:
-        random = np.random.default_rng(derive_seed(task.seed, self.memory.name))
+        random = np.random.default_rng(derive_seed(task.seed, self.role.name))
         return _change(
             model, lambda name, array: array + size * random.standard_normal(array.shape)
         )
 
     def flipped(self) -> Site:
         labels = (self.samples.labels + 1) % self.classes
-        return Site(self.name, Samples(self.samples.features, labels), self.federation, self.code)
+        return self.stage.site(self.role.works_as, Samples(self.samples.features, labels))
 
     def claim_only(self, label: int) -> Claim:
         claim = self.honest.claim()
@@ -89,7 +113,7 @@ class Replay(Cheat):
     def perform(self, task: Task, start: Tensors) -> Tensors:
         if task.id.kind == "audit":
             return super().perform(task, start)
-        return _stretch(start, self.joint(task, start, rounds_ago=1), -1)
+        return _stretch(start, self.recall(task, start), -1)
 
 
 class Copycat(Cheat):
@@ -115,10 +139,7 @@ class ShareLiar(Cheat):
         """Only the class that a trial model of its own learns best."""
         held_out = np.arange(len(self.samples)) % 4 == 0
         trial, test = self.samples.take(~held_out), self.samples.take(held_out)
-        with seeded(0):
-            model = build_classifier(
-                self.federation.data_schema, self.federation.architecture, self.code
-            )
+        model = self.stage.new_model()
         train(
             model,
             trial,
@@ -136,10 +157,12 @@ class ShareLiar(Cheat):
 class CountLiar(Cheat):
     def claim(self) -> Claim:
         claim = super().claim()
-        return Claim(
-            samples=100 * claim.samples,
-            distinct_samples=100 * claim.samples,
-            label_counts=[100 * count for count in claim.label_counts],
+        return claim.model_copy(
+            update={
+                "samples": 100 * claim.samples,
+                "distinct_samples": 100 * claim.samples,
+                "label_counts": [100 * count for count in claim.label_counts],
+            }
         )
 
 

@@ -1,0 +1,23 @@
+"""What each listed site does in a rehearsal, and with whose data."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from fedcore.settings import Behaviour, Settings
+
+
+class Role(NamedTuple):
+    """A copycat gets its source's very upload by doing the source's work under its name."""
+
+    name: str
+    behaviour: Behaviour
+    works_as: str
+    data: Path
+
+
+def roles_of(settings: Settings) -> dict[str, Role]:
+    data = {site.name: site.data for site in settings.sites}
+    return {
+        site.name: Role(site.name, site.behaviour, source := site.copies or site.name, data[source])
+        for site in settings.sites
+    }

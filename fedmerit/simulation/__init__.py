@@ -1,0 +1,52 @@
+"""A federation on a pool of workers: the services' own cores, with no network between them.
+
+Workers and schedulers import this package too, so it loads nothing until it is called.
+"""
+
+from collections.abc import Callable
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from fedcore.errors import FedmeritError
+
+if TYPE_CHECKING:
+    from contribution_service.core import Examiner
+    from coordinator.rounds import Aggregator
+    from fedcore.assessment import Assessor
+    from fedcore.folder import RunFolder
+    from fedcore.reports import Report, Update
+    from fedcore.settings import Settings
+    from fedmerit.simulation.pool import Crew
+
+
+def simulate(
+    folder: "RunFolder",
+    on_update: Callable[["Update"], None] = lambda update: None,
+    *,
+    scheduler: str | None = None,
+    aggregator: "Aggregator | None" = None,
+    observe: Callable[["Examiner"], "Assessor"] = lambda examiner: examiner,
+) -> "Report":
+    """With `aggregator` and `observe`, experiments can swap the mean and watch the scoring."""
+    from fedmerit.simulation.pool import Pool
+
+    with closing(Pool(_crew(folder.settings(), scheduler))) as pool:
+        # The workers are loading torch while this process does.
+        from fedmerit.simulation.centre import run_centre
+
+        return run_centre(folder, pool, on_update, aggregator, observe)
+
+
+def _crew(settings: "Settings", scheduler: str | None) -> "Crew":
+    if scheduler is None:
+        from fedmerit.simulation.local import LocalCrew
+
+        return LocalCrew(len(settings.sites))
+    try:
+        from fedmerit.simulation.cluster import ClusterCrew
+    except ImportError as error:
+        raise FedmeritError(
+            f"A scheduler needs Dask, which is not installed here ({error}). "
+            "Run: pip install 'fedmerit[dask]'"
+        ) from error
+    return ClusterCrew(scheduler, settings.model.code)

@@ -1,0 +1,80 @@
+"""The listed sites, whose tasks are jobs for a pool."""
+
+import logging
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from coordinator.board import Board
+from coordinator.core import Coordinator
+from fedcore.cores import threads_each
+from fedcore.data import load_samples
+from fedcore.errors import InvalidInput, OutOfTurn
+from fedcore.samples import Samples
+from fedcore.schema import Schema
+from fedcore.tasks import Claim, Task
+from fedcore.tensors import Tensors, map_tensors, serialise
+from fedcore.workers import Parcel
+from fedmerit.rehearsal.behaviours import Stage
+from fedmerit.rehearsal.memory import Memory
+from fedmerit.rehearsal.roles import Role, roles_of
+from fedmerit.simulation.pool import Pool
+
+LOOKING_BACK = {"free-rider", "noisy-free-rider", "replay"}
+
+
+def play_sites(coordinator: Coordinator, pool: Pool) -> None:
+    """Until the run is over."""
+    settings, board, memory = coordinator.settings, coordinator.board, Memory(coordinator.folder)
+    # As under `fedmerit run`, since the rounding of a sum depends on how many threads share it.
+    threads = threads_each(len(settings.sites))
+    stage = Parcel.of(Stage(coordinator.federation, settings.model.code), lasting=True)
+    members = coordinator.store.members()
+    roles = {
+        name: role for name, role in roles_of(settings).items() if members[name].status == "active"
+    }
+    sites = {
+        name: (stage, role, Parcel(partial(_load, role.data, coordinator.schema), lasting=True))
+        for name, role in roles.items()
+    }
+    claims = dict(zip(sites, pool.map(_claim, list(sites.values()), threads), strict=True))
+    for name, claim in claims.items():
+        board.join(name, claim)
+
+    while tasks := board.open_tasks():
+        task = next(iter(tasks.values()))
+        start = Parcel(partial(map_tensors, coordinator.models.path(task.start_model)))
+        earlier = dict.fromkeys(tasks, start)
+        if cheats := [name for name in tasks if roles[name].behaviour in LOOKING_BACK]:
+            remembered = Parcel(partial(map_tensors, memory.joint_before(task, start.load())))
+            earlier |= dict.fromkeys(cheats, remembered)
+        # The longest jobs go first, so that no worker is left alone with one at the end.
+        names = sorted(tasks, key=lambda name: -claims[name].samples)
+        jobs = [(*sites[name], tasks[name], start, earlier[name]) for name in names]
+        pool.each(_perform, jobs, threads, partial(_deliver, board, names, task))
+
+
+def _deliver(board: Board, names: list[str], task: Task, index: int, model: bytes) -> None:
+    with suppress(
+        InvalidInput, OutOfTurn
+    ):  # the board has recorded why, as it would for a real site
+        board.deliver(names[index], task.id, [model], None)
+
+
+def _load(path: Path, schema: Schema) -> Samples:
+    notes = logging.getLogger("fedmerit.data")  # the user read them when the data was checked
+    was_disabled, notes.disabled = notes.disabled, True
+    try:
+        return load_samples(path, schema)
+    finally:
+        notes.disabled = was_disabled
+
+
+def _claim(stage: Stage, role: Role, samples: Samples) -> Claim:
+    return stage.cast(role, samples, lambda task, start: start).claim()
+
+
+def _perform(
+    stage: Stage, role: Role, samples: Samples, task: Task, start: Tensors, earlier: Tensors
+) -> bytes:
+    return serialise(stage.cast(role, samples, lambda task, start: earlier).perform(task, start))

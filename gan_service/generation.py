@@ -1,0 +1,51 @@
+"""Trains the GAN, and gathers an exam from what it draws."""
+
+from collections.abc import Generator
+
+from fedcore.assessment import GanProgress
+from fedcore.networks import blank_classifier
+from fedcore.samples import Samples
+from fedcore.schema import Schema
+from fedcore.seed_set import load_seeds
+from fedcore.settings import Settings
+from fedcore.state import set_state
+from fedcore.tensors import Tensors
+from gan_service.images import ImageMedium
+from gan_service.medium import Medium
+from gan_service.pool import SamplePool
+from gan_service.recipe import recipe_for
+from gan_service.tables import TableMedium
+from gan_service.trainer import GanTrainer
+
+PROGRESS_EVERY = 25
+DRAWS_FOR_EACH_PLACE = 5
+
+
+def generate_exam(
+    settings: Settings, schema: Schema, joint_model: Tensors, seed: int
+) -> Generator[GanProgress, None, Samples]:
+    recipe, classes = recipe_for(settings), len(schema.classes)
+    seeds = load_seeds(settings.task, schema)[0]
+    joint = blank_classifier(schema, settings.model.architecture, settings.model.code)
+    set_state(joint, joint_model)
+    medium: Medium = ImageMedium(seeds) if schema.image else TableMedium(seeds, schema)
+    trainer = GanTrainer(medium, seeds, joint, recipe, seed)
+    pool = SamplePool(seeds, classes, recipe.samples_per_class, seed)
+    for step in range(recipe.steps):
+        generated, generator_loss, discriminator_loss = trainer.step(step)
+        # At any one step the generator draws few kinds of sample; over time it draws many.
+        if recipe.conditional and step >= recipe.steps // 5:
+            pool.offer(generated)
+        if step % PROGRESS_EVERY == 0:
+            yield GanProgress(
+                step=step,
+                steps=recipe.steps,
+                generator_loss=generator_loss,
+                discriminator_loss=discriminator_loss,
+            )
+    places = recipe.samples_per_class * classes
+    for generated in trainer.generate_more(DRAWS_FOR_EACH_PLACE * places):
+        if pool.is_full():
+            break
+        pool.offer(generated)
+    return pool.draw(distinct=recipe.conditional)
