@@ -4,10 +4,15 @@ PORT ?= 7450
 # The torch that the participant binary ships. See docs/deployment.md for a CPU build.
 BINARY_TORCH ?= torch==2.13.0
 BINARY_VENV ?= build/binary-venv
+# For `make bench`: the folder of CIFAR-10, and options of `python -m benchmarks.speed`.
+DATA ?= data
+BENCH ?=
+PEERS_VENV ?= build/peers
 BIN := .venv/bin
+SITE_PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 COMPOSE := docker compose --file docker/compose.yaml
 
-.PHONY: up down test lint protos participant-binary test-namespaces up-docker down-docker
+.PHONY: up down test lint bench protos participant-binary test-namespaces up-docker down-docker
 
 up: .venv/installed
 	@$(BIN)/fedmerit demo $(DEMO) --port $(PORT)
@@ -23,6 +28,16 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/installed-dev $(PEERS_VENV)/installed
+	@$(BIN)/python -m benchmarks.speed $(DATA) --peers $(PEERS_VENV) $(BENCH)
+
+# The peers' own packages come first. For torch they fall back on .venv, so all run one build.
+$(PEERS_VENV)/installed: benchmarks/speed/peers.txt | $(BIN)/pip
+	$(BIN)/python -m venv --clear $(PEERS_VENV)
+	$(PEERS_VENV)/bin/pip install --requirement $<
+	$(BIN)/python $(SITE_PACKAGES) > "$$($(PEERS_VENV)/bin/python $(SITE_PACKAGES))/main.pth"
+	@touch $@
 
 protos: .venv/installed-dev
 	$(BIN)/python protos/generate.py

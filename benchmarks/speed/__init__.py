@@ -1,0 +1,1 @@
+"""How fast fedmerit is, alone and beside its peers."""

@@ -1,0 +1,1 @@
+"""What runs inside the processes of each contender. Only fedmerit_site imports fedmerit."""

@@ -1,0 +1,28 @@
+"""NVFlare's FedAvg workflow, exchanging torch tensors."""
+
+from typing import Any
+
+import torch
+from nvflare.app_common.abstract.fl_model import FLModel
+from nvflare.app_common.workflows.fedavg import FedAvg
+from nvflare.app_opt.pt.decomposers import TensorDecomposer
+from nvflare.fuel.utils import fobs
+
+from benchmarks.speed.apps.checkpoints import first_model, save_final_model
+from benchmarks.speed.job import Job
+
+
+class Averaging(FedAvg):  # type: ignore[misc]
+    def load_model(self) -> Any:
+        fobs.register(TensorDecomposer)
+        self._job = Job.current()
+        arrays = first_model(self._job)
+        return FLModel(params={name: torch.from_numpy(array) for name, array in arrays.items()})
+
+    def save_model(self, model: Any) -> None:
+        """Called as each round ends. It is spared the usual checkpoint of every round."""
+        if model.meta["nr_aggregated"] != self._job.sites:
+            raise RuntimeError("Not every site answered.")
+        self._job.mark_round_end()
+        if self.current_round + 1 == self._job.rounds:
+            save_final_model(self._job, model.params)

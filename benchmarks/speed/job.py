@@ -1,0 +1,70 @@
+"""One run of one contender, as every process in it knows it. Peers import this too."""
+
+import json
+import os
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+JOB_VARIABLE = "SPEED_BENCHMARK_JOB"
+LEARNING_RATE = 0.001
+BATCH_SIZE = 32
+
+Network = Literal["classifier", "large"]
+# "nudge" adds a constant to the weights. "plain" and "tuned" train for one epoch.
+Work = Literal["nudge", "plain", "tuned"]
+
+
+@dataclass(frozen=True)
+class Job:
+    folder: Path
+    inputs: Path
+    network: Network
+    work: Work
+    sites: int
+    rounds: int
+    samples: int
+
+    def save(self) -> Path:
+        path = self.folder / "job.json"
+        path.write_text(json.dumps(asdict(self), default=str))
+        return path
+
+    @classmethod
+    def current(cls) -> Self:
+        values = json.loads(Path(os.environ[JOB_VARIABLE]).read_text())
+        return cls(**values | {key: Path(values[key]) for key in ("folder", "inputs")})
+
+    @property
+    def site_names(self) -> list[str]:
+        return [f"site-{number}" for number in range(1, self.sites + 1)]
+
+    def site_data(self, site: str) -> Path:
+        return self.inputs / f"{site}-{self.samples}.npz"
+
+    @property
+    def seed_data(self) -> Path:
+        return self.inputs / "seeds.npz"
+
+    @property
+    def first_model(self) -> Path:
+        return self.inputs / f"{self.network}.safetensors"
+
+    @property
+    def final_model(self) -> Path:
+        return self.folder / "final.safetensors"
+
+    @property
+    def _clock_file(self) -> Path:
+        return self.folder / "round-ends.txt"
+
+    def mark_round_end(self, when: float | None = None) -> None:
+        """Linux has one monotonic clock for all processes."""
+        with self._clock_file.open("a") as file:
+            file.write(f"{when or time.monotonic()}\n")
+
+    def round_ends(self) -> list[float]:
+        if not self._clock_file.exists():
+            return []
+        return [float(line) for line in self._clock_file.read_text().split()]

@@ -1,0 +1,100 @@
+"""Takes one measurement in a fresh folder."""
+
+import json
+import shutil
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from benchmarks.speed.inputs import final_accuracy, write_inputs
+from benchmarks.speed.job import Job
+from benchmarks.speed.ports import is_listening
+from benchmarks.speed.processes import Processes
+from benchmarks.speed.results import Run
+from benchmarks.speed.run_fedmerit import (
+    FEDERATION,
+    invite_partners,
+    run_fedmerit,
+    start_with_partners,
+)
+from benchmarks.speed.run_peers import run_flower_direct, run_flower_superlink, run_nvflare
+from benchmarks.speed.workloads import DIRECT, NVFLARE, OURS, SUPERLINK, Workload
+
+RUNNERS = {
+    OURS: run_fedmerit,
+    DIRECT: run_flower_direct,
+    SUPERLINK: run_flower_superlink,
+    NVFLARE: run_nvflare,
+}
+OUR_PROGRAMS = Path(sys.executable).parent
+COMMAND_REPEATS = 11
+LARGEST_KEPT_FILE = 10 << 20
+
+
+@dataclass(frozen=True)
+class Bench:
+    data: Path
+    work: Path
+    peer_programs: Path
+    quick: bool
+
+    def run(self, workload: Workload, contender: str) -> Run:
+        job = self._job(workload, contender)
+        try:
+            programs = OUR_PROGRAMS if contender == OURS else self.peer_programs
+            with Processes(job, programs) as processes:
+                run = RUNNERS[contender](workload, job, processes)
+            if workload.measures_accuracy:
+                run.accuracy = final_accuracy(job, self.data)
+            return run
+        finally:
+            _delete_large_files(job.folder)
+
+    def time_commands(self) -> dict[str, list[float]]:
+        """`status` asks a federation that has all its sites and is in the middle of a round."""
+        workload = Workload("commands", (OURS,), rounds=10_000)
+        job = replace(self._job(workload, OURS), rounds=workload.rounds)
+        with Processes(job, OUR_PROGRAMS) as processes:
+
+            def seconds(*arguments: str) -> list[float]:
+                command = ("fedmerit", *arguments)
+                return [processes.run("command", *command) for _ in range(COMMAND_REPEATS)]
+
+            times = {"--help": seconds("--help")}
+            invite_partners(workload, job, processes)
+            sites = start_with_partners(job, processes)[1]
+            processes.wait_until(is_listening)
+            processes.wait_until(lambda: _round_now(processes) > 1)
+            # Sites have machines of their own, so they do not slow the operator's commands.
+            for site in sites:
+                site.suspend()
+            return times | {"status": seconds("status", FEDERATION)}
+
+    def _job(self, workload: Workload, contender: str) -> Job:
+        folder = self.work / f"{workload.name}-{contender}"
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        job = Job(
+            folder=folder,
+            inputs=self.work / "inputs",
+            network=workload.network,
+            work=workload.work,
+            sites=workload.sites,
+            rounds=workload.rounds_for(contender, quick=self.quick),
+            samples=workload.samples,
+        )
+        write_inputs(job, self.data)
+        return job
+
+
+def _round_now(processes: Processes) -> int:
+    processes.log("status").unlink(missing_ok=True)
+    processes.run("status", "fedmerit", "status", FEDERATION, "--json")
+    return int(json.loads(processes.log("status").read_text())["round"])
+
+
+def _delete_large_files(folder: Path) -> None:
+    """Left in place, they would be written to disk during the next contender's turn."""
+    for path in folder.rglob("*"):
+        if path.is_file() and path.stat().st_size > LARGEST_KEPT_FILE:
+            path.unlink()

@@ -1,0 +1,166 @@
+"""Runs fedmerit through its commands, with mutual TLS, checksums and durable commits."""
+
+import json
+import queue
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import grpc
+import psutil
+import tomlkit
+
+from benchmarks.speed.job import BATCH_SIZE, LEARNING_RATE, Job
+from benchmarks.speed.memory import PeakMemory
+from benchmarks.speed.ports import SERVER_ADDRESS, SERVER_PORT, is_listening
+from benchmarks.speed.processes import (
+    Processes,
+    RunFailed,
+    computing_environment,
+    with_descendants,
+)
+from benchmarks.speed.results import Run
+from benchmarks.speed.workloads import Workload
+from fedcore.background import in_background
+from fedcore.folder import RunFolder
+from fedcore.stubs import operator_pb2, operator_pb2_grpc
+from fedmerit.console import central_channel
+
+FEDERATION = "federation"
+Update = operator_pb2.WatchStatusResponse
+Updates = queue.SimpleQueue[tuple[float, Update | None]]
+
+
+def run_fedmerit(workload: Workload, job: Job, processes: Processes) -> Run:
+    folder = RunFolder(job.folder / FEDERATION)
+    if job.work == "nudge":
+        invite_partners(workload, job, processes)
+        launched = time.monotonic()
+        centre, _ = start_with_partners(job, processes)
+    else:
+        file = job.folder / "federation.toml"
+        sites = [{"name": site, "data": str(job.site_data(site))} for site in job.site_names]
+        task = {"seed_data": str(job.seed_data)}
+        file.write_text(tomlkit.dumps({"task": task, **_settings(workload, job), "sites": sites}))
+        launched = time.monotonic()
+        centre = processes.start("centre", "fedmerit", "run", file, "--out", FEDERATION)
+    with PeakMemory(
+        workload.measures_memory,
+        server=lambda: _listeners(centre),
+        centre=lambda: with_descendants([centre]),
+    ) as memory:
+        audits = _follow(workload, job, folder, processes)
+    if workload.measures_accuracy:
+        processes.join("centre")
+        folder.model_file.rename(job.final_model)
+    return Run(
+        round_ends=[end - launched for end in job.round_ends()],
+        finished=time.monotonic() - launched,
+        audit_rounds=audits,
+        peak_bytes=memory.peaks,
+    )
+
+
+def invite_partners(workload: Workload, job: Job, processes: Processes) -> None:
+    changes = [
+        f"--set={section}.{key}={json.dumps(value)}"
+        for section, values in _settings(workload, job).items()
+        for key, value in values.items()
+    ]
+    processes.run("init", "fedmerit", "init", FEDERATION, "--seed-data", job.seed_data, *changes)
+    processes.run("invite", "fedmerit", "invite", FEDERATION, *job.site_names)
+
+
+def start_with_partners(
+    job: Job, processes: Processes
+) -> tuple[psutil.Process, list[psutil.Process]]:
+    centre = processes.start("centre", "fedmerit", "up", FEDERATION)
+    command = ("python", "-m", "benchmarks.speed.apps.fedmerit_site")
+    environment = computing_environment(job, job.sites)
+    return centre, [
+        processes.start(site, *command, site, environment=environment) for site in job.site_names
+    ]
+
+
+def _stops_early(workload: Workload) -> bool:
+    return workload.rule == "audited" and workload.audits == "never"
+
+
+def _settings(workload: Workload, job: Job) -> dict[str, dict[str, object]]:
+    rounds = job.rounds + _stops_early(workload)
+    settings: dict[str, dict[str, object]] = {
+        "training": {
+            "rounds": rounds,
+            "random_seed": 0,
+            "optimiser": "adam",
+            "learning_rate": LEARNING_RATE,
+            "batch_size": BATCH_SIZE,
+        },
+        "scoring": {"rule": workload.rule},
+        "network": {"coordinator_port": SERVER_PORT},
+    }
+    if workload.rule == "audited" and workload.audits != "default":
+        settings["scoring"]["rounds"] = [rounds]
+    if job.network == "large":
+        settings["model"] = {"name": "custom", "code": str(Path(__file__).with_name("networks.py"))}
+    return settings
+
+
+def _follow(workload: Workload, job: Job, folder: RunFolder, processes: Processes) -> list[int]:
+    """Marks each round as it is committed. Returns those that had an audit."""
+    committed = 0
+    audits: list[int] = []
+    processes.wait_until(is_listening)
+    with _updates(folder) as updates:
+        while not (_stops_early(workload) and committed >= job.rounds):
+            processes.check()
+            try:
+                heard, update = updates.get(timeout=1)
+            except queue.Empty:
+                continue
+            if update is None:
+                if not folder.model_file.exists():
+                    raise RunFailed(f"The run stopped early. See {processes.log('centre')}")
+                if committed < job.rounds:  # `run` can end the coordinator before its last word
+                    job.mark_round_end(heard)
+                    audits += [job.rounds] if workload.rule == "audited" else []
+                break
+            for report in update.committed:
+                # A site that is left out would make the rounds cheaper.
+                if report.refused or len(report.weights) != job.sites:
+                    raise RunFailed(f"Not every upload counted in this round: {report}")
+                job.mark_round_end(heard)
+                committed += 1
+                audits += [report.round] if report.scored else []
+    return audits
+
+
+@contextmanager
+def _updates(folder: RunFolder) -> Iterator[Updates]:
+    """Each with the time that it was heard. None is the end."""
+    updates: Updates = queue.SimpleQueue()
+
+    def listen(stream: Iterator[Update]) -> None:
+        with suppress(grpc.RpcError):
+            for update in stream:
+                updates.put((time.monotonic(), update))
+        updates.put((time.monotonic(), None))
+
+    with central_channel(folder, "coordinator", SERVER_ADDRESS) as channel:
+        stub = operator_pb2_grpc.OperatorServiceStub(channel)
+        stream = stub.WatchStatus(operator_pb2.WatchStatusRequest(), wait_for_ready=True)
+        in_background(lambda: listen(stream))
+        yield updates
+
+
+def _listeners(centre: psutil.Process) -> list[psutil.Process]:
+    """The coordinator is the process that has its port."""
+    owners = {
+        connection.pid
+        for connection in psutil.net_connections("tcp")
+        if connection.status == psutil.CONN_LISTEN
+        and connection.laddr
+        and connection.laddr.port == SERVER_PORT
+    }
+    return [process for process in with_descendants([centre]) if process.pid in owners]

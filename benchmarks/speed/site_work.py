@@ -1,0 +1,74 @@
+"""What a site does in a round, whichever framework brought it the model."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+from torch.utils.data import DataLoader, TensorDataset
+
+from benchmarks.speed.job import BATCH_SIZE, LEARNING_RATE, Job
+from benchmarks.speed.networks import build_network
+
+NUDGE = 1e-4
+
+
+def read_images(path: Path) -> tuple[Tensor, Tensor]:
+    """Channels-last floats in [-1, 1], and labels."""
+    with np.load(path) as arrays:
+        images, labels = torch.from_numpy(arrays["images"]), torch.from_numpy(arrays["labels"])
+    return images.permute(0, 3, 1, 2).float().div_(127.5).sub_(1), labels.long()
+
+
+class SiteWork:
+    def __init__(self, job: Job, site: str) -> None:
+        self._work, self._number = job.work, job.site_names.index(site) + 1
+        self._model = build_network(job.network)
+        self.names = sorted(self._model.state_dict())
+        if job.work != "nudge":
+            self._images, self._labels = read_images(job.site_data(site))
+        if job.work == "plain":
+            self._images = self._images.contiguous()
+        if job.work == "tuned":
+            self._model.to(memory_format=torch.channels_last)
+
+    def on_tensors(self, start: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        self._model.load_state_dict(start)
+        self._nudge() if self._work == "nudge" else self._train()
+        return {name: tensor.contiguous() for name, tensor in self._model.state_dict().items()}
+
+    def on_arrays(self, start: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        state = self.on_tensors({name: torch.as_tensor(array) for name, array in start.items()})
+        return {name: tensor.numpy() for name, tensor in state.items()}
+
+    @torch.no_grad()
+    def _nudge(self) -> None:
+        """No upload equals another or the joint model, so none can be skipped by its hash."""
+        for parameter in self._model.parameters():
+            parameter.add_(NUDGE * self._number)
+
+    def _train(self) -> None:
+        tuned = self._work == "tuned"
+        capabilities = torch.cpu.get_capabilities()
+        bf16 = tuned and any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+        optimiser = torch.optim.Adam(self._model.parameters(), LEARNING_RATE, fused=tuned or None)
+        for images, labels in self._batches():
+            with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+                logits = self._model(images).float()
+            optimiser.zero_grad()
+            functional.cross_entropy(logits, labels).backward()
+            optimiser.step()
+
+    def _batches(self) -> Iterator[tuple[Tensor, Tensor]]:
+        if self._work == "plain":
+            dataset = TensorDataset(self._images, self._labels)
+            yield from DataLoader(dataset, BATCH_SIZE, shuffle=True)
+            return
+        # Two batch sizes at most, as in fedmerit's own loop.
+        steps = -(-len(self._labels) // BATCH_SIZE)
+        for rows in torch.randperm(len(self._labels)).tensor_split(steps):
+            yield self._images[rows], self._labels[rows]

@@ -1,0 +1,156 @@
+"""The figures as Markdown. What was not measured is left out."""
+
+from collections.abc import Callable, Iterator, Sequence
+from statistics import median
+
+from benchmarks.harness import print_table
+from benchmarks.speed.results import Results, Run
+from benchmarks.speed.workloads import (
+    DIRECT,
+    EVERYONE,
+    OURS,
+    PEERS,
+    SUPPORTED_PEERS,
+    WORKLOADS,
+)
+
+COMMAND_LIMIT_SECONDS = 0.3
+TITLES = {
+    "A": "A: the classifier, no training",
+    "A-batch": "A with one batch of training",
+    "A-screened": "A with one batch of training, screened",
+    "B-4": "B: 100 MB, 4 sites",
+    "B-8": "B: 100 MB, 8 sites",
+    "B-16": "B: 100 MB, 16 sites",
+    "C": "C: training, peers with a plain fp32 loop",
+    "C-tuned": "C: training, peers with the tuned loop",
+    "whole": "The whole run of C",
+}
+
+Figure = Callable[[Run], float]
+Row = list[str]
+
+
+def round_seconds(run: Run) -> float:
+    return run.round_seconds
+
+
+def first_round_seconds(run: Run) -> float:
+    return run.round_ends[0]
+
+
+def whole_seconds(run: Run) -> float:
+    return run.finished
+
+
+def server_megabytes(run: Run) -> float:
+    return run.peak_bytes["server"] / 1e6
+
+
+def centre_megabytes(run: Run) -> float:
+    return run.peak_bytes.get("centre", run.peak_bytes["server"]) / 1e6
+
+
+def print_results(results: Results) -> None:
+    print(f"Measured on {results.machine}.")
+    if results.quick:
+        print("\nThis was a quick run, with too few rounds for its figures to be quoted.")
+    _print_grid(results, "Seconds a round: median (least to most, rounds timed)", _spread)
+    _print_grid(results, "Peak resident memory of the server, in MB", _memory)
+    _print_grid(results, "Test accuracy of the final model", _accuracy)
+    _print_grid(results, "Seconds from launch to the end of round 1, and of the run", _span)
+    header = ["Work", "fedmerit", "Compared with", "Ratio", "Target", "Met"]
+    print_table("Targets", header, _targets(results))
+
+
+def _print_grid(results: Results, title: str, cell: Callable[[Run], str]) -> None:
+    rows = []
+    for workload in WORKLOADS:
+        runs = results.of(workload.name)
+        cells = [cell(runs[name]) if name in runs else "" for name in EVERYONE]
+        if any(cells):
+            rows.append([TITLES[workload.name], *cells])
+    if rows:
+        print_table(title, ["Work", *EVERYONE], rows)
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}".rstrip(".")
+
+
+def _spread(run: Run) -> str:
+    times = run.intervals
+    extremes = f"{_number(min(times))} to {_number(max(times))}"
+    return f"{_number(run.round_seconds)} ({extremes}, {len(times)})"
+
+
+def _memory(run: Run) -> str:
+    if not run.peak_bytes:
+        return ""
+    centre = f" (whole centre {centre_megabytes(run):,.0f})" if "centre" in run.peak_bytes else ""
+    return f"{server_megabytes(run):,.0f}{centre}"
+
+
+def _accuracy(run: Run) -> str:
+    return "" if run.accuracy is None else f"{run.accuracy:.1%} after {len(run.round_ends)} rounds"
+
+
+def _span(run: Run) -> str:
+    return f"{_number(first_round_seconds(run))}, {_number(run.finished)}"
+
+
+def _targets(results: Results) -> Iterator[Row]:
+    def versus(
+        title: str,
+        figure: Figure,
+        ours: str,
+        limit: float | None,
+        *,
+        theirs: str = "",
+        rivals: Sequence[str] = PEERS,
+    ) -> Iterator[Row]:
+        """Against the best of `rivals`, in the same workload unless `theirs` names another."""
+        run, others = results.of(ours).get(OURS), results.of(theirs or ours)
+        figures = {name: figure(others[name]) for name in rivals if name in others}
+        if not (run and figures):
+            return
+        best = min(figures, key=figures.__getitem__)
+        ratio = figure(run) / figures[best]
+        missing = "" if len(figures) == len(rivals) or ours == "whole" else " (not all peers ran)"
+        yield [
+            title,
+            _number(figure(run)),
+            f"{_number(figures[best])}, {TITLES[theirs] if best == OURS else best}{missing}",
+            f"{ratio:.2f}",
+            "" if limit is None else f"≤ {limit:g}",
+            "" if limit is None else _verdict(ratio <= limit),
+        ]
+
+    supported, screened = SUPPORTED_PEERS, "A-screened"
+    yield from versus("A, s a round, supported modes", round_seconds, "A", 0.1, rivals=supported)
+    yield from versus("A, s a round, deprecated mode", round_seconds, "A", 1, rivals=[DIRECT])
+    title = "A with one batch and screening, s a round"
+    yield from versus(title, round_seconds, screened, None, theirs="A", rivals=supported)
+    yield from versus(title, round_seconds, screened, None, theirs="A-batch", rivals=[OURS])
+    for sites in (4, 8):
+        name = f"B-{sites}"
+        yield from versus(f"B, {sites} sites, s a round", round_seconds, name, 0.5)
+        yield from versus(f"B, {sites} sites, coordinator MB", server_megabytes, name, 0.33)
+        yield from versus(f"B, {sites} sites, whole centre MB", centre_megabytes, name, None)
+    title = "B, 16 sites, coordinator MB"
+    yield from versus(title, server_megabytes, "B-16", 1.1, theirs="B-4", rivals=[OURS])
+    yield from versus("C, s a round, peers' plain loop", round_seconds, "C", 0.5)
+    yield from versus("C, s a round, peers' tuned loop", round_seconds, "C", 1, theirs="C-tuned")
+    yield from versus("Whole audited run against plain FedAvg, s", whole_seconds, "whole", 1)
+    for name in ("A", "C"):
+        yield from versus(
+            f"Launch to the end of round 1 of {name}, s", first_round_seconds, name, 1
+        )
+    for command, times in results.commands.items():
+        seconds, limit = median(times), COMMAND_LIMIT_SECONDS
+        met = _verdict(seconds < limit)
+        yield [f"`fedmerit {command}`, s", _number(seconds), "", "", f"< {limit} s", met]
+
+
+def _verdict(is_met: bool) -> str:
+    return "yes" if is_met else "**no**"

@@ -1,0 +1,55 @@
+"""What is measured, by whom, and for how many rounds."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from benchmarks.speed.job import BATCH_SIZE, Network, Work
+
+OURS = "fedmerit"
+SUPERLINK, DIRECT, NVFLARE = "flower-superlink", "flower-direct", "nvflare"
+SUPPORTED_PEERS = (SUPERLINK, NVFLARE)
+PEERS = (DIRECT, *SUPPORTED_PEERS)
+EVERYONE = (OURS, *PEERS)
+QUICK_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    contenders: tuple[str, ...]
+    rounds: int
+    work: Work = "nudge"
+    network: Network = "classifier"
+    sites: int = 4
+    samples: int = 1000
+    rule: Literal["none", "audited"] = "none"
+    # "never" stops the run before its audit, since an audited run must have one.
+    audits: Literal["never", "last", "default"] = "never"
+    superlink_rounds: int = 0
+
+    @property
+    def measures_accuracy(self) -> bool:
+        return self.name in ("C", "C-tuned", "whole")
+
+    @property
+    def measures_memory(self) -> bool:
+        return self.network == "large"
+
+    def rounds_for(self, contender: str, *, quick: bool) -> int:
+        if quick:
+            return QUICK_ROUNDS
+        return (contender == SUPERLINK and self.superlink_rounds) or self.rounds
+
+
+WORKLOADS = (
+    Workload("A", EVERYONE, 41, superlink_rounds=4),
+    Workload("A-batch", (OURS,), 16, "tuned", samples=BATCH_SIZE),
+    Workload("A-screened", (OURS,), 16, "tuned", samples=BATCH_SIZE, rule="audited"),
+    Workload("B-4", EVERYONE, 6, network="large", superlink_rounds=3),
+    Workload("B-8", EVERYONE, 6, network="large", sites=8, superlink_rounds=3),
+    Workload("B-16", (OURS,), 6, network="large", sites=16),
+    # fedmerit has only its tuned loop, so it runs once for both.
+    Workload("C", EVERYONE, 6, "plain", rule="audited", audits="last"),
+    Workload("C-tuned", PEERS, 6, "tuned"),
+    Workload("whole", EVERYONE, 40, "plain", rule="audited", audits="default"),
+)
