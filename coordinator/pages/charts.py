@@ -1,0 +1,78 @@
+"""The geometry of the charts, in per cent of the plot, so that text keeps its size at any width."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+MOST_POINTS = 200
+MOST_TICKS = 6
+LABEL_HEIGHT = 7.5
+
+Series = Sequence[tuple[int, float]]
+
+
+class Tick(NamedTuple):
+    value: float
+    at: float
+
+
+class Line(NamedTuple):
+    name: str
+    points: list[tuple[float, float]]
+    last_value: float
+    label_at: float
+
+
+class Chart(NamedTuple):
+    lines: list[Line]
+    rounds: list[Tick]
+    values: list[Tick]
+
+
+def line_chart(series: Mapping[str, Series], last_round: int) -> Chart:
+    """Values are fractions, and the axis starts at zero."""
+    highest = max(value for points in series.values() for _, value in points) or 1.0
+    step = _step(highest)
+    steps = math.ceil(highest / step)
+    placed = {name: plotted(points, last_round, steps * step) for name, points in series.items()}
+    labels = _spread({name: points[-1][1] for name, points in placed.items()})
+    stride = math.ceil(_step(last_round))
+    rounds = sorted({1, *range(stride, last_round + 1, stride)})
+    return Chart(
+        lines=[Line(name, placed[name], series[name][-1][1], labels[name]) for name in series],
+        rounds=[Tick(number, _across(number, last_round)) for number in rounds],
+        values=[Tick(n * step, round(100 - 100 * n / steps, 1)) for n in range(steps + 1)],
+    )
+
+
+def plotted(series: Series, last_round: int, top: float) -> list[tuple[float, float]]:
+    """A long series is thinned, and keeps its last point."""
+    thinned = series[:: -math.ceil(len(series) / MOST_POINTS)][::-1]
+    return [
+        (_across(number, last_round), round(100 - percent(value, top), 1))
+        for number, value in thinned
+    ]
+
+
+def percent(value: float, top: float = 1.0) -> float:
+    return round(100 * min(max(value / top, 0), 1), 1) if top else 0.0
+
+
+def _across(number: int, last_round: int) -> float:
+    return percent(number - 1, last_round - 1)
+
+
+def _step(span: float) -> float:
+    """1, 2 or 5 times a power of ten."""
+    power = 10.0 ** math.floor(math.log10(span / MOST_TICKS))
+    return next(power * size for size in (1, 2, 5, 10) if span / (power * size) <= MOST_TICKS)
+
+
+def _spread(wanted: Mapping[str, float]) -> dict[str, float]:
+    """Labels as near to their heights as they can be without touching, and inside the plot."""
+    placed: dict[str, float] = {}
+    previous = -LABEL_HEIGHT
+    for below, name in reversed(list(enumerate(sorted(wanted, key=lambda name: -wanted[name])))):
+        previous = min(max(wanted[name], previous + LABEL_HEIGHT), 100 - below * LABEL_HEIGHT)
+        placed[name] = round(previous, 1)
+    return placed

@@ -1,0 +1,74 @@
+"""A run's folder with made-up results, for the pages to show."""
+
+from contextlib import closing
+
+from coordinator.records import Exclusion
+from coordinator.store import RunStore
+from fedcore.assessment import ClassResult, ExamClass, Finding, Measurement, Scores, SiteScore
+from fedcore.authority import Authority
+from fedcore.folder import RunFolder
+from fedcore.preview import ColumnPreview, Distribution, ExamPreview
+from fedcore.schema import Column, Schema
+from fedcore.settings import Settings
+from tests.coordinator.rounds_on_paper import played
+
+CLASSES = ["<i>secret", "=2+2", "机密 o'clock"]
+COLUMN = "<u>salary"
+CHEAT = "cheat"
+HARM = f"was harmful: it favoured wrong labels, such as '{CLASSES[2]}' for '{CLASSES[0]}'"
+
+
+def write_run(
+    root, qualities, *, rounds=3, planned=3, rule="audited", unagreed=(), classes=CLASSES
+):
+    """Every site has 100 samples. Round 2 is scored, and excludes one more site, CHEAT."""
+    root.mkdir()
+    folder, qualities = RunFolder(root), qualities | {CHEAT: 0.0}
+    Authority.create(folder.authority)
+    settings = Settings(
+        task={"seed_data": "seed.csv"}, training={"rounds": planned}, scoring={"rule": rule}
+    )
+    folder.settings_file.write_text(settings.model_dump_json())
+    schema = Schema(classes=classes, columns=[Column(name=COLUMN, type="number")])
+    folder.schema_file.write_text(schema.model_dump_json(), "utf-8")
+    with closing(RunStore(folder.database)) as store:
+        counts = {site: {"agreed_samples": None if site in unagreed else 100} for site in qualities}
+        store.update_members("listed", counts)
+        for number in range(1, rounds + 1):
+            sizes = {site: 100 for site in qualities if number <= 2 or site != CHEAT}
+            changes = {"phase": "finished", "measurement": _measurement(classes)}
+            record = played(number, sizes).model_copy(update=changes | {"weights": sizes})
+            store.save_round(_scored(record, qualities, rule, classes) if number == 2 else record)
+        spread = Distribution(class_name=classes[0], seeds=[0.5, 0.5], generated=[0.4, 0.6])
+        column = ColumnPreview(name=COLUMN, bins=["low", "high"], classes=[spread])
+        store.save_preview(ExamPreview(columns=[column]))
+    return folder
+
+
+def _measurement(classes):
+    return Measurement(accuracy=0.8, class_accuracy=dict.fromkeys(classes, 0.8))
+
+
+def _scored(record, qualities, rule, classes):
+    sites = [
+        SiteScore(
+            finding=Finding(site=site),
+            examined=True,
+            quality=quality,
+            quality_low=quality - 0.05,
+            quality_high=quality + 0.05,
+            merit=quality,
+            classes=[
+                ClassResult(name=name, share=1 / len(classes), skill=quality, accuracy=quality)
+                for name in classes
+            ],
+        )
+        for site, quality in qualities.items()
+    ]
+    exam = [ExamClass(name=name, seeds=10, generated=7) for name in classes]
+    changes = {
+        "findings": record.findings | {CHEAT: Finding(site=CHEAT, fault="harmful", detail=HARM)},
+        "scores": None if rule == "none" else Scores(sites=sites, exam=exam),
+        "exclusions": {CHEAT: Exclusion(reason=f"Its upload {HARM}.")},
+    }
+    return record.model_copy(update=changes)
