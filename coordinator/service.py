@@ -8,6 +8,7 @@ import grpc
 from prometheus_client import REGISTRY
 
 from coordinator.core import Coordinator
+from coordinator.dashboard.standby import start_dashboard
 from coordinator.metrics import RunMetrics
 from coordinator.operator_servicer import OperatorServicer
 from coordinator.remote_assessor import RemoteAssessor
@@ -45,10 +46,11 @@ def start(folder: RunFolder) -> grpc.Server:
 
     def on_wait(peer: str) -> None:
         coordinator.board.raise_if_abandoned()
-        coordinator.bulletin.post(waiting_for=[peer])
+        coordinator.bulletin.post_absent(peer)
 
     def end_with_server() -> None:
         server.wait_for_termination()
+        stop_dashboard()
         coordinator.board.abandon(SystemExit("The coordinator was stopped."))
 
     def play() -> None:
@@ -69,7 +71,13 @@ def start(folder: RunFolder) -> grpc.Server:
 
     if network.metrics_port:
         REGISTRY.register(RunMetrics(coordinator))
-    server = start_server(network.bound("coordinator"), identity, register)
+    # First, so that its link is on disk by the time a launcher hears from the coordinator.
+    stop_dashboard = start_dashboard(coordinator)
+    try:
+        server = start_server(network.bound("coordinator"), identity, register)
+    except FedmeritError:
+        stop_dashboard()
+        raise
     for work in (log_rounds, play, end_with_server):
         in_background(work)
     return server

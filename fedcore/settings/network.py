@@ -70,6 +70,7 @@ class NetworkSettings(Record):
     coordinator_port: Port | None = None
     contribution_port: Port | None = None
     gan_port: Port | None = None
+    dashboard_port: Port | None = None
     metrics_host: Host = LOOPBACK
     metrics_port: Annotated[int, Field(ge=1, le=65533)] | None = None
     certificate_days: Annotated[float, Field(gt=0, le=3650)] = 90

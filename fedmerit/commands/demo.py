@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from fedcore.errors import InvalidInput
-from fedmerit.commands.run import conclude, keep_answering
+from fedmerit.commands.run import conclude, follow, keep_answering
 
 
 def demo(
@@ -24,16 +24,13 @@ def demo(
 ) -> None:
     """Run six sites, two of them cheats, and leave the services answering."""
     from fedmerit.demo.federations import CREDITS, demo_settings
-    from fedmerit.display import live_progress
     from fedmerit.mesh import running_mesh
     from fedmerit.preparation import prepared
 
     out = out or Path("runs", name)
     print(CREDITS[name], flush=True)
     with prepared(demo_settings(name, out, port), out) as folder, running_mesh(folder) as mesh:
-        with live_progress() as show:
-            report = mesh.follow(show)
-        conclude(report, out)
+        conclude(follow(mesh, folder), out)
         keep_answering(mesh, folder, out, "make down")
 
 

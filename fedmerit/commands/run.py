@@ -9,7 +9,7 @@ import typer
 
 if TYPE_CHECKING:
     from fedcore.folder import RunFolder
-    from fedcore.reports import Report
+    from fedcore.reports import Report, Update
     from fedmerit.mesh import Mesh
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The federation's folder.")]
@@ -22,13 +22,12 @@ Out = Annotated[
 def run(file: File, out: Out) -> None:
     """Run a federation as real processes over gRPC, then exit."""
     from fedcore.settings.file import load_settings
-    from fedmerit.display import live_progress
     from fedmerit.mesh import running_mesh
     from fedmerit.preparation import prepared, require_sites
 
     settings = require_sites(load_settings(file))
-    with prepared(settings, out) as folder, running_mesh(folder) as mesh, live_progress() as show:
-        report = mesh.follow(show)
+    with prepared(settings, out) as folder, running_mesh(folder) as mesh:
+        report = follow(mesh, folder)
     conclude(report, out)
 
 
@@ -37,7 +36,6 @@ def up(path: Folder) -> None:
     from fedcore.errors import InvalidInput
     from fedcore.folder import RunFolder
     from fedcore.settings.file import load_settings
-    from fedmerit.display import live_progress
     from fedmerit.mesh import running_mesh
     from fedmerit.preparation import prepared
 
@@ -50,13 +48,31 @@ def up(path: Folder) -> None:
             f"{network.public_address}. Logs: {path / 'logs'}",
             flush=True,
         )
-        with live_progress() as show:
-            report = mesh.follow(show)
-        conclude(report, path)
+        conclude(follow(mesh, folder), path)
         keep_answering(mesh, folder, path, f"fedmerit down {shlex.quote(str(path))}")
 
 
+def follow(mesh: "Mesh", folder: "RunFolder") -> "Report":
+    """Show the dashboard's link once the coordinator has one, and then the run's progress."""
+    from coordinator.dashboard.link import saved_link
+    from fedmerit.display import live_progress
+
+    known = None
+    with live_progress() as show:
+
+        def on_update(update: "Update") -> None:
+            nonlocal known
+            # A coordinator that was restarted may have had to take another port.
+            if (link := saved_link(folder)) and link != known:
+                print(f"Dashboard: {link.url}", flush=True)
+                known = link
+            show(update)
+
+        return mesh.follow(on_update)
+
+
 def keep_answering(mesh: "Mesh", folder: "RunFolder", out: Path, stop: str) -> None:
+    from coordinator.dashboard.link import saved_link
     from fedcore.identity import SERVICES
 
     network = folder.settings().network
@@ -64,6 +80,8 @@ def keep_answering(mesh: "Mesh", folder: "RunFolder", out: Path, stop: str) -> N
     for service in SERVICES:
         print(f"  {service:<13}{network.address(service)}")
     print(f"Client certificate: {out / 'tls' / 'operator'}", flush=True)
+    if link := saved_link(folder):
+        print(f"Dashboard: {link.url}", flush=True)
     with suppress(KeyboardInterrupt):
         mesh.stay()
 
@@ -72,4 +90,5 @@ def conclude(report: "Report", out: Path) -> None:
     from fedmerit.display import show_report
 
     show_report(report)
-    print(f"Model: {out / 'model.safetensors'}\nReport: {out / 'report.json'}", flush=True)
+    print(f"Model: {out / 'model.safetensors'}\nReport: {out / 'report.json'}")
+    print(f"For the members: fedmerit report {shlex.quote(str(out))}", flush=True)

@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated, Literal
@@ -46,9 +47,23 @@ def serve(
         logging.getLogger("fedmerit").info(
             "The %s service is answering on %s", service, address, extra=details
         )
+        if service == "coordinator":
+            _show_dashboard(folder)
         with suppress(KeyboardInterrupt):
             server.wait_for_termination()
         server.stop(None)
+
+
+def _show_dashboard(folder: RunFolder) -> None:
+    """The link holds a token. Output that is no terminal is probably kept as a log."""
+    from coordinator.dashboard.link import link_file, saved_link
+
+    if sys.stdout.isatty() and (link := saved_link(folder)):
+        print(f"Dashboard: {link.url}", flush=True)
+    else:
+        file = link_file(folder)
+        details = fields("dashboard", file=file)
+        logging.getLogger("fedmerit").info("The dashboard's link is in %s", file, extra=details)
 
 
 def pack(
@@ -68,7 +83,8 @@ def pack(
 
 def health(service: Annotated[Service, typer.Argument()], path: Folder) -> None:
     """Exit 0 if a service answers its gRPC health check."""
-    from fedmerit.console import central_channel, check_health
+    from fedcore.rpc.client import check_health
+    from fedmerit.console import central_channel
 
     folder = RunFolder(path)
     address = folder.settings().network.address(service)

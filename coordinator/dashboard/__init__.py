@@ -1,0 +1,1 @@
+"""The live pages, on loopback and behind a token."""
