@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fedcore.samples import Array
-from fedcore.tensors import Tensors, each_tensor, is_float, read_tensors
+from fedcore.tensors import Tensors, is_float, map_tensors, read_blocks, read_places
 
 
 def weighted_mean(start: Path, uploads: Sequence[tuple[Path, float]]) -> Tensors:
@@ -14,19 +14,23 @@ def weighted_mean(start: Path, uploads: Sequence[tuple[Path, float]]) -> Tensors
 
     Rounding depends on the order of `uploads`, so callers give them in site-name order.
     """
-    model = read_tensors(start)
+    model = map_tensors(start)
     if not any(weight for _, weight in uploads):
         return model
-    sums: Tensors = {name: np.zeros(array.shape, _sum_type(array)) for name, array in model.items()}
+    sums: Tensors = {name: np.zeros(array.size, _sum_type(array)) for name, array in model.items()}
     for path, weight in uploads:
         if not weight:
             continue
-        for name, array in each_tensor(path):
-            if not is_float(array):
-                # Counters are averaged as changes, so large ones that nobody changed stay exact.
-                array = array.astype(np.float64) - model[name].astype(np.float64)
-            sums[name] += np.multiply(array, weight, dtype=sums[name].dtype)
-    return {name: _restore(sums.pop(name), array) for name, array in model.items()}
+        with path.open("rb") as file:
+            for name, place in read_places(path).items():
+                for part, block in read_blocks(file, place):
+                    if not is_float(block):
+                        # Averaged as changes, large counters that nobody changed stay exact.
+                        block = np.subtract(block, model[name].ravel()[part], dtype=np.float64)
+                    sums[name][part] += np.multiply(block, weight, dtype=sums[name].dtype)
+    return {
+        name: _restore(sums.pop(name).reshape(array.shape), array) for name, array in model.items()
+    }
 
 
 def _sum_type(array: Array) -> type:

@@ -1,23 +1,26 @@
 """Where the round loop posts tasks and sites hand in their work."""
 
 import logging
+import math
 import threading
-from collections.abc import Iterable, Mapping
-from functools import partial
+import time
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from coordinator.attendance import Attendance
 from coordinator.bulletin import Bulletin
-from coordinator.quorum import awaited
+from coordinator.quorum import awaited, decide_closing
 from coordinator.records import Delivery, Member
 from coordinator.store import RunStore
-from fedcore.errors import InvalidInput, OutOfTurn, Refused
+from fedcore.errors import InvalidInput, OutOfTurn, Refused, Repeated
 from fedcore.logs import fields
 from fedcore.model_store import ModelStore
 from fedcore.reports import DeclineReason, Presence
 from fedcore.settings import Settings
 from fedcore.tasks import Claim, Task, TaskId
-from fedcore.tensors import Blueprint, check_tensors
+from fedcore.tensors import Blueprint
+from fedcore.text import counted
 
 logger = logging.getLogger("fedmerit.board")
 
@@ -32,80 +35,131 @@ class Board:
     """Real participants reach it through gRPC, and simulated ones directly."""
 
     def __init__(
-        self, store: RunStore, models: ModelStore, bulletin: Bulletin, classes: int
+        self,
+        store: RunStore,
+        models: ModelStore,
+        bulletin: Bulletin,
+        settings: Settings,
+        classes: int,
     ) -> None:
-        self._store, self._models, self._bulletin, self._classes = store, models, bulletin, classes
-        self._changed = threading.Condition()
+        self._store, self._models, self._bulletin = store, models, bulletin
+        self._settings, self._classes = settings, classes
+        self._attendance = Attendance(settings.training.offline_seconds)
+        # Apart, so that an upload wakes the round loop and not every waiting site.
+        self._lock = threading.RLock()
+        self._for_loop, self._for_sites = (threading.Condition(self._lock) for _ in range(2))
         self._open: dict[str, Task] = {}
-        self._joined: set[str] = set()
+        self._with_model: set[str] = set()
         self._task_id: TaskId | None = None
+        self._blueprint: Blueprint | None = None
         self.cohort = 0
         self._finished = False
         self._failure: BaseException | None = None
 
     # The round loop's side.
 
-    def await_sites(self, settings: Settings) -> None:
+    def await_sites(self) -> None:
         """Until enough sites have joined."""
-        begun = self._store.latest_round() is not None
-        with self._changed:
-            while waiting := awaited(
-                self._store.members().values(), self._joined, settings, begun=begun
-            ):
+        begun, attendance = self._store.latest_round() is not None, self._attendance
+        with self._lock:
+            while True:
+                members, now = self._store.members(), time.monotonic()
+                ends = {name: attendance.offline_at(name) for name in members}
+                offline = {name for name, end in ends.items() if end <= now}
+                waiting = awaited(
+                    members.values(), attendance.joined, offline, self._settings, begun=begun
+                )
                 self._bulletin.post(phase="join", waiting_for=waiting)
-                self._wait()
-        self._bulletin.post(waiting_for=[])
+                if not waiting:
+                    return
+                self._wait(min((end for end in ends.values() if end > now), default=math.inf))
 
-    def collect(self, task_id: TaskId, tasks: Mapping[str, Task]) -> dict[str, Delivery]:
+    def collect(
+        self, task_id: TaskId, tasks: Mapping[str, Task], *, is_optional: bool = False
+    ) -> dict[str, Delivery]:
         """Sites that delivered before a restart are not asked again.
 
         A site that is shut out meanwhile has no delivery: its key may have been in other hands.
         """
-        with self._changed:
-            delivered, members = self._store.deliveries(task_id), self._store.members()
-            asked = [site for site in tasks if members[site].takes_part and members[site].claim]
-            self._task_id, self.cohort = task_id, len(asked)
-            self._open = {site: tasks[site] for site in asked if site not in delivered}
-            self._changed.notify_all()
+        training, opened = self._settings.training, time.monotonic()
+        self._bulletin.post(deadline=time.time() + training.deadline_seconds)
+        with self._lock:
+            self._post(task_id, tasks)
             while self._open:
-                self._bulletin.post(waiting_for=list(self._open))
-                self._wait()
+                heard = {site: self._attendance.last_heard(site) for site in self._open}
+                verdict = decide_closing(
+                    heard,
+                    models=len(self._with_model),
+                    opened=opened,
+                    now=time.monotonic(),
+                    training=training,
+                    is_optional=is_optional,
+                )
+                if verdict.given_up:
+                    self._give_up(task_id, verdict.given_up)
+                    break
+                lacking = [counted(verdict.lacking, "more upload")] if verdict.lacking else []
+                self._bulletin.post(waiting_for=[*self._open, *lacking])
+                self._wait(verdict.until)
+            self._bulletin.post(waiting_for=[], deadline=None)
             return self._store.deliveries(task_id)
 
     def finish(self) -> None:
-        with self._changed:
+        with self._lock:
             self._finished = True
-            self._changed.notify_all()
+            self._for_sites.notify_all()
 
     def raise_if_abandoned(self) -> None:
         if self._failure:
             raise self._failure
 
-    def _wait(self) -> None:
+    def _post(self, task_id: TaskId, tasks: Mapping[str, Task]) -> None:
+        delivered, members = self._store.deliveries(task_id), self._store.members()
+        able = {site for site, member in members.items() if member.takes_part and member.claim}
+        asked = [site for site in tasks if site in able]
+        if asked and not self._blueprint:
+            self._blueprint = Blueprint.of(self._models.path(tasks[asked[0]].start_model))
+        # One site may be audited alone, which is no smaller a federation.
+        self._task_id, self.cohort = task_id, len(asked if task_id.kind == "train" else able)
+        self._with_model = {site for site, delivery in delivered.items() if delivery.model}
+        self._open = {site: tasks[site] for site in asked if site not in delivered}
+        self._for_sites.notify_all()
+
+    def _give_up(self, task_id: TaskId, reasons: Mapping[str, str]) -> None:
+        absent = {site: Delivery(problem=reason, absent=True) for site, reason in reasons.items()}
+        self._store.save_deliveries(task_id, absent)
+        self._open = {}
+        details = fields("sites_absent", round=task_id.round, kind=task_id.kind, reasons=reasons)
+        logger.warning("Going on without %s", counted(len(absent), "site"), extra=details)
+
+    def _wait(self, until: float) -> None:
         self.raise_if_abandoned()
-        self._changed.wait()
+        self._for_loop.wait(until - time.monotonic() if until < math.inf else None)
         self.raise_if_abandoned()
 
     # The roster's side.
 
-    def amend(self, site: str, changes: dict[str, Any]) -> Member:
+    def amend(self, site: str, deed: str, changes: dict[str, Any]) -> Member:
         """Change a member. If it no longer takes part, nothing waits for it."""
-        with self._changed:
-            self._store.update_members({site: changes})
-            member = self._store.member(site)
-            assert member
+        with self._lock:
+            member = self._store.update_member(site, deed, changes)
             if member.status != "active" and self._open and self._task_id:
                 self._store.discard_delivery(site, self._task_id)
+                self._with_model.discard(site)
             if not (member.takes_part and member.claim):
-                self._joined.discard(site)
+                self._attendance.joined.discard(site)
                 self._open.pop(site, None)
-            self._changed.notify_all()
+                self._for_sites.notify_all()
+            self._for_loop.notify_all()
+            self._bulletin.post()  # the dashboard shows members too
             return member
 
     def presence(self, member: Member) -> Presence:
         if member.left:
             return "left"
-        if member.name in self._joined and member.takes_part:
+        if member.takes_part and member.claim and self._attendance.is_offline(member.name):
+            return "offline"
+        if member.takes_part and member.name in self._attendance.joined:
             return "joined"
         return "enrolled" if member.fingerprint else "invited"
 
@@ -113,9 +167,10 @@ class Board:
 
     def abandon(self, failure: BaseException | None) -> None:
         """The sites will never answer, so the round loop raises `failure` instead of waiting."""
-        with self._changed:
+        with self._lock:
             self._failure = self._failure or failure
-            self._changed.notify_all()
+            self._for_loop.notify_all()
+            self._for_sites.notify_all()
 
     def admit(self, site: str) -> Member:
         member = self._store.member(site)
@@ -125,60 +180,89 @@ class Board:
             raise Refused(f"{site} is {member.status}. {member.reason}".strip())
         return member
 
-    def join(self, site: str, claim: Claim) -> None:
+    def hear(self, site: str) -> None:
+        if self._attendance.hear(site):
+            with self._lock:
+                self._for_loop.notify_all()
+
+    def join(self, site: str, claim: Claim, *, remote: bool = False) -> None:
         self.admit(site)
         if len(claim.label_counts) != self._classes or not any(claim.label_counts):
             raise InvalidInput(f"A claim needs {self._classes} label counts, not all zero.")
         if claim.distinct_samples > claim.samples:
             raise InvalidInput("A claim cannot have more distinct samples than samples.")
-        with self._changed:
+        with self._lock:
             self.admit(site)
-            self.amend(site, {"claim": claim, "left": False, "reason": ""})
-            self._joined.add(site)
+            self.amend(site, "joined", {"claim": claim, "left": False, "reason": ""})
+            self._attendance.joined.add(site)
+            if not remote:
+                self._attendance.hear_always(site)
 
     def leave(self, site: str) -> None:
-        with self._changed:
+        with self._lock:
             self.admit(site)
-            self.amend(site, {"claim": None, "left": True, "reason": "It left the federation."})
+            changes = {"claim": None, "left": True, "reason": "It left the federation."}
+            self.amend(site, "left", changes)
         logger.info("%s left", site, extra=fields("site_left", site=site))
 
     def next_task(self, site: str, timeout: float) -> tuple[Task | None, bool]:
         """The site's task as soon as it has one, and whether the run is over."""
-        with self._changed:
-            self._changed.wait_for(
-                lambda: site in self._open or self._finished or site not in self._joined, timeout
+        joined = self._attendance.joined
+        with self._lock:
+            self._for_sites.wait_for(
+                lambda: site in self._open or self._finished or site not in joined, timeout
             )
             if self.admit(site).left:
                 raise Refused(f"{site} has left the federation. Run join again to come back.")
-            if site not in self._joined:
+            if site not in joined:
                 raise OutOfTurn("Join before you ask for a task.")
             return self._open.get(site), self._finished
 
     def open_tasks(self) -> dict[str, Task]:
         """All tasks, as soon as there are any. Empty when the run is over."""
-        with self._changed:
-            while not (self._open or self._finished):
-                self._wait()
+        with self._lock:
+            self._for_sites.wait_for(lambda: self._open or self._finished or self._failure)
+            if not (self._open or self._finished):
+                self.raise_if_abandoned()
             return dict(self._open)
 
     def start_model(self, site: str, task_id: TaskId) -> Path:
-        return self._models.path(self._task(site, task_id).start_model)
+        return self._models.path(self.require_open(site, task_id).start_model)
+
+    def require_open(self, site: str, task_id: TaskId) -> Task:
+        task = self._open.get(site)
+        if task and task.id == task_id:
+            return task
+        self.admit(site)
+        name = f"{task_id.kind} task of round {task_id.round}"
+        delivery = self._store.delivery(site, task_id)
+        if delivery and not delivery.absent:
+            raise Repeated(f"{site} has already answered the {name}, so it is not open.")
+        if delivery or (self._task_id and task_id.round < self._task_id.round):
+            raise OutOfTurn(f"The {name} is stale: the round went on without {site}.")
+        raise OutOfTurn(f"The {name} is not open for {site}.")
+
+    def blueprint(self, site: str, task_id: TaskId) -> Blueprint:
+        self.require_open(site, task_id)
+        assert self._blueprint
+        return self._blueprint
 
     def has_delivered(self, site: str, task_id: TaskId, sha256: str) -> bool:
         """True for a repeat of an upload whose answer was lost."""
-        self.admit(site)
-        with self._changed:
-            if site in self._open and self._open[site].id == task_id:
-                return False
-        return self._store.deliveries(task_id).get(site) == Delivery(model=sha256)
+        return self._store.delivery(site, task_id) == Delivery(model=sha256)
 
     def deliver(
-        self, site: str, task_id: TaskId, chunks: Iterable[bytes], sha256: str | None
+        self, site: str, task_id: TaskId, pieces: Collection[bytes], sha256: None = None
     ) -> None:
-        """A model that could not be averaged is refused, and ends the task."""
-        blueprint = Blueprint.of(self.start_model(site, task_id))
+        self.receive(site, task_id, lambda check: self._models.add_file(pieces, check))
+
+    def receive(
+        self, site: str, task_id: TaskId, store: Callable[[Callable[[Path], None]], str]
+    ) -> None:
+        """`store` keeps a model that passes a check. One that fails it ends the task."""
+        blueprint = self.blueprint(site, task_id)
         try:
-            model = self._models.receive(chunks, sha256, partial(check_tensors, blueprint))
+            model = store(blueprint.check)
         except InvalidInput as error:
             self._close(site, task_id, Delivery(problem=str(error)))
             raise
@@ -187,18 +271,11 @@ class Board:
     def decline(self, site: str, task_id: TaskId, reason: DeclineReason) -> None:
         self._close(site, task_id, Delivery(problem=DECLINED[reason]))
 
-    def _task(self, site: str, task_id: TaskId) -> Task:
-        self.admit(site)
-        task = self._open.get(site)
-        if task is None or task.id != task_id:
-            raise OutOfTurn(
-                f"The {task_id.kind} task of round {task_id.round} is not open for {site}."
-            )
-        return task
-
     def _close(self, site: str, task_id: TaskId, delivery: Delivery) -> None:
-        with self._changed:
-            self._task(site, task_id)
-            self._store.save_delivery(site, task_id, delivery)
+        with self._lock:
+            self.require_open(site, task_id)
+            self._store.save_deliveries(task_id, {site: delivery})
             del self._open[site]
-            self._changed.notify_all()
+            if delivery.model:
+                self._with_model.add(site)
+            self._for_loop.notify_all()

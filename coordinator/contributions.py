@@ -2,11 +2,13 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 
+from coordinator.audits import sound_sites, standing_scores
 from coordinator.claims import in_hindsight
 from coordinator.records import Member, Round
 from coordinator.weights import with_audit_copies
+from fedcore.assessment import Scores
 from fedcore.reports import Earning
 from fedcore.shares import copies_of, merits_of, normalise
 
@@ -29,45 +31,71 @@ def contributions(earned: Earnings) -> dict[str, float]:
 
 
 def _by_audit(rounds: Iterable[Round], eligible: Mapping[str, Member]) -> Earnings:
-    """An audit applies to the rounds since the one before. The last also applies to those after."""
-    lines: Earnings = defaultdict(list)
-    audit: Round | None = None
-    waiting: Counter[_Work] = Counter()
-    first = last = 1
+    """A scheduled audit applies to the rounds since the one before, and the last also after it."""
+    account = _Account(eligible)
+    last = 0
+    for record in rounds:
+        account.add(last := record.number, _work_of(record, eligible))
+        if not record.scores:
+            continue
+        # Rounds on a site's earlier data keep the score of that data, once the new is audited.
+        before, now = (sound_sites(scores) for scores in (account.scores, record.scores))
+        account.settle(before & now & set(record.changed_data), last - 1)
+        account.take_scores(record)
+        if not record.catch_up:
+            account.settle_all(last)
+    account.settle_all(last)
+    return dict(account.lines)
 
-    def settle() -> None:
-        scores = audit.scores if audit else None
-        merits = merits_of(scores.sites) if scores else dict.fromkeys(eligible, 1.0)
+
+class _Account:
+    """Accepted rounds wait here for the score that applies to them."""
+
+    def __init__(self, eligible: Mapping[str, Member]) -> None:
+        self.lines: Earnings = defaultdict(list)
+        self.scores: Scores | None = None
+        self._eligible = eligible
+        self._scored_in: dict[str, int] = {}
+        self._settled: dict[str, int] = dict.fromkeys(eligible, 0)
+        self._waiting: list[tuple[int, int, _Work]] = []
+
+    def add(self, number: int, work: "_Work") -> None:
+        is_same = self._waiting and self._waiting[-1][2] == work
+        self._waiting.append((self._waiting.pop()[0] if is_same else number, number, work))
+
+    def take_scores(self, record: Round) -> None:
+        self.scores = standing_scores(self.scores, record)
+        scored = record.audits if record.catch_up else self._eligible
+        self._scored_in |= dict.fromkeys(scored, record.number)
+
+    def settle_all(self, last: int) -> None:
+        self.settle(self._eligible.keys(), last)
+        self._waiting.clear()
+
+    def settle(self, sites: Set[str], last: int) -> None:
+        merits = merits_of(self.scores.sites) if self.scores else dict.fromkeys(sites, 1.0)
         accepted: Counter[tuple[str, int, int]] = Counter()
-        for work, times in waiting.items():
-            copies = copies_of(with_audit_copies({site: group for site, _, group in work}, scores))
+        for begin, end, work in self._waiting if sites else ():
+            groups = with_audit_copies({site: group for site, _, group in work}, self.scores)
+            copies = copies_of(groups)
             for site, samples, _ in work:
-                accepted[site, samples, copies[site]] += times
+                times = min(end, last) - max(begin - 1, self._settled[site])
+                if site in sites and times > 0:
+                    accepted[site, samples, copies[site]] += times
         for (site, samples, sharers), times in accepted.items():
             merit = merits.get(site, 0.0)
-            lines[site].append(
-                Earning(
-                    first_round=first,
-                    last_round=last,
-                    scored_in=audit.number if audit else 0,
-                    rounds=times,
-                    samples=samples,
-                    merit=merit,
-                    copies=sharers,
-                    points=times * samples * merit / sharers,
-                )
+            line = Earning(
+                first_round=self._settled[site] + 1,
+                last_round=last,
+                scored_in=self._scored_in.get(site, 0),
+                rounds=times,
+                samples=samples,
+                merit=merit,
+                copies=sharers,
+                points=times * samples * merit / sharers,
             )
-        waiting.clear()
-
-    for record in rounds:
-        waiting[_work_of(record, eligible)] += 1
-        last = record.number
-        if record.scores:
-            audit = record
-            settle()
-            first = last + 1
-    settle()
-    return dict(lines)
+            self.lines[site].append(line)
+        self._settled |= dict.fromkeys(sites, last)
 
 
 # A round's accepted uploads, as site, credited samples and copy group. Most rounds have the same.

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from coordinator.core import Coordinator
 from coordinator.roster import Roster
+from fedcore.reports import SiteEntry
 from fedcore.rpc.messages import to_message
 from fedcore.rpc.server import Context
 from fedcore.stubs import operator_pb2 as wire
@@ -48,23 +49,29 @@ class OperatorServicer(operator_pb2_grpc.OperatorServiceServicer):
         self, request: wire.ExcludeSiteRequest, context: Context
     ) -> wire.ExcludeSiteResponse:
         site = self._roster.exclude(request.site, request.reason)
-        return wire.ExcludeSiteResponse(site=to_message(site, wire.SiteEntry))
+        return wire.ExcludeSiteResponse(site=self._changed(site))
 
     def ReinstateSite(
         self, request: wire.ReinstateSiteRequest, context: Context
     ) -> wire.ReinstateSiteResponse:
         site = self._roster.reinstate(request.site)
-        return wire.ReinstateSiteResponse(site=to_message(site, wire.SiteEntry))
+        return wire.ReinstateSiteResponse(site=self._changed(site))
 
     def RevokeSite(
         self, request: wire.RevokeSiteRequest, context: Context
     ) -> wire.RevokeSiteResponse:
         site = self._roster.revoke(request.site, request.reason)
-        return wire.RevokeSiteResponse(site=to_message(site, wire.SiteEntry))
+        return wire.RevokeSiteResponse(site=self._changed(site))
 
     def AgreeSamples(
         self, request: wire.AgreeSamplesRequest, context: Context
     ) -> wire.AgreeSamplesResponse:
         samples = request.samples if request.HasField("samples") else None
         site = self._roster.agree(request.site, samples)
-        return wire.AgreeSamplesResponse(site=to_message(site, wire.SiteEntry))
+        return wire.AgreeSamplesResponse(site=self._changed(site))
+
+    def _changed(self, site: SiteEntry) -> wire.SiteEntry:
+        """A change after the run, such as an agreed count, can still move the shares."""
+        if self._coordinator.folder.report_file.exists():
+            self._coordinator.write_report()
+        return to_message(site, wire.SiteEntry)

@@ -1,29 +1,77 @@
-"""When there are enough sites to go on."""
+"""When there are enough sites to go on. Times are seconds on one monotonic clock."""
 
-from collections.abc import Collection, Iterable
+import math
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
 
 from coordinator.records import Member
-from fedcore.settings import Settings
+from fedcore.settings import Settings, TrainingSettings
 from fedcore.text import counted
 
 # With one site, the joint model would be that site's own.
-FEWEST_INVITED = 2
+FEWEST_SITES = 2
+OFFLINE = "The site was offline."
+LATE = "It was not there by the deadline."
 
 
 def awaited(
-    members: Iterable[Member], joined: Collection[str], settings: Settings, *, begun: bool
+    members: Iterable[Member],
+    joined: Collection[str],
+    offline: Collection[str],
+    settings: Settings,
+    *,
+    begun: bool,
 ) -> list[str]:
-    """Whom the run must wait for, in words. Empty when it can go on."""
+    """Whom the run must wait for before it begins or resumes, in words. Empty when nobody."""
     expected = [member for member in members if member.takes_part]
-    absent = [member for member in expected if member.name not in joined]
-    if settings.sites:
-        listed = {site.name for site in settings.sites}
-        return [member.name for member in absent if member.name in listed]
+    absent = [member.name for member in expected if member.name not in joined]
+    least = settings.training.min_sites
     if begun:
-        names, fewest = [member.name for member in absent if member.claim], 1
-    elif settings.training.min_sites:
-        names, fewest = [], settings.training.min_sites
+        known = {member.name for member in expected if member.claim}
+        names = [name for name in absent if name in known and name not in offline]
+        lacking = 0 if settings.sites else (least or 1) - len(known)
+    elif settings.sites:
+        listed = {site.name for site in settings.sites}
+        names, lacking = [name for name in absent if name in listed], 0
+    elif least:
+        names, lacking = [], least - (len(expected) - len(absent))
     else:
-        names, fewest = [member.name for member in absent], FEWEST_INVITED
-    lacking = fewest - (len(expected) - len(absent)) - len(names)
+        names, lacking = absent, FEWEST_SITES - len(expected)
     return [*names, counted(lacking, "more site")] if lacking > 0 else names
+
+
+class Verdict(NamedTuple):
+    """With no `given_up`, the task stays open. Unless a site calls, nothing changes `until`."""
+
+    given_up: dict[str, str]
+    until: float = math.inf
+    lacking: int = 0
+
+
+def decide_closing(
+    heard: Mapping[str, float],
+    *,
+    models: int,
+    opened: float,
+    now: float,
+    training: TrainingSettings,
+    is_optional: bool = False,
+) -> Verdict:
+    """Whether a task goes on without the sites that have not answered.
+
+    `heard` has each of those, with the time of its last call. That is infinite for a site in this
+    very process, which is never given up.
+    """
+    deadline = opened + training.deadline_seconds
+    ends = {
+        site: min(last + training.offline_seconds, deadline) if last < math.inf else last
+        for site, last in heard.items()
+    }
+    if coming := [end for end in ends.values() if end > now]:
+        return Verdict({}, until=min(coming))
+    possible = models + len(heard)
+    needed = min(possible, training.min_sites or max(FEWEST_SITES, math.ceil(possible / 2)))
+    if models < needed and not is_optional:
+        return Verdict({}, lacking=needed - models)
+    is_offline = {site: last + training.offline_seconds <= now for site, last in heard.items()}
+    return Verdict({site: OFFLINE if is_offline[site] else LATE for site in heard})

@@ -31,6 +31,8 @@ class Delivery(Record):
 
     model: str = ""
     problem: str = ""
+    # It never answered, since it was offline or late.
+    absent: bool = False
 
 
 class Stake(Record):
@@ -68,6 +70,10 @@ class Round(Record):
     model: str = ""
     audit_start: str = ""
     audits: dict[str, Delivery] = {}
+    # Only the sites in `audits` were audited, outside the schedule.
+    catch_up: bool = False
+    # Those of them that had been audited before, on other data.
+    changed_data: list[str] = []
     scores: Scores | None = None
     exclusions: dict[str, Exclusion] = {}
     measurement: Measurement = Measurement()

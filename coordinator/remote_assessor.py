@@ -14,10 +14,12 @@ from fedcore.assessment import (
     Scoring,
     Screening,
 )
+from fedcore.errors import NotFound, Unreachable
 from fedcore.model_store import ModelStore
-from fedcore.rpc.client import patiently
+from fedcore.rpc.client import check_health, patiently
 from fedcore.rpc.messages import from_message, to_message
 from fedcore.rpc.model_service import RemoteModels
+from fedcore.rpc.statuses import remote_errors
 from fedcore.stubs import contribution_pb2 as wire
 from fedcore.stubs import contribution_pb2_grpc, gan_pb2
 
@@ -26,13 +28,18 @@ PEER = "the contribution service"
 
 
 class RemoteAssessor:
-    """Every call waits for the service, so a run never goes on unscreened."""
+    """Every call waits for the service, so a run never goes on unscreened.
+
+    `on_wait` is given the service that is absent, and an empty name once it answers.
+    """
 
     def __init__(
         self, channel: grpc.Channel, models: ModelStore, on_wait: Callable[[str], None]
     ) -> None:
         self._stub = contribution_pb2_grpc.ContributionServiceStub(channel)
+        self._channel, self._models = channel, models
         self._remote, self._on_wait = RemoteModels(channel, models), on_wait
+        self._may_hold_models = False
 
     def draw_model(self, seed: int, *, for_audit: bool) -> tuple[str, int]:
         def draw() -> tuple[str, int]:
@@ -51,6 +58,7 @@ class RemoteAssessor:
         def follow() -> None:
             request = wire.PrepareExamRequest(exam=to_message(order, gan_pb2.ExamOrder))
             for response in self._stub.PrepareExam(request):
+                self._on_wait("")
                 on_progress(from_message(response.progress, GanProgress))
 
         self._call([order.joint_model], follow)
@@ -64,12 +72,31 @@ class RemoteAssessor:
         return from_message(response.measurement, Measurement)
 
     def keep_only(self, models: Collection[str]) -> None:
-        self._call([], lambda: self._remote.prune(models))
+        if self._may_hold_models:
+            self._call([], lambda: self._remote.prune(models))
+            self._may_hold_models = False
 
     def _call(self, needed: Collection[str], call: Callable[[], Result]) -> Result:
-        def attempt() -> Result:
-            if needed:
-                self._remote.push(needed)
-            return call()
+        for model in needed:
+            self._models.path(model)
 
-        return patiently(attempt, PEER, lambda: self._on_wait(PEER))
+        def attempt() -> Result:
+            try:
+                with remote_errors():
+                    if needed:
+                        self._remote.push(needed)
+                    return call()
+            except NotFound as error:
+                raise Unreachable(f"It has restarted with an empty cache. {error}") from None
+
+        self._may_hold_models = True
+        result = patiently(attempt, PEER, lambda: self._on_wait(self._absentee()))
+        self._on_wait("")
+        return result
+
+    def _absentee(self) -> str:
+        try:
+            check_health(self._channel)
+        except Unreachable:
+            return PEER
+        return "the GAN service"

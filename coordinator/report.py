@@ -11,6 +11,7 @@ from coordinator.store import RunStore
 from fedcore.assessment import ExamClass, Finding, Measurement, SiteScore
 from fedcore.reports import Earning, Flag, ModelReport, Report, RoundReport, SiteReport
 from fedcore.settings import ScoringSettings
+from fedcore.text import counted
 
 
 @dataclass
@@ -21,6 +22,7 @@ class _History:
     stake: Stake | None = None
     doubt: str = ""
     score: SiteScore | None = None
+    data_changes: int = 0
 
 
 def round_report(record: Round) -> RoundReport:
@@ -82,6 +84,8 @@ def _extend(histories: dict[str, _History], record: Round, members: dict[str, Me
         histories[site].stake = settled = in_hindsight(stake, members[site])
         # A later, truthful claim does not hide an earlier one.
         histories[site].doubt = settled.doubt or histories[site].doubt
+    for site in record.changed_data:
+        histories[site].data_changes += 1
     for site, finding in record.findings.items():
         history = histories[site]
         if finding.fault == "none":
@@ -130,8 +134,12 @@ def _remarks(history: _History, score: SiteScore) -> str:
     """Why an active site earns less than quality × claimed samples. Empty if it does not."""
     remarks = []
     if history.twins:
-        twins = ", ".join(sorted(history.twins)[:5])
+        # A site's own statement has this text, so it names no other.
+        twins = counted(len(history.twins), "other site")
         remarks.append(f"Uploaded a copy of the same model as {twins}; they split one share.")
+    if history.data_changes:
+        times = counted(history.data_changes, "time")
+        remarks.append(f"Its data changed {times}, and it was audited again.")
     if stake := history.stake:
         remarks.append(history.doubt)
         if not stake.doubt and (repeats := stake.claim.samples - stake.credited):

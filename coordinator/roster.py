@@ -127,9 +127,12 @@ class Roster:
                 self._change(site, f"enrolled with the key {mark}", **changes)
         return self._authority.certify("site", site, key, self._lifetime)
 
-    def recognise(self, caller: Caller) -> str:
+    def recognise(self, caller: Caller, *, even_excluded: bool = False) -> str:
         """The site's name. Python's gRPC has no revocation lists, so every call comes here."""
-        if self._board.admit(caller.name).fingerprint != caller.fingerprint:
+        member = self._store.member(caller.name)
+        if not (member and member.status == "excluded" and even_excluded):
+            member = self._board.admit(caller.name)
+        if member.fingerprint != caller.fingerprint:
             raise Refused(
                 f"{caller.name} has enrolled with another key. If that was not you, "
                 "tell the operator."
@@ -145,7 +148,7 @@ class Roster:
         raise NotFound(f"There is no site named {site[:100]!r}. `fedmerit sites list` names them.")
 
     def _change(self, site: str, deed: str, **changes: Any) -> SiteEntry:
-        member = self._board.amend(site, changes)
+        member = self._board.amend(site, deed, changes)
         logger.info("%s was %s", site, deed, extra=fields("site_changed", site=site, **changes))
         return self._entry(member)
 

@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from coordinator.aggregation import weighted_mean
+from coordinator.audits import audited_marks, standing_scores, unaudited
 from coordinator.board import Board
 from coordinator.bulletin import Bulletin
 from coordinator.claims import stakes_of
 from coordinator.dossiers import dossiers
 from coordinator.exclusion import STRIKE_WINDOW, decide_exclusions
+from coordinator.ledger import rules_of
 from coordinator.recipes import audit_recipe, round_recipe
 from coordinator.records import Delivery, Origin, Round
 from coordinator.store import RunStore
@@ -55,6 +57,7 @@ class RoundLoop:
     def __post_init__(self) -> None:
         self._recent: deque[Round] = deque(maxlen=STRIKE_WINDOW)
         self._latest_scores: Scores | None = None
+        self._audited_marks: dict[str, str] = {}
         self._exam: Future[None] | None = None
         for record in self.store.committed_rounds():
             self._remember(record)
@@ -66,8 +69,9 @@ class RoundLoop:
             self._delete_uploads(record)  # in case the last process stopped just before it did
             return record
         # Until the first model is drawn, the operator may still change the settings.
-        self.board.await_sites(self.settings)
+        self.board.await_sites()
         self._origin = self.store.origin() or self._draw_origin()
+        self.store.declare(rules_of(self.settings))
         while True:
             if record is None or record.phase == "finished":
                 record = self._begin(record)
@@ -83,13 +87,19 @@ class RoundLoop:
 
     def _begin(self, previous: Round | None) -> Round:
         stakes = stakes_of(self.store.members().values(), self.settings.scoring)
-        if not stakes and not self.settings.sites:  # the operator can reinstate or invite more
-            self.board.await_sites(self.settings)
+        least = self.settings.training.min_sites or 1
+        if len(stakes) < least and not self.settings.sites:  # the operator can reinstate or invite
+            self.board.await_sites()
             return self._begin(previous)
         if not stakes:
             raise FedmeritError(
                 "Every site has been excluded; report.json has the reasons. "
                 "If you trust the sites, check the labels of the seed data."
+            )
+        if len(stakes) < least:
+            raise FedmeritError(
+                f"training.min_sites is {least}, but only {len(stakes)} can take part; "
+                "report.json has the reasons. Lower it, and repeat the command."
             )
         record = Round(
             number=previous.number + 1 if previous else 1,
@@ -151,17 +161,26 @@ class RoundLoop:
             for site in sorted(weights)
         ]
         model = self.models.add(self.aggregator(self.models.path(record.start_model), uploads))
-        scoring_phase = "audit" if self.settings.scoring.rule == "audited" else "score"
-        phase = scoring_phase if self.settings.is_scoring_round(record.number) else "commit"
-        return {"phase": phase, "weights": weights, "model": model}
+        changes: Changes = {"phase": "commit", "weights": weights, "model": model}
+        audited = self.settings.scoring.rule == "audited"
+        if self.settings.is_scoring_round(record.number):
+            return changes | {"phase": "audit" if audited else "score"}
+        if audited and self._latest_scores and unaudited(record, self._audited_marks):
+            return changes | {"phase": "audit", "catch_up": True}
+        return changes
 
     def _audit(self, record: Round) -> Changes:
         start, _ = self.assessor.draw_model(self._seed("audit", record.number), for_audit=True)
+        due = unaudited(record, self._audited_marks)
         # The GAN trains at the centre while the sites train their audit models.
         self._exam = in_background(lambda: self._prepare_exam(record))
-        recipes = dict.fromkeys(record.stakes, self._audit_recipe())
-        audits = self._ask("audit", record, start, recipes)
-        return {"phase": "score", "audit_start": start, "audits": audits}
+        recipes = dict.fromkeys(due if record.catch_up else record.stakes, self._audit_recipe())
+        return {
+            "phase": "score",
+            "audit_start": start,
+            "audits": self._ask("audit", record, start, recipes),
+            "changed_data": [site for site in due if site in self._audited_marks],
+        }
 
     def _score(self, record: Round) -> Changes:
         exam, self._exam = self._exam, None
@@ -180,7 +199,7 @@ class RoundLoop:
         absent = Delivery(problem="It was not sent.")
         sites = [
             scored.get(site) or SiteScore(finding=_undelivered(site, deliveries.get(site, absent)))
-            for site in record.stakes
+            for site in (record.audits if record.catch_up else record.stakes)
         ]
         return {"phase": "commit", "scores": Scores(sites=sites, exam=scores.exam)}
 
@@ -207,7 +226,7 @@ class RoundLoop:
             site: Task(id=task_id, start_model=start, seed=seed, recipe=recipe)
             for site, recipe in recipes.items()
         }
-        return self.board.collect(task_id, tasks)
+        return self.board.collect(task_id, tasks, is_optional=record.catch_up)
 
     def _submissions(self, record: Round, kind: TaskKind) -> list[Submission]:
         pasts = dossiers(self._recent, self._latest_scores)
@@ -249,7 +268,8 @@ class RoundLoop:
 
     def _remember(self, record: Round) -> None:
         self._recent.append(record)
-        self._latest_scores = record.scores or self._latest_scores
+        self._latest_scores = standing_scores(self._latest_scores, record)
+        self._audited_marks = audited_marks(self._audited_marks, record)
 
     def _seed(self, *purpose: object) -> int:
         return derive_seed(self.settings.training.random_seed, *purpose)

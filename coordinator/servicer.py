@@ -1,14 +1,18 @@
 """The sites' calls over gRPC. A site is whoever its certificate names."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 
 from coordinator.core import Coordinator
 from coordinator.roster import Roster
 from fedcore.certificates import requested_key
+from fedcore.errors import DiskFull, Unreachable, disk_errors
 from fedcore.reports import Declining
+from fedcore.rpc.guard import caller
 from fedcore.rpc.messages import from_message, to_message
 from fedcore.rpc.protocol import check_protocol
-from fedcore.rpc.server import Context, caller
+from fedcore.rpc.server import Context
 from fedcore.rpc.transfer import announced_bytes, file_chunks
 from fedcore.stubs import coordinator_pb2 as wire
 from fedcore.stubs import coordinator_pb2_grpc, enrolment_pb2, enrolment_pb2_grpc
@@ -45,6 +49,8 @@ class EnrolmentServicer(enrolment_pb2_grpc.EnrolmentServiceServicer):
 class SiteServicer(coordinator_pb2_grpc.CoordinatorServiceServicer):
     def __init__(self, coordinator: Coordinator, roster: Roster) -> None:
         self._coordinator, self._board, self._roster = coordinator, coordinator.board, roster
+        # A site that only waits for work must not seem to be offline.
+        self._quiet = min(LONGEST_WAIT, coordinator.settings.training.offline_seconds / 4)
 
     def GetFederation(
         self, request: wire.GetFederationRequest, context: Context
@@ -54,53 +60,87 @@ class SiteServicer(coordinator_pb2_grpc.CoordinatorServiceServicer):
         return to_message(self._coordinator.federation, wire.GetFederationResponse)
 
     def Join(self, request: wire.JoinRequest, context: Context) -> wire.JoinResponse:
-        self._board.join(self._site(context), from_message(request.claim, Claim))
+        with self._writing():
+            self._board.join(self._site(context), from_message(request.claim, Claim), remote=True)
         return wire.JoinResponse()
 
+    def Heartbeat(self, request: wire.HeartbeatRequest, context: Context) -> wire.HeartbeatResponse:
+        self._site(context)
+        return wire.HeartbeatResponse(seconds=self._quiet)
+
     def NextTask(self, request: wire.NextTaskRequest, context: Context) -> wire.NextTaskResponse:
-        task, finished = self._board.next_task(self._site(context), LONGEST_WAIT)
-        self._site(context)  # its key may have been replaced while it waited
+        task, finished = self._board.next_task(self._site(context), self._quiet)
+        self._roster.recognise(caller(context))  # its key may have been replaced while it waited
+        head = self._coordinator.notary.head() if task or finished else None
         return wire.NextTaskResponse(
             task=to_message(task, wire.Task) if task else None,
             finished=finished,
             cohort=self._board.cohort if task else 0,
+            head=to_message(head, wire.LedgerHead) if head else None,
         )
 
     def DownloadModel(
         self, request: wire.DownloadModelRequest, context: Context
     ) -> Iterator[wire.DownloadModelResponse]:
         path = self._board.start_model(self._site(context), from_message(request.task, TaskId))
-        for chunk in file_chunks(path):
+        for chunk in file_chunks(path, request.offset):
             self._site(context)  # a site that is shut out does not get the rest
             yield wire.DownloadModelResponse(chunk=chunk)
+
+    def GetUploadOffset(
+        self, request: wire.GetUploadOffsetRequest, context: Context
+    ) -> wire.GetUploadOffsetResponse:
+        site, task = self._site(context), from_message(request.task, TaskId)
+        self._board.require_open(site, task)
+        offset = self._coordinator.models.held(request.sha256, site)
+        return wire.GetUploadOffsetResponse(offset=offset)
 
     def UploadModel(
         self, request_iterator: Iterator[wire.UploadModelRequest], context: Context
     ) -> wire.UploadModelResponse:
-        site = self._site(context)
+        site, board = self._site(context), self._board
         first = next(request_iterator, wire.UploadModelRequest())
-        task = from_message(first.task, TaskId)
-        if not self._board.has_delivered(site, task, first.header.sha256):
-            size = self._board.start_model(site, task).stat().st_size
+        task, header = from_message(first.task, TaskId), first.header
+        if board.has_delivered(site, task, header.sha256):
+            return wire.UploadModelResponse()
+        chunks = announced_bytes(header, request_iterator, board.blueprint(site, task).largest_file)
 
-            def body(chunks: Iterator[bytes]) -> Iterator[bytes]:
-                yield from chunks
-                self._site(context)  # its key may have been replaced while it sent
+        def body() -> Iterator[bytes]:
+            for chunk in chunks:
+                # The round may have gone on, or the site's key been replaced, while it sent.
+                board.require_open(self._site(context), task)
+                yield chunk
+            self._site(context)
 
-            chunks = announced_bytes(first.header, request_iterator, size)
-            self._board.deliver(site, task, body(chunks), first.header.sha256)
+        store = partial(
+            self._coordinator.models.receive,
+            body(),
+            header.sha256,
+            offset=header.offset,
+            sender=site,
+        )
+        with self._writing():
+            board.receive(site, task, store)
         return wire.UploadModelResponse()
 
     def DeclineTask(
         self, request: wire.DeclineTaskRequest, context: Context
     ) -> wire.DeclineTaskResponse:
         site, declining = self._site(context), from_message(request, Declining)
-        self._board.decline(site, declining.task, declining.reason)
+        with self._writing():
+            self._board.decline(site, declining.task, declining.reason)
         return wire.DeclineTaskResponse()
 
     def Leave(self, request: wire.LeaveRequest, context: Context) -> wire.LeaveResponse:
-        self._board.leave(self._site(context))
+        with self._writing():
+            self._board.leave(self._site(context))
         return wire.LeaveResponse()
+
+    def GetStatement(
+        self, request: wire.GetStatementRequest, context: Context
+    ) -> wire.GetStatementResponse:
+        site = self._roster.recognise(caller(context), even_excluded=True)
+        return wire.GetStatementResponse(statement=self._coordinator.notary.statement(site))
 
     def GetResult(self, request: wire.GetResultRequest, context: Context) -> wire.GetResultResponse:
         return to_message(self._coordinator.result(self._site(context)), wire.GetResultResponse)
@@ -108,9 +148,22 @@ class SiteServicer(coordinator_pb2_grpc.CoordinatorServiceServicer):
     def DownloadFinalModel(
         self, request: wire.DownloadFinalModelRequest, context: Context
     ) -> Iterator[wire.DownloadFinalModelResponse]:
-        for chunk in file_chunks(self._coordinator.final_model(self._site(context))):
+        for chunk in file_chunks(
+            self._coordinator.final_model(self._site(context)), request.offset
+        ):
             self._site(context)
             yield wire.DownloadFinalModelResponse(chunk=chunk)
 
     def _site(self, context: Context) -> str:
-        return self._roster.recognise(caller(context))
+        self._board.hear(site := self._roster.recognise(caller(context)))
+        return site
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """A full disk stops the run. The site is not at fault, and waits for it to resume."""
+        try:
+            with disk_errors():
+                yield
+        except DiskFull as error:
+            self._board.abandon(error)
+            raise Unreachable("The coordinator's disk is full.") from None

@@ -3,16 +3,18 @@
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from coordinator import ledger
 from coordinator.records import Delivery, Member, Origin, Round
-from fedcore.errors import FedmeritError, InvalidInput
+from fedcore.errors import DiskFull, FedmeritError, InvalidInput
 from fedcore.folder import AnyRecord
 from fedcore.preview import ExamPreview
+from fedcore.signatures import Head, line_hash
 from fedcore.tasks import TaskId
 from fedcore.text import printable
 
@@ -21,6 +23,8 @@ TABLES = f"""
 BEGIN;
 CREATE TABLE origin (record TEXT NOT NULL);
 CREATE TABLE preview (only INTEGER PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE ledger (number INTEGER PRIMARY KEY, kind TEXT NOT NULL, line TEXT NOT NULL);
+CREATE INDEX ledger_by_kind ON ledger (kind);
 CREATE TABLE members (name TEXT PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE rounds (number INTEGER PRIMARY KEY, phase TEXT NOT NULL, record TEXT NOT NULL);
 CREATE TABLE deliveries (
@@ -36,11 +40,12 @@ DAMAGE = {
     sqlite3.SQLITE_CANTOPEN,
     sqlite3.SQLITE_ERROR,
 }
+NO_SPACE = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE}
 
 
 class RunStore:
     def __init__(self, path: Path) -> None:
-        self._path, self._lock = path, threading.RLock()
+        self._path, self._lock, self._is_snapshot = path, threading.RLock(), False
         with self._damage_reported():
             # One connection, since older SQLite versions can corrupt a WAL with several writers.
             self._database = sqlite3.connect(path, check_same_thread=False)
@@ -60,7 +65,12 @@ class RunStore:
         with closing(cls(path)) as store:
             store._query("PRAGMA query_only = ON")
             store._query("BEGIN")
+            store._is_snapshot = True
             yield store
+
+    def frozen(self) -> AbstractContextManager["RunStore"]:
+        """A snapshot, which holds up no writer however long it is read."""
+        return nullcontext(self) if self._is_snapshot else self.snapshot(self._path)
 
     def close(self) -> None:
         with self._lock:
@@ -94,10 +104,15 @@ class RunStore:
         rows = self._query("SELECT record FROM members WHERE name = ?", name)
         return self._parse(Member, rows[0][0]) if rows else None
 
-    def update_members(self, changes: dict[str, dict[str, Any]]) -> None:
-        """Set fields of members, adding those that are new."""
+    def update_member(self, name: str, deed: str, changes: dict[str, Any]) -> Member:
+        """Set fields of a member, or add one. The ledger is told of a change in its standing."""
         with self._transaction():
-            self._update_members(changes)
+            return self._update_member(name, deed, changes)
+
+    def update_members(self, deed: str, changes: dict[str, dict[str, Any]]) -> None:
+        with self._transaction():
+            for name, fields in changes.items():
+                self._update_member(name, deed, fields)
 
     def latest_round(self) -> Round | None:
         rows = self._query("SELECT record FROM rounds ORDER BY number DESC LIMIT 1")
@@ -110,40 +125,80 @@ class RunStore:
             yield self._parse(Round, rows[0][0])
 
     def save_round(self, record: Round) -> None:
-        """A finished round and its exclusions are written together or not at all."""
+        """A finished round, its ledger entry and its exclusions are written all or not at all."""
         with self._transaction() as database:
             row = (record.number, record.phase, record.model_dump_json())
             database.execute("REPLACE INTO rounds VALUES (?, ?, ?)", row)
             if record.phase == "finished":
                 database.execute("DELETE FROM deliveries WHERE round < ?", [record.number])
+                self._append(ledger.played(record))
                 for site, exclusion in record.exclusions.items():
                     # A site that was revoked meanwhile must not get its key back by reinstatement.
                     member = self.member(site)
                     status = "revoked" if member and member.status == "revoked" else "excluded"
-                    self._update_members(
-                        {site: {"status": status, "reason": exclusion.reason, "forfeited": True}}
-                    )
+                    changes = {"status": status, "reason": exclusion.reason, "forfeited": True}
+                    self._update_member(site, "excluded by the rules", changes)
 
     def deliveries(self, task: TaskId) -> dict[str, Delivery]:
         query = "SELECT site, record FROM deliveries WHERE round = ? AND kind = ? ORDER BY site"
         rows = self._query(query, task.round, task.kind)
         return {site: self._parse(Delivery, record) for site, record in rows}
 
-    def save_delivery(self, site: str, task: TaskId, delivery: Delivery) -> None:
+    def delivery(self, site: str, task: TaskId) -> Delivery | None:
+        query = "SELECT record FROM deliveries WHERE round = ? AND kind = ? AND site = ?"
+        rows = self._query(query, task.round, task.kind, site)
+        return self._parse(Delivery, rows[0][0]) if rows else None
+
+    def save_deliveries(self, task: TaskId, deliveries: dict[str, Delivery]) -> None:
         with self._transaction() as database:
-            row = (task.round, task.kind, site, delivery.model_dump_json())
-            database.execute("INSERT INTO deliveries VALUES (?, ?, ?, ?)", row)
+            for site, delivery in deliveries.items():
+                row = (task.round, task.kind, site, delivery.model_dump_json())
+                database.execute("INSERT INTO deliveries VALUES (?, ?, ?, ?)", row)
 
     def discard_delivery(self, site: str, task: TaskId) -> None:
         with self._transaction() as database:
             query = "DELETE FROM deliveries WHERE round = ? AND kind = ? AND site = ?"
             database.execute(query, (task.round, task.kind, site))
 
-    def _update_members(self, changes: dict[str, dict[str, Any]]) -> None:
-        for name, fields in changes.items():
-            member = (self.member(name) or Member(name=name)).model_copy(update=fields)
+    def ledger_head(self) -> Head | None:
+        """None until the run begins."""
+        rows = self._query("SELECT number, line FROM ledger ORDER BY number DESC LIMIT 1")
+        return Head(entries=rows[0][0], hash=line_hash(rows[0][1].encode())) if rows else None
+
+    def ledger_lines(self) -> Iterator[bytes]:
+        number = 0
+        while rows := self._query("SELECT line FROM ledger WHERE number = ?", number := number + 1):
+            yield rows[0][0].encode()
+
+    def latest_event(self, kind: str) -> ledger.Event | None:
+        query = "SELECT line FROM ledger WHERE kind = ? ORDER BY number DESC LIMIT 1"
+        rows = self._query(query, kind)
+        return self._parse(ledger.Entry, rows[0][0]).event if rows else None
+
+    def declare(self, event: ledger.Rules | ledger.Ended) -> None:
+        """Enter it in the ledger, unless a restart only repeats it."""
+        with self._transaction():
+            is_first = not self.ledger_head()
+            if event != self.latest_event(event.kind):
+                self._append(event)
+            for member in self.members().values() if is_first else ():
+                self._append(ledger.standing(member, "a member as the run began"))
+
+    def _update_member(self, name: str, deed: str, changes: dict[str, Any]) -> Member:
+        before = self.member(name)
+        member = (before or Member(name=name)).model_copy(update=changes)
+        if member != before:
             row = (name, member.model_dump_json())
             self._database.execute("REPLACE INTO members VALUES (?, ?)", row)
+        event = ledger.standing(member, deed)
+        if (not before or event != ledger.standing(before, deed)) and self.ledger_head():
+            self._append(event)
+        return member
+
+    def _append(self, event: ledger.Event) -> None:
+        entry = ledger.entry_after(self.ledger_head(), event)
+        row = (entry.number, event.kind, entry.model_dump_json(exclude_defaults=True))
+        self._database.execute("INSERT INTO ledger VALUES (?, ?, ?)", row)
 
     def _query(self, statement: str, *values: object) -> list[Any]:
         with self._lock, self._damage_reported():
@@ -165,7 +220,10 @@ class RunStore:
         try:
             yield
         except sqlite3.DatabaseError as error:
-            if getattr(error, "sqlite_errorcode", 0) & 0xFF in DAMAGE or "decode" in str(error):
+            code = getattr(error, "sqlite_errorcode", 0)
+            if code in NO_SPACE:
+                raise DiskFull from error
+            if code & 0xFF in DAMAGE or "decode" in str(error):
                 raise self._damaged(str(error)[:60]) from error
             raise
 

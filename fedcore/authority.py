@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from fedcore.certificates import SERIAL_RANDOM_BITS, PublicKey, load_key, new_key
@@ -47,6 +48,14 @@ class Authority:
         key = new_key()
         certificate = self.certify(role, name, load_key(key).public_key(), lifetime)
         return Identity(_pem(self._certificate), certificate, key)
+
+    @property
+    def certificate(self) -> bytes:
+        return _pem(self._certificate)
+
+    def sign(self, content: bytes) -> str:
+        """`content` must not be able to pass for a certificate. `signatures.py` sees to that."""
+        return self._key.sign(content, ec.ECDSA(hashes.SHA256())).hex()
 
     def certify(self, role: Role, name: str, key: PublicKey, lifetime: timedelta) -> bytes:
         draft = _draft(_subject(role, name), self._certificate.subject, key, lifetime)

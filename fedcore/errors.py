@@ -1,5 +1,9 @@
 """Errors that a user or a caller can act on. Anything else is a bug and keeps its traceback."""
 
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class FedmeritError(Exception):
     """Its message names the cause and, where there is one, the cure."""
@@ -21,6 +25,10 @@ class OutOfTurn(FedmeritError):
     """The request is well formed but does not fit the present state, like a late upload."""
 
 
+class Repeated(OutOfTurn):
+    """The task has been answered already, and a second answer does not count."""
+
+
 class Corrupted(FedmeritError):
     """Bytes were cut short or do not match their checksum. Sending them again may help."""
 
@@ -29,9 +37,30 @@ class Unreachable(FedmeritError):
     """Another service does not answer."""
 
 
+class Busy(Unreachable):
+    """The caller has too many calls open, or has made a later one in the place of this."""
+
+
 class Incompatible(FedmeritError):
     """The other side is a version of fedmerit that this one cannot work with."""
 
 
 class Untrusted(FedmeritError):
     """The server that answered is not of this federation."""
+
+
+class DiskFull(FedmeritError):
+    def __init__(self, message: str = "") -> None:
+        super().__init__(
+            message or "The disk is full. Nothing is lost: free some space, and repeat the command."
+        )
+
+
+@contextmanager
+def disk_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise DiskFull from error
+        raise

@@ -1,9 +1,10 @@
 """Where things are in a run's folder."""
 
 import fcntl
+import hashlib
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,6 +44,11 @@ class RunFolder:
     def requested_file(self) -> Path:
         """The settings as the user gave them, to tell whether a run may be resumed."""
         return self.root / "requested.json"
+
+    @property
+    def inputs_file(self) -> Path:
+        """A hash of each file that the settings named when the run began."""
+        return self.root / "inputs.json"
 
     @property
     def schema_file(self) -> Path:
@@ -97,17 +103,14 @@ class RunFolder:
         return self.root / "cache" / owner
 
     def settings(self) -> "Settings":
-        from fedcore.settings import Settings
-        from fedcore.settings.paths import with_paths
-
-        # A folder that was packed for one service has its files inside it, and may be moved.
-        settings = self._load(self.settings_file, Settings)
-        return with_paths(settings, lambda path: self.root / path)
+        return self._settings_in(self.settings_file)
 
     def requested(self) -> "Settings":
-        from fedcore.settings import Settings
+        return self._settings_in(self.requested_file)
 
-        return self._load(self.requested_file, Settings)
+    def inner(self, path: Path) -> Path:
+        """How stored settings name a file. One inside the folder moves with it."""
+        return path.relative_to(self.root) if path.is_relative_to(self.root) else path
 
     def schema(self) -> "Schema":
         from fedcore.schema import Schema
@@ -117,13 +120,20 @@ class RunFolder:
     def address(self) -> str:
         return self._read(self.address_file).decode(errors="replace").strip()
 
+    def _settings_in(self, file: Path) -> "Settings":
+        from fedcore.settings import Settings
+        from fedcore.settings.paths import with_paths
+
+        return with_paths(self._load(file, Settings), lambda path: self.root / path)
+
     def _load(self, path: Path, kind: type[AnyRecord]) -> AnyRecord:
         try:
             return kind.model_validate_json(self._read(path))
         except ValueError as error:
+            if "type=extra_forbidden" in str(error):
+                raise InvalidInput(f"{path} has keys from a newer fedmerit. Upgrade.") from error
             raise InvalidInput(
-                f"{path} is damaged, or from another version of fedmerit. "
-                "Restore it from a backup, or start again in a new folder."
+                f"{path} is damaged. Restore it from a backup, or start again in a new folder."
             ) from error
 
     def _read(self, path: Path) -> bytes:
@@ -160,14 +170,33 @@ def holder_of(lock: Path) -> int | None:
     return None
 
 
-def write_durably(path: Path, content: bytes) -> None:
+def write_durably(path: Path, *content: bytes | memoryview) -> None:
     """After a crash or a power cut, `path` is whole or as it was. Only its owner can read it."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=_scratch_of(path)) as scratch:
         draft = Path(scratch, "draft")
         draft.touch(mode=0o600)
-        draft.write_bytes(content)
+        with draft.open("wb") as file:
+            file.writelines(content)
         move_durably(draft, path)
+
+
+def discard_drafts(path: Path) -> None:
+    """Those that a killed `write_durably` has left. Only for a file that has one writer."""
+    for draft in path.parent.glob(f"{_scratch_of(path)}*/draft"):
+        draft.unlink()
+        draft.parent.rmdir()
+
+
+def _scratch_of(path: Path) -> str:
+    return f".{path.name[:40]}-"
+
+
+def sha256_of(pieces: Iterable[bytes | memoryview]) -> str:
+    digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(piece)
+    return digest.hexdigest()
 
 
 def move_durably(source: Path, target: Path) -> None:
@@ -177,8 +206,14 @@ def move_durably(source: Path, target: Path) -> None:
 
 
 def _sync(path: Path) -> None:
+    with _opened(path) as descriptor:
+        os.fsync(descriptor)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[int]:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        yield descriptor
     finally:
         os.close(descriptor)

@@ -2,8 +2,9 @@
 
 import json
 import logging
+import sys
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, TextIO
 
 from fedcore.text import printable
 
@@ -16,10 +17,16 @@ def fields(event: str, **values: object) -> dict[str, object]:
 
 
 def configure_logs(style: LogFormat) -> None:
-    handler = logging.StreamHandler()
+    handler = _ToStandardError()
     handler.setFormatter(_Json() if style == "json" else _Text())
     logging.basicConfig(handlers=[handler], force=True)
     logging.getLogger("fedmerit").setLevel(logging.INFO)
+
+
+class _ToStandardError(logging.StreamHandler[TextIO]):
+    def emit(self, record: logging.LogRecord) -> None:
+        self.stream = sys.stderr  # a progress bar stands in for it, to keep lines above itself
+        super().emit(record)
 
 
 class _Text(logging.Formatter):

@@ -9,7 +9,7 @@ from fedcore.errors import InvalidInput
 from fedcore.record import Record
 from fedcore.schema import Schema
 from fedcore.tasks import Architecture
-from fedcore.tensors import Tensors, read_tensors, serialise
+from fedcore.tensors import Tensors, file_pieces, read_tensors
 
 FORMAT = 1
 # safetensors orders several keys at random, and equal models should hash alike.
@@ -22,8 +22,8 @@ class ModelCard(Record):
     architecture: Architecture
 
 
-def pack_model(tensors: Tensors, card: ModelCard) -> bytes:
-    return serialise(tensors, {METADATA_KEY: card.model_dump_json()})
+def pack_model(tensors: Tensors, card: ModelCard) -> list[memoryview]:
+    return file_pieces(tensors, {METADATA_KEY: card.model_dump_json()})
 
 
 def unpack_model(path: Path) -> tuple[Tensors, ModelCard]:

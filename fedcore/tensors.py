@@ -1,12 +1,14 @@
-"""A `state_dict` as numpy arrays and safetensors files, without torch."""
+"""A `state_dict` as numpy arrays and safetensors files, without torch, and in little memory."""
 
-from collections.abc import Iterator
+import json
+import math
+import mmap
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
-import ml_dtypes  # noqa: F401  (teaches numpy bfloat16)
+import ml_dtypes
 import numpy as np
-import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from fedcore.errors import InvalidInput
@@ -14,6 +16,100 @@ from fedcore.samples import Array
 
 Tensors = dict[str, Array]
 Layout = dict[str, tuple[str, list[int]]]
+
+TYPES: dict[str, np.dtype[Any]] = {
+    "BOOL": np.dtype(bool),
+    "BF16": np.dtype(ml_dtypes.bfloat16),
+    **{f"F{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
+    **{f"I{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
+}
+CODES = {dtype: code for code, dtype in TYPES.items()}
+BLOCK_VALUES = 1 << 16  # they stay in the processor's cache
+# Another writer may order or pad the header differently.
+HEADER_SLACK = 1 << 16
+
+
+class Place(NamedTuple):
+    """Where a tensor lies in a file."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    offset: int
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+def file_pieces(tensors: Tensors, metadata: dict[str, str] | None = None) -> list[memoryview]:
+    """A safetensors file as views of the tensors. The library's writer copies the model twice."""
+    header: dict[str, object] = {"__metadata__": metadata} if metadata else {}
+    pieces, end = [], 0
+    # The widest types go first, which keeps every tensor aligned.
+    for name, array in sorted(tensors.items(), key=lambda item: (-item[1].itemsize, item[0])):
+        if array.dtype not in CODES:
+            raise InvalidInput(f"The tensor {name!r} is {array.dtype}, which cannot be sent.")
+        offsets = [end, end := end + array.nbytes]
+        header[name] = {"dtype": CODES[array.dtype], "shape": array.shape, "data_offsets": offsets}
+        pieces.append(np.ravel(array).view(np.uint8).data)
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    return [memoryview(len(text).to_bytes(8, "little") + text), *pieces]
+
+
+def serialise(tensors: Tensors, metadata: dict[str, str] | None = None) -> bytes:
+    return b"".join(file_pieces(tensors, metadata))
+
+
+def header_bytes(path: Path) -> int:
+    with path.open("rb") as file:
+        return 8 + int.from_bytes(file.read(8), "little")
+
+
+def read_places(path: Path) -> dict[str, Place]:
+    """The library checks that the tensors fill the file without a gap, so each follows the last."""
+    places, offset = {}, header_bytes(path)
+    try:
+        with safe_open(path, "numpy") as file:
+            for name in file.offset_keys():
+                part = file.get_slice(name)
+                if (code := part.get_dtype()) not in TYPES:
+                    raise InvalidInput(f"The tensor {name[:100]!r} has the unknown type {code}.")
+                places[name] = place = Place(TYPES[code], tuple(part.get_shape()), offset)
+                offset += place.size * place.dtype.itemsize
+    except SafetensorError as error:
+        raise InvalidInput(f"The model is not a safetensors file: {str(error)[:200]}") from None
+    return places
+
+
+def map_tensors(path: Path) -> Tensors:
+    """Nothing is read until it is used, and writing to a tensor leaves the file as it is."""
+    places = read_places(path)
+    with path.open("rb") as file:
+        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+    return {
+        name: np.frombuffer(content, place.dtype, place.size, place.offset).reshape(place.shape)
+        for name, place in places.items()
+    }
+
+
+def read_tensors(path: Path) -> Tensors:
+    return {name: array.copy() for name, array in map_tensors(path).items()}
+
+
+def read_blocks(file: BinaryIO, place: Place) -> Iterator[tuple[slice, Array]]:
+    """A flattened tensor, part by part. Each part takes the memory of the one before."""
+    buffer = np.empty(min(place.size, BLOCK_VALUES), place.dtype)
+    file.seek(place.offset)
+    for first in range(0, place.size, BLOCK_VALUES):
+        block = buffer[: place.size - first]
+        file.readinto(block.view(np.uint8))  # type: ignore[attr-defined]
+        yield slice(first, first + len(block)), block
+
+
+def is_float(array: Array | Place) -> bool:
+    return array.dtype.kind not in "iub"
 
 
 class Blueprint(NamedTuple):
@@ -23,54 +119,39 @@ class Blueprint(NamedTuple):
     size: int
 
     @classmethod
-    def of(cls, path: Path) -> "Blueprint":
-        return cls(read_layout(path), path.stat().st_size)
+    def of(cls, model: Path | Tensors) -> "Blueprint":
+        if isinstance(model, Path):
+            return cls(_layout(read_places(model)), model.stat().st_size)
+        return cls(_layout(model), sum(map(len, file_pieces(model))))
 
+    @property
+    def largest_file(self) -> int:
+        return self.size + HEADER_SLACK
 
-def serialise(tensors: Tensors, metadata: dict[str, str] | None = None) -> bytes:
-    # Not `ascontiguousarray`, which gives a 0-d tensor one dimension.
-    contiguous = {name: np.asarray(array, order="C") for name, array in tensors.items()}
-    return safetensors.numpy.save(contiguous, metadata)
-
-
-def each_tensor(path: Path) -> Iterator[tuple[str, Array]]:
-    """One tensor in memory at a time."""
-    with safe_open(path, "numpy") as file:
-        for name in file.offset_keys():
-            yield name, file.get_tensor(name)
-
-
-def read_tensors(path: Path) -> Tensors:
-    return dict(each_tensor(path))
-
-
-def read_layout(path: Path) -> Layout:
-    try:
-        with safe_open(path, "numpy") as file:
-            slices = {name: file.get_slice(name) for name in file.offset_keys()}
-            return {name: (part.get_dtype(), part.get_shape()) for name, part in slices.items()}
-    except SafetensorError as error:
-        raise InvalidInput(f"The model is not a safetensors file: {error}") from None
-
-
-def is_float(array: Array) -> bool:
-    return array.dtype.kind not in "iub"
-
-
-def check_tensors(blueprint: Blueprint, path: Path) -> None:
-    """Refuse a model that could not be averaged with the expected one."""
-    layout, expected = read_layout(path), blueprint.layout
-    if missing := expected.keys() - layout.keys():
-        raise InvalidInput(f"The model lacks the tensor {min(missing)!r}.")
-    if extra := layout.keys() - expected.keys():
-        raise InvalidInput(f"The model has an unknown tensor {min(extra)[:100]!r}.")
-    for name, (dtype, shape) in layout.items():
-        if (dtype, shape) != expected[name]:
-            raise InvalidInput(
-                "The tensor {!r} is {} {}, but should be {} {}.".format(
-                    name, dtype, shape[:8], *expected[name]
+    def check(self, path: Path) -> None:
+        """Refuse a model that could not be averaged with the expected one."""
+        # Parsing is the one step whose memory the sender could choose.
+        if header_bytes(path) > HEADER_SLACK + sum(len(name) * 6 + 256 for name in self.layout):
+            raise InvalidInput("The model is not a safetensors file: its header is too long.")
+        places = read_places(path)
+        layout = _layout(places)
+        if missing := self.layout.keys() - layout.keys():
+            raise InvalidInput(f"The model lacks the tensor {min(missing)!r}.")
+        if extra := layout.keys() - self.layout.keys():
+            raise InvalidInput(f"The model has an unknown tensor {min(extra)[:100]!r}.")
+        for name, (dtype, shape) in layout.items():
+            if (dtype, shape) != self.layout[name]:
+                raise InvalidInput(
+                    "The tensor {!r} is {} {}, but should be {} {}.".format(
+                        name, dtype, shape[:8], *self.layout[name]
+                    )
                 )
-            )
-    for name, array in each_tensor(path):
-        if is_float(array) and not np.isfinite(array).all():
-            raise InvalidInput(f"The tensor {name!r} holds NaN or infinity.")
+        with path.open("rb") as file:
+            for name, place in places.items():
+                blocks = read_blocks(file, place) if is_float(place) else ()
+                if not all(np.isfinite(block).all() for _, block in blocks):
+                    raise InvalidInput(f"The tensor {name!r} holds NaN or infinity.")
+
+
+def _layout(tensors: Mapping[str, Array | Place]) -> Layout:
+    return {name: (CODES[tensor.dtype], list(tensor.shape)) for name, tensor in tensors.items()}

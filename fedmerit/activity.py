@@ -20,8 +20,11 @@ def activity(status: Mapping[str, Any], most_names: int = 3) -> str:
     """`status` has the fields of a Status."""
     parts = [ACTIVITIES.get(status["phase"], status["phase"])]
     if waiting := status["waiting_for"]:
-        names = ", ".join(waiting) if len(waiting) <= most_names else f"{len(waiting)} sites"
-        parts.append(f"waiting for {names}")
+        if len(waiting) > most_names + 1:
+            # A service comes first and a lack of uploads last, and both must show.
+            others = f"{len(waiting) - most_names} others"
+            waiting = [*waiting[: most_names - 1], others, waiting[-1]]
+        parts.append(f"waiting for {', '.join(waiting)}")
     if gan := status.get("gan"):
         parts.append(f"GAN step {gan['step']} of {gan['steps']}")
     return printable(f"Round {max(status['round'], 1)}/{status['rounds']}: {', '.join(parts)}")

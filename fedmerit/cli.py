@@ -12,6 +12,7 @@ from fedmerit.commands import (
     serve,
     simulate,
     sites,
+    statements,
     status,
 )
 from fedmerit.entry import enter, new_app
@@ -27,8 +28,11 @@ for command in (
     sites.invite,
     status.status,
     report.report,
+    statements.statements,
     join.join,
     join.leave,
+    join.statement,
+    statements.verify,
     serve.serve,
     serve.pack,
     serve.health,

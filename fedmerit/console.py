@@ -7,12 +7,11 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import grpc
-from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from fedcore.errors import InvalidInput, Unreachable
 from fedcore.folder import RunFolder, exclusive
 from fedcore.identity import Identity, Role, Service
-from fedcore.rpc.client import connect
+from fedcore.rpc.client import check_health, connect
 from fedcore.rpc.fields import record_fields
 from fedcore.rpc.statuses import remote_errors
 from fedcore.stubs import operator_pb2, operator_pb2_grpc
@@ -38,7 +37,7 @@ class Console:
 
 @contextmanager
 def console(folder: RunFolder) -> Iterator[Console]:
-    if folder.settings_file.exists() and not folder.tls.exists():
+    if folder.settings_file.exists() and not (folder.tls / "operator").exists():
         raise InvalidInput(f"{folder.root} is a simulation's folder, which has no coordinator.")
     address, deadline = folder.address(), time.monotonic() + STARTING_SECONDS
     with ExitStack() as held:
@@ -74,9 +73,3 @@ def _take_store(folder: RunFolder, held: ExitStack) -> bool:
     except InvalidInput:
         return False
     return True
-
-
-def check_health(channel: grpc.Channel) -> None:
-    stub: Any = health_pb2_grpc.HealthStub(channel)  # whose type stubs lack its methods
-    with remote_errors():
-        stub.Check(health_pb2.HealthCheckRequest(), timeout=5)

@@ -3,17 +3,20 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 from rich.table import Table
 from rich.text import Text
 
+from coordinator.pages.groups import grouped
 from fedcore.reports import Report, RoundReport, SiteReport, Update
 from fedcore.text import counted, printable
 from fedmerit.activity import activity
+from fedmerit.events import event_files
+from fedmerit.gauges import bar, time_left
 
 PLAIN_WIDTH = 120
 PLAIN_SECONDS = 10  # between lines about one round, when there is no bar to redraw
@@ -29,40 +32,35 @@ def console() -> Console:
 
 
 @contextmanager
-def live_progress() -> Iterator[Callable[[Update], None]]:
-    screen = console()
-    columns = (
-        BarColumn(),
-        TimeElapsedColumn(),
-        TimeRemainingColumn(),
-        TextColumn("{task.description}", markup=False),
-    )
-    with Progress(
-        *columns, console=screen, transient=True, disable=not screen.is_terminal
-    ) as progress:
-        bar, last_line = progress.add_task("starting", total=None), time.monotonic()
+def live_progress(tensorboard: Path | None = None) -> Iterator[Callable[[Update], None]]:
+    with ExitStack() as held:
+        record = held.enter_context(event_files(tensorboard)) if tensorboard else None
+        move = held.enter_context(bar(None)) if sys.stderr.isatty() else None
+        last_line = time.monotonic()
+        # The first rounds that this process is told of may be from before a resume.
+        first: tuple[int, float] | None = None
 
         def show(update: Update) -> None:
-            nonlocal last_line
-            status = update.status
+            nonlocal last_line, first
+            status, now = update.status, time.monotonic()
+            doing, done = activity(status.model_dump()), max(status.round - 1, 0)
             lines = [
                 line for entry in update.committed for line in _round_lines(entry, status.rounds)
             ]
-            if (
-                not lines
-                and not screen.is_terminal
-                and time.monotonic() - last_line > PLAIN_SECONDS
-            ):
-                lines = [activity(status.model_dump())]
+            first = first or ((done, now) if status.round else None)
+            if move:
+                move(done, doing, status.rounds)
+            elif lines and first and first[0] < done and not status.is_over:
+                lines[-1] += (
+                    f" ({time_left(now - first[1], done - first[0], status.rounds - first[0])})"
+                )
+            elif not lines and now - last_line > PLAIN_SECONDS:
+                lines = [doing]
             for line in lines:
-                screen.print(printable(line), soft_wrap=True)
-                last_line = time.monotonic()
-            progress.update(
-                bar,
-                total=status.rounds,
-                completed=max(status.round - 1, 0),
-                description=activity(status.model_dump()),
-            )
+                print(printable(line), flush=True)
+                last_line = now
+            if record:
+                record(update)
 
         yield show
 
@@ -74,7 +72,8 @@ def show_report(report: Report) -> None:
         table.add_column(
             heading, justify="right" if is_number else "left", no_wrap=heading != "Why"
         )
-    for site in sorted(report.sites, key=lambda site: -site.contribution):
+    # Sites whose intervals overlap are in name order, so that none seems to rank above another.
+    for site in (site for group in grouped(report.sites) for site in group.sites):
         cells = [
             site.name,
             site.status,

@@ -7,10 +7,12 @@ from types import FrameType
 
 import typer
 
-from fedcore.errors import FedmeritError, Refused
+from fedcore.errors import FedmeritError, Refused, disk_errors
 from fedcore.logs import configure_logs
+from fedcore.progress import show_progress_with
+from fedmerit.gauges import gauge
 
-EXIT_REFUSED = 3
+EXIT_ERROR, EXIT_REFUSED = 1, 3
 ERROR_PREFIX = "Error: "
 
 
@@ -29,16 +31,18 @@ def enter(app: typer.Typer) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     configure_logs("text")
+    show_progress_with(gauge)
     # A script's background job starts with SIGINT ignored, and could then not be stopped with it.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as nohup leaves it
         signal.signal(signal.SIGHUP, _interrupt)
     try:
-        app()
+        with disk_errors():
+            app()
     except (FedmeritError, OSError) as error:
         print(f"{ERROR_PREFIX}{error}", file=sys.stderr)
-        sys.exit(EXIT_REFUSED if isinstance(error, Refused) else 1)
+        sys.exit(EXIT_REFUSED if isinstance(error, Refused) else EXIT_ERROR)
     finally:  # torch takes a while to unload, and an interrupt then would print a traceback
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
 

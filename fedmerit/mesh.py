@@ -11,8 +11,8 @@ from fedcore.errors import FedmeritError, InvalidInput
 from fedcore.folder import RunFolder
 from fedcore.identity import SERVICES
 from fedcore.reports import Report, Update
+from fedcore.rpc.client import patiently
 from fedcore.rpc.messages import from_message
-from fedcore.rpc.statuses import remote_errors
 from fedcore.settings import Settings
 from fedcore.settings.network import NetworkSettings
 from fedcore.stubs import operator_pb2, operator_pb2_grpc
@@ -29,7 +29,7 @@ class Mesh:
         self.processes = Processes(folder.logs, self._events.put)
 
     def follow(self, on_update: Callable[[Update], None]) -> Report:
-        """Until the run is over, or a process fails."""
+        """Until the run is over, or a process fails for good."""
         with central_channel(self._folder, "coordinator", self._folder.address()) as channel:
             stub = operator_pb2_grpc.OperatorServiceStub(channel)
             in_background(lambda: self._watch(stub))
@@ -41,7 +41,7 @@ class Mesh:
                     return Report.model_validate_json(self._folder.report_file.read_bytes())
 
     def stay(self) -> None:
-        """Until interrupted, or a service fails."""
+        """Until interrupted, or a service fails for good."""
         while True:
             self._next()
 
@@ -52,10 +52,20 @@ class Mesh:
         return event
 
     def _watch(self, stub: operator_pb2_grpc.OperatorServiceStub) -> None:
-        """The stream breaks only when the coordinator dies, which its process reports."""
-        with remote_errors():
+        """A coordinator that has restarted sends the committed rounds again."""
+        reported = 0
+
+        def follow() -> None:
+            nonlocal reported
             for message in stub.WatchStatus(operator_pb2.WatchStatusRequest(), wait_for_ready=True):
-                self._events.put(from_message(message, Update))
+                update = from_message(message, Update)
+                fresh = [entry for entry in update.committed if entry.round > reported]
+                if fresh:
+                    reported = fresh[-1].round
+                    self.processes.note_progress()
+                self._events.put(update.model_copy(update={"committed": fresh}))
+
+        patiently(follow, "the coordinator")
 
 
 @contextmanager
@@ -72,7 +82,8 @@ def running_mesh(folder: RunFolder) -> Iterator[Mesh]:
             mesh.processes.start(service, ["serve", service, root], centre_threads())
         for site in sites:
             arguments = ["listed-site", root, "--", site]
-            mesh.processes.start(f"site-{site}", arguments, threads_each(len(settings.sites)))
+            threads = threads_each(len(settings.sites))
+            mesh.processes.start(f"site-{site}", arguments, threads, may_end=True)
         yield mesh
     finally:
         mesh.processes.stop()

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from fedcore.text import printable
-from fedmerit.trained import Predictions
+
+if TYPE_CHECKING:  # reports use this file too, and need no torch
+    from fedmerit.trained import Predictions
 
 _FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
 # Signed numbers, phone numbers and a lone sign can call nothing, and are common as IDs and classes.
@@ -15,7 +17,7 @@ _TERMINAL_CODE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 
 
-def write_predictions(pieces: Iterable[Predictions], output: BinaryIO) -> None:
+def write_predictions(pieces: Iterable["Predictions"], output: BinaryIO) -> None:
     for number, piece in enumerate(pieces):
         if number == 0:
             output.write(_header(piece).encode())

@@ -16,8 +16,10 @@ from fedcore.seed_set import check_suppliers, load_seeds, rows_repeat_by_chance
 from fedcore.settings import Settings, SiteSettings
 from fedcore.settings.file import load_settings
 from fedcore.settings.model import ModelSettings
+from fedcore.settings.paths import with_paths
 from fedcore.tasks import Claim
 from fedmerit.rehearsal.split import split_into_files
+from fedmerit.resuming import check_inputs, record_inputs, resumed_settings
 
 logger = logging.getLogger("fedmerit")
 
@@ -45,7 +47,11 @@ def refresh(folder: RunFolder) -> None:
         return
     with exclusive(folder.lock_of("settings"), None):
         earlier = folder.requested()
-        if _lists_sites(earlier) or (requested := load_settings(folder.federation_file)) == earlier:
+        if _lists_sites(earlier):
+            return
+        if (requested := load_settings(folder.federation_file)) == earlier:
+            if _has_begun(folder):
+                check_inputs(requested, folder)
             return
         if holder_of(folder.lock) or _is_served(folder):
             logger.warning(
@@ -57,9 +63,7 @@ def refresh(folder: RunFolder) -> None:
 
 
 def issue_central_identities(folder: RunFolder) -> None:
-    """The authority is made only once: a new one would shut every site out."""
-    is_new = not folder.tls.exists()
-    authority = Authority.create(folder.authority) if is_new else Authority(folder.authority)
+    authority = Authority(folder.authority)
     for role in CENTRE:
         if not (folder.tls / role / "tls.key").exists():
             authority.issue(role, role).save(folder.tls / role)
@@ -74,7 +78,7 @@ def require_sites(settings: Settings) -> Settings:
 
 
 def save_settings(folder: RunFolder, settings: Settings) -> None:
-    write_durably(folder.settings_file, settings.model_dump_json(indent=1).encode())
+    _save(folder, folder.settings_file, settings)
     write_durably(folder.address_file, settings.network.address("coordinator").encode())
 
 
@@ -88,12 +92,28 @@ def _is_served(folder: RunFolder) -> bool:
 
 def _apply(requested: Settings, folder: RunFolder) -> None:
     """Sites may have been invited, but any setting can change until the first model is drawn."""
-    has_store = folder.database.exists() and folder.requested_file.exists()
-    if has_store and (_lists_sites(folder.requested()) or any(folder.models.glob("*"))):
-        _resume(requested, folder)
+    if _has_begun(folder):
+        save_settings(folder, resumed_settings(requested, folder))
     else:
         _create(requested, folder)
-    write_durably(folder.requested_file, requested.model_dump_json(indent=1).encode())
+    _save(folder, folder.requested_file, requested)
+
+
+def _has_begun(folder: RunFolder) -> bool:
+    has_store = folder.database.exists() and folder.requested_file.exists()
+    has_models = any(folder.models.glob("*.safetensors"))
+    if has_models and folder.requested_file.exists() and not has_store:
+        raise InvalidInput(
+            f"{folder.root} holds a run whose {folder.database.name} is missing. "
+            "Restore it from a backup, or name another folder for a new run."
+        )
+    return has_store and (has_models or _lists_sites(folder.requested()))
+
+
+def _save(folder: RunFolder, file: Path, settings: Settings) -> None:
+    """Files inside the folder are named from there, so that it can be restored elsewhere."""
+    portable = with_paths(settings, folder.inner)
+    write_durably(file, portable.model_dump_json(indent=1).encode())
 
 
 def _create(requested: Settings, folder: RunFolder) -> None:
@@ -112,7 +132,7 @@ def _create(requested: Settings, folder: RunFolder) -> None:
     ):
         raise InvalidInput(f"{taken[0]} would be overwritten. Name another folder for the run.")
     if not folder.requested_file.exists():  # it marks the folder as ours
-        write_durably(folder.requested_file, requested.model_dump_json(indent=1).encode())
+        _save(folder, folder.requested_file, requested)
     settings = split_into_files(requested, folder.split_data)
     task = settings.task
     schema = infer_schema(
@@ -136,6 +156,9 @@ def _create(requested: Settings, folder: RunFolder) -> None:
             update={"scoring": settings.scoring.model_copy(update={"count_repeats": repeats})}
         )
     sites = [_complete(site, settings, schema) for site in settings.sites]
+    if not any(folder.tls.glob("*/*.key")):  # a new authority would shut every site out
+        Authority.create(folder.authority)
+    record_inputs(requested, folder)
     write_durably(folder.schema_file, schema.model_dump_json(indent=1).encode())
     save_settings(folder, settings.model_copy(update={"sites": sites}))
 
@@ -153,34 +176,3 @@ def _complete(site: SiteSettings, settings: Settings, schema: Schema) -> SiteSet
             raise InvalidInput(f"The copycat {site.name} needs an honest site to copy.")
         changes["copies"] = honest[0]
     return site.model_copy(update=changes)
-
-
-def _resume(requested: Settings, folder: RunFolder) -> None:
-    earlier = folder.requested()
-    rounds = requested.training.rounds
-    if rounds < earlier.training.rounds:
-        raise InvalidInput(
-            f"{folder.root} holds a run of {earlier.training.rounds} rounds, which cannot be "
-            f"shortened to {rounds}. Name another folder for a new run."
-        )
-    free: dict[str, Any] = {"network": True, "training": {"rounds"}}
-    if changed := _first_difference(
-        earlier.model_dump(exclude=free), requested.model_dump(exclude=free)
-    ):
-        raise InvalidInput(
-            f"{folder.root} holds a run with another {changed}. Only training.rounds and "
-            "[network] may change when a run is resumed. Name another folder for a new run."
-        )
-    settings = folder.settings()
-    training = settings.training.model_copy(update={"rounds": rounds})
-    save_settings(
-        folder, settings.model_copy(update={"training": training, "network": requested.network})
-    )
-
-
-def _first_difference(one: dict[str, Any], other: dict[str, Any]) -> str:
-    for key, value in one.items():
-        if value != other[key]:
-            nested = isinstance(value, dict) and isinstance(other[key], dict)
-            return f"{key}.{_first_difference(value, other[key])}" if nested else key
-    return ""

@@ -1,55 +1,104 @@
-"""Local processes that never outlive their launcher."""
+"""Local processes that are started again when they die, and never outlive their launcher."""
 
+import logging
 import os
+import signal
 import subprocess
 import sys
+import threading
+from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from fedcore.background import in_background
 from fedcore.cores import process_environment
-from fedcore.errors import FedmeritError
-from fedmerit.entry import ERROR_PREFIX, EXIT_REFUSED
+from fedcore.errors import DiskFull, FedmeritError
+from fedcore.logs import fields
+from fedmerit.entry import ERROR_PREFIX, EXIT_ERROR, EXIT_REFUSED
+
+logger = logging.getLogger("fedmerit")
+
+# One that always dies at the same point, as for lack of memory, must not loop for ever.
+MOST_DEATHS_IN_A_ROUND = 20
+Child = subprocess.Popen[bytes]
 
 
 class Processes:
-    def __init__(self, logs: Path, on_failure: Callable[[FedmeritError], None]) -> None:
+    def __init__(self, logs: Path, on_failure: Callable[[BaseException], None]) -> None:
         self._logs, self._on_failure = logs, on_failure
-        self._children: list[subprocess.Popen[bytes]] = []
-        self._stopping = False
+        self._children: dict[str, Child] = {}
+        self._deaths: Counter[str] = Counter()
+        self._lock, self._stopping = threading.Lock(), False
         logs.mkdir(exist_ok=True)
 
-    def start(self, name: str, arguments: list[str], threads: int) -> None:
+    def start(
+        self, name: str, arguments: list[str], threads: int, *, may_end: bool = False
+    ) -> None:
         """Run `fedmerit ARGUMENTS`. It ends with its standard input, which our death closes."""
         log = self._logs / f"{name}.log"
-        with log.open("ab") as output:
-            child = subprocess.Popen(
-                # -P: a user's own folder named `coordinator` must not be imported.
-                [sys.executable, "-P", "-m", "fedmerit.child", *arguments],
-                stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=output,
-                env=os.environ | process_environment(threads),
-                start_new_session=True,
-            )
-        self._children.append(child)
-        in_background(lambda: self._watch(name, child, log))
+
+        def keep_running() -> None:
+            try:
+                while self._is_to_restart(name, self._children[name], log, may_end=may_end):
+                    self._spawn(name, arguments, threads, log)
+            except (FedmeritError, OSError) as error:
+                self._on_failure(error)
+
+        self._spawn(name, arguments, threads, log)
+        in_background(keep_running)
+
+    def note_progress(self) -> None:
+        self._deaths.clear()
 
     def stop(self) -> None:
-        self._stopping = True
-        for child in self._children:
+        with self._lock:
+            self._stopping = True
+        for child in self._children.values():
             child.terminate()
-        for child in self._children:
-            try:
-                child.communicate(timeout=5)
-            except subprocess.TimeoutExpired:
-                child.kill()
-                child.wait()
+        for child in self._children.values():
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(timeout=5)
+            child.kill()
+            child.wait()
 
-    def _watch(self, name: str, child: subprocess.Popen[bytes], log: Path) -> None:
+    def _spawn(self, name: str, arguments: list[str], threads: int, log: Path) -> None:
+        with self._lock, log.open("ab") as output:
+            if not self._stopping:
+                self._children[name] = subprocess.Popen(
+                    # -P: a user's own folder named `coordinator` must not be imported.
+                    [sys.executable, "-P", "-m", "fedmerit.child", *arguments],
+                    stdin=subprocess.PIPE,
+                    stdout=output,
+                    stderr=output,
+                    env=os.environ | process_environment(threads),
+                    start_new_session=True,
+                )
+
+    def _is_to_restart(self, name: str, child: Child, log: Path, *, may_end: bool) -> bool:
+        """An error that the process itself reports would only come again."""
         code = child.wait()
-        if self._stopping or code in (0, EXIT_REFUSED):
-            return
-        last = log.read_text(errors="replace").rstrip().rpartition("\n")[2]
-        cause = last.removeprefix(ERROR_PREFIX) if last.startswith(ERROR_PREFIX) else f"See {log}."
-        self._on_failure(FedmeritError(f"{name} stopped with status {code}. {cause}"))
+        assert child.stdin
+        child.stdin.close()
+        if self._stopping or (may_end and code in (0, EXIT_REFUSED)):
+            return False
+        self._deaths[name] += 1
+        if code in (EXIT_ERROR, EXIT_REFUSED):
+            raise FedmeritError(f"{name} stopped with status {code}. {_last_error(log)}")
+        how = signal.strsignal(-code) if code < 0 else f"status {code}"
+        if self._deaths[name] > MOST_DEATHS_IN_A_ROUND:
+            raise FedmeritError(
+                f"{name} died {self._deaths[name]} times in one round ({how}). It may lack "
+                f"memory. See {log}, then repeat the command to resume."
+            )
+        logger.warning("%s died (%s). Starting it again", name, how, extra=fields("restarted"))
+        return True
+
+
+def _last_error(log: Path) -> str:
+    with log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - 10_000))
+        last = file.read().decode(errors="replace").rstrip().rpartition("\n")[2]
+    if last.startswith(ERROR_PREFIX):
+        return last.removeprefix(ERROR_PREFIX)
+    return f"See {log}." if os.statvfs(log).f_bavail else str(DiskFull())

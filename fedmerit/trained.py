@@ -17,12 +17,14 @@ from fedcore.folder import Place, RunFolder
 from fedcore.hardware import seeded
 from fedcore.model_file import unpack_model
 from fedcore.networks import build_classifier
+from fedcore.progress import tracked
 from fedcore.samples import Array
 from fedcore.schema import Schema
 from fedcore.state import set_state
 from fedcore.training import predict_logits
 
 PIECE_VALUES = 250_000  # probabilities in one piece
+PIECE_IMAGES = 256
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,10 @@ class Model:
 
     def predict_in_pieces(self, data: Place | InMemory) -> Iterator[Predictions]:
         """For answers too many to hold. All of `data` is checked before the first piece."""
-        inputs, size = self._read(data), PIECE_VALUES // len(self.classes)
-        for first in range(0, len(inputs), size):
+        inputs = self._read(data)
+        size = PIECE_IMAGES if self.schema.image else PIECE_VALUES // len(self.classes)
+        firsts = range(0, len(inputs), size)
+        for first in tracked(firsts, "Predicting", len(firsts)):
             yield self._predict(inputs, slice(first, first + size))
 
     def encode(self, data: Place | InMemory) -> Array:

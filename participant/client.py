@@ -1,20 +1,26 @@
 """A site's side of the conversation with the coordinator."""
 
 import logging
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fedcore.errors import FedmeritError, InvalidInput, OutOfTurn
-from fedcore.folder import exclusive, move_durably, write_durably
+from fedcore.errors import FedmeritError, InvalidInput, OutOfTurn, Refused, Repeated
+from fedcore.folder import exclusive, move_durably, sha256_of, write_durably
 from fedcore.logs import fields
 from fedcore.model_store import ModelStore
+from fedcore.progress import tracked
 from fedcore.reports import Declining, SiteResult
 from fedcore.rpc.messages import from_message, to_message
-from fedcore.rpc.transfer import HasChunk, checked_bytes, file_chunks, header_of
+from fedcore.rpc.transfer import CHUNK_BYTES, RESUMED_BYTES, HasChunk, checked_bytes, piece_chunks
+from fedcore.signatures import SignedHead
 from fedcore.stubs import coordinator_pb2 as wire
+from fedcore.stubs.models_pb2 import ModelHeader
 from fedcore.tasks import Federation, Task
+from fedcore.tensors import file_pieces
 from participant.home import task_digest
 from participant.limits import Limits
 from participant.link import Link
@@ -35,6 +41,7 @@ class Participant:
     ) -> None:
         self._link, self._home, self._prepare, self._limits = link, link.home, prepare, limits
         self._federation: Federation | None = None
+        self._model_bytes = 0
 
     def take_part(self) -> None:
         """Returns when the run is over."""
@@ -47,23 +54,31 @@ class Participant:
             logger.info("This is %s, with the key fingerprint %s", name, mark, extra=details)
             self._models = ModelStore(home.root / "models")
             try:
-                self._join()
-                while not (news := self._next()).finished:
-                    if news.HasField("task"):
-                        self._answer(from_message(news.task, Task), news.cohort)
+                with link.heartbeat():
+                    self._join()
+                    while not (news := self._next()).finished:
+                        if news.HasField("task"):
+                            self._answer(from_message(news.task, Task), news.cohort)
+            except Refused:
+                with suppress(FedmeritError):  # an excluded site is still owed its statement
+                    fetch_statement(link)
+                raise
             finally:
                 home.connected.unlink(missing_ok=True)
 
     def fetch_result(self) -> SiteResult:
-        """Save the final model and the site's own line of the report."""
+        """Save the site's statement, its own line of the report, and the final model."""
         link, home = self._link, self._home
+        fetch_statement(link)
         answer = link.call(lambda: link.stub.GetResult(wire.GetResultRequest()))
-        result, request = from_message(answer, SiteResult), wire.DownloadFinalModelRequest()
-        model = link.call(
-            lambda: self._receive(link.stub.DownloadFinalModel(request), result.model.sha256)
+        result = from_message(answer, SiteResult)
+        model = self._download(
+            lambda offset: link.stub.DownloadFinalModel(
+                wire.DownloadFinalModelRequest(offset=offset)
+            ),
+            result.model.sha256,
         )
         move_durably(model, home.model_file)
-        home.model_file.chmod(0o600)
         write_durably(home.result_file, result.model_dump_json(indent=1).encode())
         home.connected.unlink(missing_ok=True)
         return result
@@ -86,6 +101,8 @@ class Participant:
                 news: wire.NextTaskResponse = link.call(
                     lambda: link.stub.NextTask(wire.NextTaskRequest())
                 )
+                if news.HasField("head"):
+                    self._home.note_head(from_message(news.head, SignedHead))
                 return news
             self._join()
 
@@ -105,50 +122,77 @@ class Participant:
                 link.call(lambda: link.stub.DeclineTask(request))
             else:
                 self._perform(task)
+        except Repeated:  # the answer had arrived when the connection broke
+            pass
         except OutOfTurn as error:
             logger.warning("Round %d: %s", number, error, extra=fields("too_late", round=number))
-        finally:
-            self._models.keep_only(())
+        self._models.keep_only(())
 
     def _perform(self, task: Task) -> None:
-        link, models, number = self._link, self._models, task.id.round
+        link, number = self._link, task.id.round
         task_id = to_message(task.id, wire.TaskId)
-        request = wire.DownloadModelRequest(task=task_id)
-        link.call(lambda: self._receive(link.stub.DownloadModel(request), task.start_model))
-        trained = models.add(self._performer.perform(task, models.read(task.start_model)))
-        path = models.path(trained)
-        header = header_of(path, trained)
+        self._models.keep_only([task.start_model])
+        self._download(
+            lambda offset: link.stub.DownloadModel(
+                wire.DownloadModelRequest(task=task_id, offset=offset)
+            ),
+            task.start_model,
+        )
+        pieces = file_pieces(self._performer.perform(task, self._models.read(task.start_model)))
+        sha256, size = sha256_of(pieces), sum(map(len, pieces))
+        self._model_bytes = size
 
-        def upload() -> Iterator[wire.UploadModelRequest]:
-            yield wire.UploadModelRequest(task=task_id, header=header)
-            for chunk in file_chunks(path):
-                yield wire.UploadModelRequest(chunk=chunk)
+        def upload() -> None:
+            question = wire.GetUploadOffsetRequest(task=task_id, sha256=sha256)
+            offset = link.stub.GetUploadOffset(question).offset if size > RESUMED_BYTES else 0
+            header = ModelHeader(sha256=sha256, size=size, offset=offset)
+            first = wire.UploadModelRequest(task=task_id, header=header)
+            count = math.ceil((size - offset) / CHUNK_BYTES)
+            chunks = tracked(piece_chunks(pieces, offset), "Sending the model", count)
+            rest = (wire.UploadModelRequest(chunk=chunk) for chunk in chunks)
+            link.stub.UploadModel(chain([first], rest))
 
         self._home.note_sending(
             SENT[task.id.kind],
             round=number,
-            bytes=header.size,
-            sha256=trained,
+            bytes=size,
+            sha256=sha256,
             start=task.start_model,
             task=task_digest(task),
         )
         try:
-            link.call(lambda: link.stub.UploadModel(upload()))
+            link.call(upload)
         except InvalidInput as error:
             logger.warning("Round %d: %s", number, error, extra=fields("refused", round=number))
 
-    def _receive(self, stream: Iterable[HasChunk], sha256: str) -> Path:
-        def bounded() -> Iterator[bytes]:
-            size = 0
-            for data in checked_bytes(stream):
+    def _download(self, stream_from: Callable[[int], Iterable[HasChunk]], sha256: str) -> Path:
+        def bounded(size: int) -> Iterator[bytes]:
+            chunks, left = checked_bytes(stream_from(size)), self._model_bytes - size
+            for data in tracked(chunks, "Fetching the model", left, len):
                 self._limits.check_model_size(size := size + len(data))
                 yield data
 
-        return self._models.path(self._models.receive(bounded(), sha256))
+        def attempt() -> str:
+            offset = self._models.held(sha256)
+            return self._models.receive(bounded(offset), sha256, offset=offset)
+
+        return self._models.path(self._link.call(attempt))
+
+
+def fetch_statement(link: Link) -> Path:
+    _require_enrolled(link)
+    answer = link.call(lambda: link.stub.GetStatement(wire.GetStatementRequest()))
+    write_durably(link.home.statement_file, answer.statement)
+    link.home.connected.unlink(missing_ok=True)
+    return link.home.statement_file
 
 
 def leave(link: Link) -> None:
-    if not link.is_enrolled:
-        raise FedmeritError(f"{link.home.root} holds no key for this invite: it has not joined.")
+    _require_enrolled(link)
     link.call(lambda: link.stub.Leave(wire.LeaveRequest()))
     link.home.connected.unlink(missing_ok=True)
+
+
+def _require_enrolled(link: Link) -> None:
+    if not link.is_enrolled:
+        raise FedmeritError(f"{link.home.root} holds no key for this invite: it has not joined.")

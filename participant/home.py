@@ -10,14 +10,16 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from fedcore.certificates import caller_of, load_key, new_key
-from fedcore.errors import InvalidInput
+from fedcore.errors import Incompatible, InvalidInput
 from fedcore.folder import write_durably
 from fedcore.identity import Identity
 from fedcore.invite import Invite
 from fedcore.logs import fields
+from fedcore.signatures import SignedHead, authority_key
 from fedcore.tasks import Task
 from fedcore.text import printable
 
@@ -25,6 +27,9 @@ logger = logging.getLogger("fedmerit.participant")
 
 # A restart at either end asks for the same audit again. So many sendings count as one.
 SENDINGS_OF_AN_AUDIT = 3
+STATEMENT_FILE = "statement.json"
+HEADS_FILE = "heads.jsonl"
+HOME_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ class Home:
         return self.root / "connected"
 
     @property
-    def ledger(self) -> Path:
+    def sent_file(self) -> Path:
         return self.root / "sent.jsonl"
 
     @property
@@ -54,12 +59,23 @@ class Home:
         return self.root / "result.json"
 
     @property
+    def statement_file(self) -> Path:
+        return self.root / STATEMENT_FILE
+
+    @property
+    def heads_file(self) -> Path:
+        return self.root / HEADS_FILE
+
+    @property
     def keys(self) -> Path:
         """Each invite gets a key of its own, so a new invite leaves a leaked key behind."""
         return self.root / "keys" / f"{self.invite.holder.serial:x}"
 
     def require_own(self) -> None:
-        """Sites that shared a folder would overwrite each other's keys, ledger and results."""
+        """Sites that shared a folder would overwrite each other's keys, records and results."""
+        version = self.root / "format"
+        if version.exists() and version.read_bytes().strip() != b"%d" % HOME_FORMAT:
+            raise Incompatible(f"{self.root} is from a newer fedmerit. Upgrade fedmerit here.")
         for folder in self.keys.parent.glob("*"):
             if (owner := _owner(folder)) and owner != self._owner:
                 elsewhere = "" if owner[1] == self._owner[1] else " in another federation"
@@ -79,6 +95,7 @@ class Home:
         path = self.keys / "tls.key"
         if not path.exists():
             self.require_own()
+            write_durably(self.root / "format", b"%d\n" % HOME_FORMAT)
             # These say whose key it is until its own certificate arrives.
             write_durably(self.keys / "ca.crt", self.invite.identity.authority)
             write_durably(self.keys / "invite.crt", self.invite.identity.certificate)
@@ -108,20 +125,21 @@ class Home:
     def note_sending(self, what: str, **details: object) -> None:
         """Called before anything leaves, so the record may show too much but never too little."""
         entry = {"time": datetime.now(UTC).isoformat(timespec="seconds"), "what": what, **details}
-        self.ledger.touch(mode=0o600)
-        with self.ledger.open("a+b") as file:
-            # A line that a crash cut short must not swallow this one.
-            is_whole = not file.tell() or os.pread(file.fileno(), 1, file.tell() - 1) == b"\n"
-            file.write((b"" if is_whole else b"\n") + json.dumps(entry).encode() + b"\n")
-            file.flush()
-            os.fsync(file.fileno())
+        _append(self.sent_file, json.dumps(entry), durably=True)
         words = ", ".join(f"{name} {value}" for name, value in details.items())
         logger.info("Sending %s: %s", what, words, extra=fields("sending", what=what, **details))
+
+    def note_head(self, head: SignedHead) -> None:
+        """With these, `verify` can tell whether the ledger was rewritten later."""
+        if head.is_by(authority_key(self.invite.identity.authority)):
+            _append(self.heads_file, head.model_dump_json(), durably=False)
+        else:
+            logger.warning("The ledger's head has a false signature", extra=fields("false_head"))
 
     def audits_besides(self, task: Task) -> int:
         """How many other audits were sent. A restart must not reset the cap on them."""
         sendings = Counter([task_digest(task)])
-        for line in self.ledger.read_text().splitlines() if self.ledger.exists() else []:
+        for line in self.sent_file.read_text().splitlines() if self.sent_file.exists() else []:
             try:
                 entry = json.loads(line)
             except ValueError:  # cut short by a crash, so nothing was sent
@@ -135,6 +153,16 @@ def task_digest(task: Task) -> str:
     """Equal for tasks that give the same model: one round, start, seed and recipe."""
     terms = task.model_dump_json(exclude={"id": {"attempt"}})
     return hashlib.sha256(terms.encode()).hexdigest()[:32]
+
+
+def _append(path: Path, line: str, *, durably: bool) -> None:
+    with open(path, "a+b", opener=partial(os.open, mode=0o600)) as file:
+        # A line that a crash cut short must not swallow this one.
+        is_whole = not file.tell() or os.pread(file.fileno(), 1, file.tell() - 1) == b"\n"
+        file.write((b"" if is_whole else b"\n") + line.encode() + b"\n")
+        file.flush()
+        if durably:
+            os.fsync(file.fileno())
 
 
 def _owner(keys: Path) -> tuple[str, bytes] | None:

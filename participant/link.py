@@ -1,13 +1,16 @@
 """A site's connection to the coordinator, and the certificate that it rests on."""
 
 import logging
+import threading
 import urllib.request
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Self, TypeVar
 
 import grpc
 
+from fedcore.background import in_background
 from fedcore.certificates import Caller, caller_of, signing_request
 from fedcore.errors import InvalidInput, Refused
 from fedcore.identity import Identity
@@ -24,6 +27,7 @@ from participant.limits import check_federation
 logger = logging.getLogger("fedmerit.participant")
 
 Result = TypeVar("Result")
+FIRST_BEAT_SECONDS = 0.5  # until the coordinator has named an interval
 
 
 class Link:
@@ -62,6 +66,27 @@ class Link:
         if self.is_enrolled:
             self.home.connected.touch()
         return result
+
+    @contextmanager
+    def heartbeat(self) -> Iterator[None]:
+        """Meanwhile the coordinator hears of the site, however long it reads data or trains."""
+        stopped = threading.Event()
+
+        def beat() -> None:
+            pause = FIRST_BEAT_SECONDS
+            while True:
+                # ValueError: the channel was closed, for a renewed certificate.
+                with suppress(grpc.RpcError, ValueError):
+                    request = coordinator_pb2.HeartbeatRequest()
+                    pause = max(self.stub.Heartbeat(request, timeout=30).seconds, 0.1)
+                if stopped.wait(pause):
+                    return
+
+        in_background(beat)
+        try:
+            yield
+        finally:
+            stopped.set()
 
     def federation(self) -> Federation:
         if self.is_enrolled:

@@ -13,6 +13,7 @@ from PIL import Image
 from fedcore.data import cache, names, pixels
 from fedcore.data.messages import problem, quoted, warn
 from fedcore.errors import InvalidInput
+from fedcore.progress import tracked
 from fedcore.samples import Array
 from fedcore.schema import MAX_IMAGE_SIDE, ImageShape
 
@@ -67,7 +68,8 @@ class PictureFiles(Pictures):
         return len(self.files)
 
     def each(self, side: int) -> Iterator[Image.Image]:
-        return (pixels.read_picture(file, side) for file in self.files)
+        files = tracked(self.files, f"Reading {self.path.name}", len(self))
+        return (pixels.read_picture(file, side) for file in files)
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ class PictureArray(Pictures):
         return len(self.array)
 
     def each(self, side: int) -> Iterator[Image.Image]:
-        for picture in self.array:
+        for picture in tracked(self.array, f"Reading {self.path.name}", len(self)):
             yield pixels.opaque(
                 Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture)
             )

@@ -2,12 +2,14 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from fedcore.errors import Corrupted, Unreachable
+from fedcore.errors import Busy, Corrupted, Unreachable
 from fedcore.identity import Identity, Service, server_name
 from fedcore.logs import fields
 from fedcore.rpc.statuses import remote_errors
@@ -16,6 +18,9 @@ logger = logging.getLogger("fedmerit.rpc")
 
 Result = TypeVar("Result")
 LONGEST_PAUSE = 5.0
+# Services on one machine start together, and should find each other at once.
+EAGER_SECONDS, EAGER_PAUSE = 15.0, 0.05
+REMINDER_SECONDS = 30.0
 
 
 def connect(address: str, service: Service, identity: Identity, *, proxy: str = "") -> grpc.Channel:
@@ -28,7 +33,7 @@ def connect(address: str, service: Service, identity: Identity, *, proxy: str = 
         ("grpc.enable_http_proxy", int(bool(proxy))),
         ("grpc.http_proxy", proxy),
         ("grpc.initial_reconnect_backoff_ms", 100),
-        ("grpc.max_reconnect_backoff_ms", 2000),
+        ("grpc.max_reconnect_backoff_ms", 100 if address.startswith("127.") else 2000),
         ("grpc.keepalive_time_ms", 30_000),
         ("grpc.keepalive_permit_without_calls", 1),
         ("grpc.http2.max_pings_without_data", 0),
@@ -41,14 +46,23 @@ def patiently(
     call: Callable[[], Result], peer: str, on_wait: Callable[[], None] = lambda: None
 ) -> Result:
     """Repeat `call`, which must be safe to repeat, until `peer` answers."""
-    pause = 0.05
+    pause, began, reminder = EAGER_PAUSE, None, 3.0
     while True:
         try:
             with remote_errors():
                 return call()
         except (Unreachable, Corrupted) as error:
             on_wait()
-            if pause >= 1:
+            waited = time.monotonic() - (began := began or time.monotonic())
+            if waited > reminder:
                 logger.warning("Waiting for %s: %s", peer, error, extra=fields("waiting"))
+                reminder = waited + REMINDER_SECONDS
+            if waited > EAGER_SECONDS or isinstance(error, Corrupted | Busy):
+                pause = min(1.5 * pause, LONGEST_PAUSE)
             threading.Event().wait(pause)
-            pause = min(1.5 * pause, LONGEST_PAUSE)
+
+
+def check_health(channel: grpc.Channel) -> None:
+    stub: Any = health_pb2_grpc.HealthStub(channel)  # whose type stubs lack its methods
+    with remote_errors():
+        stub.Check(health_pb2.HealthCheckRequest(), timeout=5)

@@ -1,16 +1,16 @@
 """Both ends of ModelService, which keeps the next service's model cache in step."""
 
 from collections.abc import Collection, Iterator
-from functools import partial
+from pathlib import Path
 
 import grpc
 
 from fedcore.model_store import ModelStore
 from fedcore.rpc.server import Context
-from fedcore.rpc.transfer import announced_bytes, checked_bytes, file_chunks, header_of
+from fedcore.rpc.transfer import announced_bytes, checked_bytes, file_chunks
 from fedcore.stubs import models_pb2 as wire
 from fedcore.stubs import models_pb2_grpc
-from fedcore.tensors import Blueprint, check_tensors
+from fedcore.tensors import Blueprint
 
 
 class ModelServicer(models_pb2_grpc.ModelServiceServicer):
@@ -21,20 +21,22 @@ class ModelServicer(models_pb2_grpc.ModelServiceServicer):
         self, request: wire.ListMissingModelsRequest, context: Context
     ) -> wire.ListMissingModelsResponse:
         missing = [name for name in request.sha256 if name not in self._models]
-        return wire.ListMissingModelsResponse(sha256=missing)
+        return wire.ListMissingModelsResponse(
+            sha256=missing, offset=map(self._models.held, missing)
+        )
 
     def PutModel(
         self, request_iterator: Iterator[wire.PutModelRequest], context: Context
     ) -> wire.PutModelResponse:
         header = next(request_iterator, wire.PutModelRequest()).header
-        body = announced_bytes(header, request_iterator, self._blueprint.size)
-        self._models.receive(body, header.sha256, partial(check_tensors, self._blueprint))
+        body = announced_bytes(header, request_iterator, self._blueprint.largest_file)
+        self._models.receive(body, header.sha256, self._blueprint.check, offset=header.offset)
         return wire.PutModelResponse()
 
     def GetModel(
         self, request: wire.GetModelRequest, context: Context
     ) -> Iterator[wire.GetModelResponse]:
-        for chunk in file_chunks(self._models.path(request.sha256)):
+        for chunk in file_chunks(self._models.path(request.sha256), request.offset):
             yield wire.GetModelResponse(chunk=chunk)
 
     def PruneModels(
@@ -50,19 +52,22 @@ class RemoteModels:
 
     def push(self, names: Collection[str]) -> None:
         request = wire.ListMissingModelsRequest(sha256=sorted(names))
-        for name in self._stub.ListMissingModels(request).sha256:
-            self._local.path(name)  # an error inside a request stream would lose its message
-            self._stub.PutModel(self._upload(name))
+        missing = self._stub.ListMissingModels(request)
+        for name, offset in zip(missing.sha256, missing.offset, strict=True):
+            # An error inside a request stream would lose its message, so the path is found first.
+            self._stub.PutModel(_upload(self._local.path(name), name, offset))
 
     def pull(self, name: str) -> None:
-        stream = self._stub.GetModel(wire.GetModelRequest(sha256=name))
-        self._local.receive(checked_bytes(stream), name)
+        offset = self._local.held(name)
+        stream = self._stub.GetModel(wire.GetModelRequest(sha256=name, offset=offset))
+        self._local.receive(checked_bytes(stream), name, offset=offset)
 
     def prune(self, keep: Collection[str]) -> None:
         self._stub.PruneModels(wire.PruneModelsRequest(keep=keep))
 
-    def _upload(self, name: str) -> Iterator[wire.PutModelRequest]:
-        path = self._local.path(name)
-        yield wire.PutModelRequest(header=header_of(path, name))
-        for chunk in file_chunks(path):
-            yield wire.PutModelRequest(chunk=chunk)
+
+def _upload(path: Path, name: str, offset: int) -> Iterator[wire.PutModelRequest]:
+    header = wire.ModelHeader(sha256=name, size=path.stat().st_size, offset=offset)
+    yield wire.PutModelRequest(header=header)
+    for chunk in file_chunks(path, offset):
+        yield wire.PutModelRequest(chunk=chunk)

@@ -13,8 +13,10 @@ CODES: dict[type[errors.FedmeritError], StatusCode] = {
     errors.InvalidInput: StatusCode.INVALID_ARGUMENT,
     errors.NotFound: StatusCode.NOT_FOUND,
     errors.Refused: StatusCode.PERMISSION_DENIED,
+    errors.Repeated: StatusCode.ALREADY_EXISTS,
     errors.OutOfTurn: StatusCode.FAILED_PRECONDITION,
     errors.Corrupted: StatusCode.DATA_LOSS,
+    errors.Busy: StatusCode.RESOURCE_EXHAUSTED,
     errors.Unreachable: StatusCode.UNAVAILABLE,
     errors.Incompatible: StatusCode.UNIMPLEMENTED,
 }
@@ -22,6 +24,8 @@ ERRORS = {code: kind for kind, code in CODES.items()} | {
     StatusCode.CANCELLED: errors.Unreachable,
     StatusCode.DEADLINE_EXCEEDED: errors.Unreachable,
 }
+# What gRPC itself says, under other codes, of a connection that broke during a call.
+_BROKEN = ("Stream removed", "RST_STREAM", "Socket closed", "ping timeout")
 _UNTRUSTED = ("CERTIFICATE_VERIFY_FAILED", "certificate signature failure", "Hostname Verification")
 
 
@@ -47,6 +51,10 @@ def _error_of(code: StatusCode, details: str) -> errors.FedmeritError:
             "Check the address, and that no proxy inspects TLS. If the federation was made "
             "anew, ask the operator for a new invite."
         )
+    if code in (StatusCode.UNKNOWN, StatusCode.INTERNAL) and any(s in details for s in _BROKEN):
+        return errors.Unreachable(details)
+    if code == StatusCode.RESOURCE_EXHAUSTED and "larger than max" in details:
+        return errors.FedmeritError(details)
     if code == StatusCode.UNIMPLEMENTED and details == "Method not found!":
         details = "The server does not know this call. Install the operator's version of fedmerit."
     return ERRORS.get(code, errors.FedmeritError)(details)

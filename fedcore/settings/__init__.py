@@ -14,6 +14,7 @@ from fedcore.tasks import Federation, Optimiser, ShareBasis
 
 MAX_SITES = 10_000
 MAX_ROUNDS = 100_000
+YEAR = 365 * 24 * 3600
 
 Behaviour = Literal[
     "honest",
@@ -55,6 +56,8 @@ class TrainingSettings(Record):
     rounds: Annotated[int, Field(ge=1, le=MAX_ROUNDS)] = 20
     random_seed: int = 0
     min_sites: Annotated[int, Field(ge=1, le=MAX_SITES)] | None = None
+    deadline_seconds: Annotated[float, Field(gt=0, le=YEAR)] = 24 * 3600
+    offline_seconds: Annotated[float, Field(ge=0.5, le=YEAR)] = 300
     epochs: Annotated[int, Field(ge=0, le=1000)] = 1
     batch_size: Annotated[int, Field(ge=2, le=65536)] = 32
     optimiser: Optimiser = "adam"

@@ -18,3 +18,15 @@ def with_paths(settings: Settings, change: Callable[[Path], Path]) -> Settings:
         return change(value) if is_file else value
 
     return Settings.model_validate(visit(settings.model_dump()))
+
+
+def paths_of(settings: Settings) -> list[Path]:
+    """In an order that depends on the settings' keys alone."""
+    paths: list[Path] = []
+
+    def note(path: Path) -> Path:
+        paths.append(path)
+        return path
+
+    with_paths(settings, note)
+    return paths

@@ -27,7 +27,8 @@ if _version_not_supported:
 
 class CoordinatorServiceStub:
     """What a site may do. The caller is whoever its certificate names. Every call of a site that is
-    excluded, revoked or unknown is PERMISSION_DENIED, with the reason.
+    excluded, revoked or unknown is PERMISSION_DENIED, with the reason. A site may have 8 calls open;
+    one more is RESOURCE_EXHAUSTED.
     """
 
     def __init__(self, channel):
@@ -46,6 +47,11 @@ class CoordinatorServiceStub:
                 request_serializer=fedmerit_dot_v1_dot_coordinator__pb2.JoinRequest.SerializeToString,
                 response_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.JoinResponse.FromString,
                 _registered_method=True)
+        self.Heartbeat = channel.unary_unary(
+                '/fedmerit.v1.CoordinatorService/Heartbeat',
+                request_serializer=fedmerit_dot_v1_dot_coordinator__pb2.HeartbeatRequest.SerializeToString,
+                response_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.HeartbeatResponse.FromString,
+                _registered_method=True)
         self.NextTask = channel.unary_unary(
                 '/fedmerit.v1.CoordinatorService/NextTask',
                 request_serializer=fedmerit_dot_v1_dot_coordinator__pb2.NextTaskRequest.SerializeToString,
@@ -55,6 +61,11 @@ class CoordinatorServiceStub:
                 '/fedmerit.v1.CoordinatorService/DownloadModel',
                 request_serializer=fedmerit_dot_v1_dot_coordinator__pb2.DownloadModelRequest.SerializeToString,
                 response_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.DownloadModelResponse.FromString,
+                _registered_method=True)
+        self.GetUploadOffset = channel.unary_unary(
+                '/fedmerit.v1.CoordinatorService/GetUploadOffset',
+                request_serializer=fedmerit_dot_v1_dot_coordinator__pb2.GetUploadOffsetRequest.SerializeToString,
+                response_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.GetUploadOffsetResponse.FromString,
                 _registered_method=True)
         self.UploadModel = channel.stream_unary(
                 '/fedmerit.v1.CoordinatorService/UploadModel',
@@ -76,6 +87,11 @@ class CoordinatorServiceStub:
                 request_serializer=fedmerit_dot_v1_dot_coordinator__pb2.GetResultRequest.SerializeToString,
                 response_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.GetResultResponse.FromString,
                 _registered_method=True)
+        self.GetStatement = channel.unary_unary(
+                '/fedmerit.v1.CoordinatorService/GetStatement',
+                request_serializer=fedmerit_dot_v1_dot_coordinator__pb2.GetStatementRequest.SerializeToString,
+                response_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.GetStatementResponse.FromString,
+                _registered_method=True)
         self.DownloadFinalModel = channel.unary_stream(
                 '/fedmerit.v1.CoordinatorService/DownloadFinalModel',
                 request_serializer=fedmerit_dot_v1_dot_coordinator__pb2.DownloadFinalModelRequest.SerializeToString,
@@ -85,7 +101,8 @@ class CoordinatorServiceStub:
 
 class CoordinatorServiceServicer:
     """What a site may do. The caller is whoever its certificate names. Every call of a site that is
-    excluded, revoked or unknown is PERMISSION_DENIED, with the reason.
+    excluded, revoked or unknown is PERMISSION_DENIED, with the reason. A site may have 8 calls open;
+    one more is RESOURCE_EXHAUSTED.
     """
 
     def GetFederation(self, request, context):
@@ -103,8 +120,16 @@ class CoordinatorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Heartbeat(self, request, context):
+        """Says that the site is still there, as every call does. A round need not wait for a site that
+        has made no call for `training.offline_seconds`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def NextTask(self, request, context):
-        """Answers as soon as there is work or the run is over, and with neither after 20 seconds.
+        """Answers as soon as there is work or the run is over, and with neither within 20 seconds.
         FAILED_PRECONDITION before Join.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -118,11 +143,18 @@ class CoordinatorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetUploadOffset(self, request, context):
+        """Says how much of an upload has arrived, so that it can go on from there.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def UploadModel(self, request_iterator, context):
         """Ends a task with a trained model, which is on disk when the call returns. The same upload
-        can be repeated. DATA_LOSS (try again) if the bytes do not match the header,
-        FAILED_PRECONDITION if the task is not open, and INVALID_ARGUMENT, which costs the task,
-        if the tensors are wrong or not finite.
+        can be repeated, and counts once; another is ALREADY_EXISTS. DATA_LOSS (try again) if the
+        bytes do not match the header, FAILED_PRECONDITION if the task is stale or not open, and
+        INVALID_ARGUMENT, which costs the task, if the tensors are wrong or not finite.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -130,7 +162,7 @@ class CoordinatorServiceServicer:
 
     def DeclineTask(self, request, context):
         """Ends a task with no model. It costs that task, and is not held against the site.
-        FAILED_PRECONDITION if the task is not open.
+        FAILED_PRECONDITION if the task is not open, and ALREADY_EXISTS if it was answered.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -145,6 +177,14 @@ class CoordinatorServiceServicer:
 
     def GetResult(self, request, context):
         """Gives the site's own line of the report, as of the last committed round.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetStatement(self, request, context):
+        """Sends the site's signed statement, as of the last committed round. An excluded site may ask
+        too. FAILED_PRECONDITION before the run begins.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -170,6 +210,11 @@ def add_CoordinatorServiceServicer_to_server(servicer, server):
                     request_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.JoinRequest.FromString,
                     response_serializer=fedmerit_dot_v1_dot_coordinator__pb2.JoinResponse.SerializeToString,
             ),
+            'Heartbeat': grpc.unary_unary_rpc_method_handler(
+                    servicer.Heartbeat,
+                    request_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.HeartbeatRequest.FromString,
+                    response_serializer=fedmerit_dot_v1_dot_coordinator__pb2.HeartbeatResponse.SerializeToString,
+            ),
             'NextTask': grpc.unary_unary_rpc_method_handler(
                     servicer.NextTask,
                     request_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.NextTaskRequest.FromString,
@@ -179,6 +224,11 @@ def add_CoordinatorServiceServicer_to_server(servicer, server):
                     servicer.DownloadModel,
                     request_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.DownloadModelRequest.FromString,
                     response_serializer=fedmerit_dot_v1_dot_coordinator__pb2.DownloadModelResponse.SerializeToString,
+            ),
+            'GetUploadOffset': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetUploadOffset,
+                    request_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.GetUploadOffsetRequest.FromString,
+                    response_serializer=fedmerit_dot_v1_dot_coordinator__pb2.GetUploadOffsetResponse.SerializeToString,
             ),
             'UploadModel': grpc.stream_unary_rpc_method_handler(
                     servicer.UploadModel,
@@ -200,6 +250,11 @@ def add_CoordinatorServiceServicer_to_server(servicer, server):
                     request_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.GetResultRequest.FromString,
                     response_serializer=fedmerit_dot_v1_dot_coordinator__pb2.GetResultResponse.SerializeToString,
             ),
+            'GetStatement': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetStatement,
+                    request_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.GetStatementRequest.FromString,
+                    response_serializer=fedmerit_dot_v1_dot_coordinator__pb2.GetStatementResponse.SerializeToString,
+            ),
             'DownloadFinalModel': grpc.unary_stream_rpc_method_handler(
                     servicer.DownloadFinalModel,
                     request_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.DownloadFinalModelRequest.FromString,
@@ -215,7 +270,8 @@ def add_CoordinatorServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class CoordinatorService:
     """What a site may do. The caller is whoever its certificate names. Every call of a site that is
-    excluded, revoked or unknown is PERMISSION_DENIED, with the reason.
+    excluded, revoked or unknown is PERMISSION_DENIED, with the reason. A site may have 8 calls open;
+    one more is RESOURCE_EXHAUSTED.
     """
 
     @staticmethod
@@ -273,6 +329,33 @@ class CoordinatorService:
             _registered_method=True)
 
     @staticmethod
+    def Heartbeat(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fedmerit.v1.CoordinatorService/Heartbeat',
+            fedmerit_dot_v1_dot_coordinator__pb2.HeartbeatRequest.SerializeToString,
+            fedmerit_dot_v1_dot_coordinator__pb2.HeartbeatResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def NextTask(request,
             target,
             options=(),
@@ -316,6 +399,33 @@ class CoordinatorService:
             '/fedmerit.v1.CoordinatorService/DownloadModel',
             fedmerit_dot_v1_dot_coordinator__pb2.DownloadModelRequest.SerializeToString,
             fedmerit_dot_v1_dot_coordinator__pb2.DownloadModelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetUploadOffset(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fedmerit.v1.CoordinatorService/GetUploadOffset',
+            fedmerit_dot_v1_dot_coordinator__pb2.GetUploadOffsetRequest.SerializeToString,
+            fedmerit_dot_v1_dot_coordinator__pb2.GetUploadOffsetResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -424,6 +534,33 @@ class CoordinatorService:
             '/fedmerit.v1.CoordinatorService/GetResult',
             fedmerit_dot_v1_dot_coordinator__pb2.GetResultRequest.SerializeToString,
             fedmerit_dot_v1_dot_coordinator__pb2.GetResultResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetStatement(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fedmerit.v1.CoordinatorService/GetStatement',
+            fedmerit_dot_v1_dot_coordinator__pb2.GetStatementRequest.SerializeToString,
+            fedmerit_dot_v1_dot_coordinator__pb2.GetStatementResponse.FromString,
             options,
             channel_credentials,
             insecure,

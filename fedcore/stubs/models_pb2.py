@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x66\x65\x64merit/v1/models.proto\x12\x0b\x66\x65\x64merit.v1\"$\n\x05\x43hunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\r\n\x05\x63rc32\x18\x02 \x01(\x07\"+\n\x0bModelHeader\x12\x0e\n\x06sha256\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x04\"*\n\x18ListMissingModelsRequest\x12\x0e\n\x06sha256\x18\x01 \x03(\t\"+\n\x19ListMissingModelsResponse\x12\x0e\n\x06sha256\x18\x01 \x03(\t\"j\n\x0fPutModelRequest\x12*\n\x06header\x18\x01 \x01(\x0b\x32\x18.fedmerit.v1.ModelHeaderH\x00\x12#\n\x05\x63hunk\x18\x02 \x01(\x0b\x32\x12.fedmerit.v1.ChunkH\x00\x42\x06\n\x04part\"\x12\n\x10PutModelResponse\"!\n\x0fGetModelRequest\x12\x0e\n\x06sha256\x18\x01 \x01(\t\"5\n\x10GetModelResponse\x12!\n\x05\x63hunk\x18\x01 \x01(\x0b\x32\x12.fedmerit.v1.Chunk\"\"\n\x12PruneModelsRequest\x12\x0c\n\x04keep\x18\x01 \x03(\t\"\x15\n\x13PruneModelsResponse2\xda\x02\n\x0cModelService\x12\x62\n\x11ListMissingModels\x12%.fedmerit.v1.ListMissingModelsRequest\x1a&.fedmerit.v1.ListMissingModelsResponse\x12I\n\x08PutModel\x12\x1c.fedmerit.v1.PutModelRequest\x1a\x1d.fedmerit.v1.PutModelResponse(\x01\x12I\n\x08GetModel\x12\x1c.fedmerit.v1.GetModelRequest\x1a\x1d.fedmerit.v1.GetModelResponse0\x01\x12P\n\x0bPruneModels\x12\x1f.fedmerit.v1.PruneModelsRequest\x1a .fedmerit.v1.PruneModelsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x66\x65\x64merit/v1/models.proto\x12\x0b\x66\x65\x64merit.v1\"$\n\x05\x43hunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\r\n\x05\x63rc32\x18\x02 \x01(\x07\";\n\x0bModelHeader\x12\x0e\n\x06sha256\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x04\x12\x0e\n\x06offset\x18\x03 \x01(\x04\"*\n\x18ListMissingModelsRequest\x12\x0e\n\x06sha256\x18\x01 \x03(\t\";\n\x19ListMissingModelsResponse\x12\x0e\n\x06sha256\x18\x01 \x03(\t\x12\x0e\n\x06offset\x18\x02 \x03(\x04\"j\n\x0fPutModelRequest\x12*\n\x06header\x18\x01 \x01(\x0b\x32\x18.fedmerit.v1.ModelHeaderH\x00\x12#\n\x05\x63hunk\x18\x02 \x01(\x0b\x32\x12.fedmerit.v1.ChunkH\x00\x42\x06\n\x04part\"\x12\n\x10PutModelResponse\"1\n\x0fGetModelRequest\x12\x0e\n\x06sha256\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x04\"5\n\x10GetModelResponse\x12!\n\x05\x63hunk\x18\x01 \x01(\x0b\x32\x12.fedmerit.v1.Chunk\"\"\n\x12PruneModelsRequest\x12\x0c\n\x04keep\x18\x01 \x03(\t\"\x15\n\x13PruneModelsResponse2\xda\x02\n\x0cModelService\x12\x62\n\x11ListMissingModels\x12%.fedmerit.v1.ListMissingModelsRequest\x1a&.fedmerit.v1.ListMissingModelsResponse\x12I\n\x08PutModel\x12\x1c.fedmerit.v1.PutModelRequest\x1a\x1d.fedmerit.v1.PutModelResponse(\x01\x12I\n\x08GetModel\x12\x1c.fedmerit.v1.GetModelRequest\x1a\x1d.fedmerit.v1.GetModelResponse0\x01\x12P\n\x0bPruneModels\x12\x1f.fedmerit.v1.PruneModelsRequest\x1a .fedmerit.v1.PruneModelsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,23 +34,23 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CHUNK']._serialized_start=41
   _globals['_CHUNK']._serialized_end=77
   _globals['_MODELHEADER']._serialized_start=79
-  _globals['_MODELHEADER']._serialized_end=122
-  _globals['_LISTMISSINGMODELSREQUEST']._serialized_start=124
-  _globals['_LISTMISSINGMODELSREQUEST']._serialized_end=166
-  _globals['_LISTMISSINGMODELSRESPONSE']._serialized_start=168
-  _globals['_LISTMISSINGMODELSRESPONSE']._serialized_end=211
-  _globals['_PUTMODELREQUEST']._serialized_start=213
-  _globals['_PUTMODELREQUEST']._serialized_end=319
-  _globals['_PUTMODELRESPONSE']._serialized_start=321
-  _globals['_PUTMODELRESPONSE']._serialized_end=339
-  _globals['_GETMODELREQUEST']._serialized_start=341
-  _globals['_GETMODELREQUEST']._serialized_end=374
-  _globals['_GETMODELRESPONSE']._serialized_start=376
-  _globals['_GETMODELRESPONSE']._serialized_end=429
-  _globals['_PRUNEMODELSREQUEST']._serialized_start=431
-  _globals['_PRUNEMODELSREQUEST']._serialized_end=465
-  _globals['_PRUNEMODELSRESPONSE']._serialized_start=467
-  _globals['_PRUNEMODELSRESPONSE']._serialized_end=488
-  _globals['_MODELSERVICE']._serialized_start=491
-  _globals['_MODELSERVICE']._serialized_end=837
+  _globals['_MODELHEADER']._serialized_end=138
+  _globals['_LISTMISSINGMODELSREQUEST']._serialized_start=140
+  _globals['_LISTMISSINGMODELSREQUEST']._serialized_end=182
+  _globals['_LISTMISSINGMODELSRESPONSE']._serialized_start=184
+  _globals['_LISTMISSINGMODELSRESPONSE']._serialized_end=243
+  _globals['_PUTMODELREQUEST']._serialized_start=245
+  _globals['_PUTMODELREQUEST']._serialized_end=351
+  _globals['_PUTMODELRESPONSE']._serialized_start=353
+  _globals['_PUTMODELRESPONSE']._serialized_end=371
+  _globals['_GETMODELREQUEST']._serialized_start=373
+  _globals['_GETMODELREQUEST']._serialized_end=422
+  _globals['_GETMODELRESPONSE']._serialized_start=424
+  _globals['_GETMODELRESPONSE']._serialized_end=477
+  _globals['_PRUNEMODELSREQUEST']._serialized_start=479
+  _globals['_PRUNEMODELSREQUEST']._serialized_end=513
+  _globals['_PRUNEMODELSRESPONSE']._serialized_start=515
+  _globals['_PRUNEMODELSRESPONSE']._serialized_end=536
+  _globals['_MODELSERVICE']._serialized_start=539
+  _globals['_MODELSERVICE']._serialized_end=885
 # @@protoc_insertion_point(module_scope)

@@ -31,7 +31,7 @@ def check(
         list[str] | None,
         typer.Option(metavar="COLUMN", help="Read as categories. May be repeated."),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Show how a data set is read. Nothing is sent anywhere."""
     from fedcore.data import names

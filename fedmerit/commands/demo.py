@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from fedcore.errors import InvalidInput
-from fedmerit.commands.run import conclude, follow, keep_answering
+from fedmerit.commands.following import concluding, follow, keep_answering
 
 
 def demo(
@@ -29,8 +29,12 @@ def demo(
 
     out = out or Path("runs", name)
     print(CREDITS[name], flush=True)
-    with prepared(demo_settings(name, out, port), out) as folder, running_mesh(folder) as mesh:
-        conclude(follow(mesh, folder), out)
+    with (
+        concluding(out) as conclude,
+        prepared(demo_settings(name, out, port), out) as folder,
+        running_mesh(folder) as mesh,
+    ):
+        conclude(follow(mesh, folder))
         keep_answering(mesh, folder, out, "make down")
 
 

@@ -11,7 +11,7 @@ from fedcore.errors import InvalidInput
 from fedcore.folder import RunFolder, write_durably
 from fedcore.identity import SERVICES
 from fedcore.text import counted
-from fedmerit.commands.run import Folder
+from fedmerit.commands.options import Folder
 
 TEMPLATE = Path(__file__).parent.with_name("federation.template.toml")
 

@@ -1,4 +1,4 @@
-"""fedmerit join and fedmerit leave: all that a partner runs."""
+"""fedmerit join, leave and statement: what a partner asks of the coordinator."""
 
 import os
 import re
@@ -100,6 +100,7 @@ def join(
     quality = f"Quality {own.quality:.2f}, contribution" if own.examined else "Contribution"
     print(printable(f"The run is over. {quality} {own.contribution:.1%}. {own.reason}".strip()))
     print(f"Model: {link.home.model_file}\nResult: {link.home.result_file}")
+    print(f"Statement: {link.home.statement_file}")
 
 
 def leave(
@@ -111,6 +112,16 @@ def leave(
     with open_link(invite, state, address, proxy) as link:
         client.leave(link)
     print(printable(f"{link.holder.name} has left the federation."))
+
+
+def statement(
+    invite: InviteFile, state: State = None, address: Address = "", proxy: Proxy = None
+) -> None:
+    """Fetch this site's signed statement, as of the last round."""
+    from participant.client import fetch_statement
+
+    with open_link(invite, state, address, proxy) as link:
+        print(f"Statement: {fetch_statement(link)}")
 
 
 def open_link(
@@ -163,6 +174,7 @@ def _list_what_leaves(link: "Link", federation: "Federation", site: "Site", limi
         "  once: the site's public key",
         f"  on joining: the sample count ({claim.samples:,}, {claim.distinct_samples:,} distinct)",
         f"  on joining: label counts ({', '.join(f'{name} {count:,}' for name, count in labels)})",
+        "  on joining: one SHA-256 of all the data, which shows only whether it has changed",
         f"  each round: the joint model, trained further on this data ({size})",
         f"  each audit: an audit model, trained on this data alone ({size}){audits}",
         "None of this was sent.",

@@ -8,8 +8,7 @@ import typer
 from fedcore.errors import InvalidInput
 from fedcore.folder import RunFolder
 from fedcore.text import printable
-from fedmerit.commands.run import Folder
-from fedmerit.commands.sites import AsJson
+from fedmerit.commands.options import AsJson, Folder
 
 if TYPE_CHECKING:
     from coordinator.pages.overview import Overview

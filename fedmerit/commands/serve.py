@@ -13,7 +13,7 @@ from fedcore.errors import Unreachable
 from fedcore.folder import RunFolder, exclusive
 from fedcore.identity import Service
 from fedcore.logs import LogFormat, configure_logs, fields
-from fedmerit.commands.run import Folder
+from fedmerit.commands.options import Folder
 
 PACKAGES = {
     "coordinator": "coordinator",

@@ -10,7 +10,7 @@ import typer
 from fedcore.errors import InvalidInput
 from fedcore.folder import RunFolder
 from fedcore.text import printable
-from fedmerit.commands.run import Folder
+from fedmerit.commands.options import AsJson, Folder
 from fedmerit.commands.serve import current
 from fedmerit.entry import new_app
 
@@ -28,7 +28,6 @@ def _site_name(name: str) -> str:
 
 Site = Annotated[str, typer.Argument(metavar="SITE", callback=_site_name)]
 Reason = Annotated[str, typer.Option(help="The site is told it, and the report shows it.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def invite(

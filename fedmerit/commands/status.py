@@ -1,12 +1,13 @@
 """fedmerit status. While the coordinator runs, it imports little more than gRPC."""
 
 import json
+from datetime import UTC, datetime
 
 from fedcore.folder import RunFolder
 from fedcore.text import printable
 from fedmerit.activity import activity
-from fedmerit.commands.run import Folder
-from fedmerit.commands.sites import AsJson, site_table
+from fedmerit.commands.options import AsJson, Folder
+from fedmerit.commands.sites import site_table
 
 
 def status(path: Folder, as_json: AsJson = False) -> None:
@@ -20,6 +21,8 @@ def status(path: Folder, as_json: AsJson = False) -> None:
         return
     stopped = "" if operator.is_running else ". The coordinator is not running."
     print(activity(now, most_names=20) + stopped)
+    if deadline := now.get("deadline"):
+        print(f"The deadline is {datetime.fromtimestamp(deadline, UTC):%Y-%m-%d %H:%M:%S} UTC.")
     if now["error"]:
         print(printable(now["error"]))
     print(f"\n{site_table(sites)}")

@@ -78,7 +78,7 @@ def test_an_audit_takes_nothing_that_a_federation_trained(kept, file, given, pla
     store = ModelStore(tmp_path / "models")
     assert kept(store.path(store.add(given))) == [EVERYTHING, set()]
     file.write_bytes(
-        pack_model(given, ModelCard(data_schema=SCHEMA, architecture=plain.architecture))
+        b"".join(pack_model(given, ModelCard(data_schema=SCHEMA, architecture=plain.architecture)))
     )
     assert kept(file) == [EVERYTHING, set()]
 
@@ -91,7 +91,7 @@ def test_weights_for_a_built_in_network_never_start_an_audit(file):
 
 def test_a_runs_model_must_have_had_the_same_columns_and_classes(kept, file, given, plain):
     file.write_bytes(
-        pack_model(given, ModelCard(data_schema=SCHEMA, architecture=plain.architecture))
+        b"".join(pack_model(given, ModelCard(data_schema=SCHEMA, architecture=plain.architecture)))
     )
     assert kept(file, SCHEMA.model_copy(update={"classes": list("def")})) == [BODY, set()]
     with pytest.raises(InvalidInput, match="other columns"):

@@ -69,7 +69,7 @@ def save_model(path, schema, **options):
     for norm in network.modules():
         if isinstance(norm, torch.nn.BatchNorm2d) and settings.name == "default":
             norm.running_var.fill_(0.1)
-    path.write_bytes(pack_model(get_state(network), card))
+    path.write_bytes(b"".join(pack_model(get_state(network), card)))
     return path
 
 

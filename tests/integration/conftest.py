@@ -52,7 +52,7 @@ class Centre:
         return Invite.load(self.root / f"{site}.invite")
 
     def puppets(self, *sites):
-        puppets = [kit.Puppet(self.invite(site), self.root / f"{site}.upload") for site in sites]
+        puppets = [kit.Puppet(self.invite(site)) for site in sites]
         for puppet in puppets:
             self._held.enter_context(puppet.channel)
         return puppets

@@ -8,19 +8,22 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import grpc
 import psutil
 import pytest
 
+from benchmarks.resilience.federations import free_ports
 from fedcore.certificates import new_key, signing_request
 from fedcore.identity import Identity
 from fedcore.invite import Invite
 from fedcore.rpc.client import connect
-from fedcore.rpc.transfer import file_chunks, header_of
+from fedcore.rpc.transfer import piece_chunks
 from fedcore.stubs import coordinator_pb2 as wire
 from fedcore.stubs import coordinator_pb2_grpc, enrolment_pb2, enrolment_pb2_grpc
+from fedcore.stubs.models_pb2 import ModelHeader
 from fedmerit.demo.customers import write_customers
 
 PATIENCE = 300
@@ -32,14 +35,6 @@ PLAIN = {name: value for name, value in os.environ.items() if not name.lower().e
 def write_tables(folder, **rows):
     for seed, (name, count) in enumerate(rows.items()):
         write_customers(folder / f"{name}.csv", count, seed)
-
-
-def free_ports(count):
-    with ExitStack() as held:
-        listeners = [
-            held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [listener.getsockname()[1] for listener in listeners]
 
 
 def local_ports():
@@ -63,6 +58,21 @@ def fedmerit(*arguments, cwd, code=0):
     assert done.returncode == code, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     return done
+
+
+def shell(script, cwd):
+    """Commands from the manual, with this interpreter's `fedmerit`."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), PLAIN["PATH"]])
+    done = subprocess.run(
+        ["bash", "-eu", "-o", "pipefail", "-c", script],
+        cwd=cwd,
+        env=PLAIN | {"PATH": path},
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 @contextmanager
@@ -120,16 +130,26 @@ def enrol(invite, key=None):
     return Identity(invite.identity.authority, answer.certificate.encode(), key)
 
 
+def upload_messages(task, content, sha256=None, offset=0):
+    sha256 = sha256 or hashlib.sha256(content).hexdigest()
+    header = ModelHeader(sha256=sha256, size=len(content), offset=offset)
+    chunks = piece_chunks([memoryview(content)], offset)
+    rest = [wire.UploadModelRequest(chunk=chunk) for chunk in chunks]
+    return [wire.UploadModelRequest(task=task.id, header=header), *rest]
+
+
 class Puppet:
     """A site that makes exactly the calls that the test tells it to."""
 
-    def __init__(self, invite: Invite, scratch):
-        self.invite, self.identity, self.scratch = invite, enrol(invite), scratch
+    def __init__(self, invite: Invite):
+        self.invite, self.identity = invite, enrol(invite)
         self.channel = connect(invite.address, "coordinator", self.identity)
         self.stub = coordinator_pb2_grpc.CoordinatorServiceStub(self.channel)
 
-    def join(self, samples=90, label_counts=(30, 30, 30)):
-        claim = wire.Claim(samples=samples, distinct_samples=samples, label_counts=label_counts)
+    def join(self, samples=90, label_counts=(30, 30, 30), **more):
+        claim = wire.Claim(
+            samples=samples, distinct_samples=samples, label_counts=label_counts, **more
+        )
         self.stub.Join(wire.JoinRequest(claim=claim))
         return self
 
@@ -144,11 +164,8 @@ class Puppet:
         stream = self.stub.DownloadModel(wire.DownloadModelRequest(task=task.id))
         return b"".join(message.chunk.data for message in stream)
 
-    def upload(self, task, content, sha256=None):
-        self.scratch.write_bytes(content)
-        header = header_of(self.scratch, sha256 or hashlib.sha256(content).hexdigest())
-        chunks = [wire.UploadModelRequest(chunk=chunk) for chunk in file_chunks(self.scratch)]
-        self.stub.UploadModel(iter([wire.UploadModelRequest(task=task.id, header=header), *chunks]))
+    def upload(self, task, content, sha256=None, offset=0):
+        self.stub.UploadModel(iter(upload_messages(task, content, sha256, offset)))
 
     def play(self):
         """Hand back the start of the next task."""

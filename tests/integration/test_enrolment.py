@@ -82,7 +82,7 @@ def test_another_protocol_stops_at_once_and_spares_the_invite(centre, monkeypatc
     for options in ([], ["--dry-run"]):
         with pytest.raises(Incompatible, match="Install the operator's version"):
             centre.command("join", "future.invite", "--data=north.csv", *options)
-    with kit.Puppet(invite, None).channel as channel, kit.fails("UNIMPLEMENTED", "protocol 2"):
+    with kit.Puppet(invite).channel as channel, kit.fails("UNIMPLEMENTED", "protocol 2"):
         stub = kit.coordinator_pb2_grpc.CoordinatorServiceStub(channel)
         stub.GetFederation(coordinator_pb2.GetFederationRequest(protocol=2))
 

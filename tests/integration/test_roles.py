@@ -29,6 +29,7 @@ HOSTS_AND_CALLERS = {
     "EnrolmentService": (["coordinator"], {"invite"}),
     "EnrolmentService/Renew": (["coordinator"], {"site"}),
     "CoordinatorService": (["coordinator"], {"site"}),
+    "CoordinatorService/GetStatement": (["coordinator"], {"site", "excluded site"}),
     "OperatorService": (["coordinator"], {"operator"}),
     "ContributionService": (["contribution"], {"coordinator", "operator"}),
     "GanService": (["gan"], {"contribution", "operator"}),

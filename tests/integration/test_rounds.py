@@ -56,7 +56,7 @@ def test_a_run_from_joining_to_the_final_model(new_centre):
     north.upload(task, own)
     spooled = centre.folder.models / f"{hashlib.sha256(own).hexdigest()}.safetensors"
     assert spooled.exists()
-    with kit.fails("FAILED_PRECONDITION", "not open"):
+    with kit.fails("ALREADY_EXISTS", "not open"):
         north.download(task)
     south.play()
 
@@ -128,7 +128,7 @@ def test_declining_costs_the_task_and_an_empty_federation_waits(new_centre):
         south.stub.DeclineTask(wire.DeclineTaskRequest(task=task.id))
     request = wire.DeclineTaskRequest(task=task.id, reason=wire.DECLINE_REASON_COHORT)
     south.stub.DeclineTask(request)
-    with kit.fails("FAILED_PRECONDITION"):
+    with kit.fails("ALREADY_EXISTS"):
         south.stub.DeclineTask(request)
     north.play()
     north.news()

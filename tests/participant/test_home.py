@@ -106,7 +106,7 @@ def audit(seed=0, steps=10, attempt=1):
 def test_audits_are_counted_across_restarts(tmp_path, authority):
     home = Home(tmp_path, invite_of(authority))
     home.note_sending("trained model", task="other")
-    with home.ledger.open("a") as file:
+    with home.sent_file.open("a") as file:
         file.write('{"what": "audit mo')
     home.note_sending("audit model", task=task_digest(audit()))
     asked = [audit(), audit(attempt=2), audit(seed=1), audit(steps=11)]

@@ -1,0 +1,1 @@
+"""Crashes, dropouts, bad networks and bad input, at full size."""

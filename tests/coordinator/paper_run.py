@@ -1,0 +1,100 @@
+"""A real coordinator, with three-number models, sites played in a loop, and scores to order."""
+
+from contextlib import closing
+
+import numpy as np
+
+from coordinator.core import Coordinator
+from fedcore.assessment import Finding, Measurement, Scores, SiteScore
+from fedcore.authority import Authority
+from fedcore.background import in_background
+from fedcore.folder import RunFolder, write_durably
+from fedcore.schema import ImageShape, Schema
+from fedcore.settings import Settings
+from fedcore.tasks import Claim
+from fedcore.tensors import serialise
+from fedmerit.preparation import save_settings
+
+SIZES = {"north": 100, "south": 300, "<script>": 200, "idle": 200}
+
+
+def new_run(root, length=4, **scoring):
+    folder = RunFolder(root)
+    settings = Settings(
+        task={"seed_data": "seed.npz"},
+        training={"rounds": length},
+        scoring={"every": 2} | scoring,
+        sites=[{"name": name, "data": "none.npz"} for name in SIZES],
+    )
+    schema = Schema(classes=["cat", "dog"], image=ImageShape(height=8, width=8, channels=1))
+    save_settings(folder, settings)
+    write_durably(folder.schema_file, schema.model_dump_json().encode())
+    Authority.create(folder.authority)
+    return folder
+
+
+class PaperAssessor:
+    """An unchanged model is a free rider's, and quality is a tenth of a model's first number."""
+
+    def __init__(self, models):
+        self._models = models
+
+    def draw_model(self, seed, *, for_audit):
+        return self._models.add({"w": np.float32([0, 0, seed % 97])}), 3
+
+    def screen(self, screening):
+        return [self._finding(entry, screening.start_model) for entry in screening.submissions]
+
+    def score(self, scoring):
+        sites = []
+        for entry in scoring.submissions:
+            merit = float(self._models.read(entry.model)["w"][0]) / 10
+            finding = self._finding(entry, scoring.audit_start)
+            sites.append(SiteScore(finding=finding, examined=True, quality=merit, merit=merit))
+        return Scores(sites=sites, exam=[])
+
+    def prepare_exam(self, order, on_progress):
+        pass
+
+    def measure(self, model):
+        return Measurement()
+
+    def keep_only(self, models):
+        pass
+
+    def _finding(self, entry, start):
+        fault = "unchanged" if entry.model == start else "none"
+        return Finding(site=entry.site, fault=fault, detail="was unchanged")
+
+
+def claim_of(site, mark=""):
+    size = SIZES[site]
+    return Claim(samples=size, distinct_samples=size, label_counts=[size - 37, 37], data_mark=mark)
+
+
+def work(site, task, start):
+    step = np.float32([len(site), 1 / 3, task.id.round / 7]) * (site != "idle")
+    return {"w": start["w"] + step}
+
+
+def play(folder, order=sorted, before=lambda coordinator: None, perform=work):
+    """Returns the report, or raises what stopped the coordinator."""
+    coordinator = Coordinator(folder)
+    board, models = coordinator.board, coordinator.models
+    with closing(coordinator.store):
+        for site, member in coordinator.store.members().items():
+            if member.status == "active":
+                board.join(site, member.claim or claim_of(site))
+        before(coordinator)
+        outcome = in_background(lambda: coordinator.run(PaperAssessor(models)))
+        outcome.add_done_callback(lambda done: board.abandon(done.exception()))
+        try:
+            while tasks := board.open_tasks():
+                site = order(tasks)[0]
+                model = perform(site, tasks[site], models.read(tasks[site].start_model))
+                board.deliver(site, tasks[site].id, [serialise(model)])
+        except BaseException as error:
+            board.abandon(error)
+            outcome.exception()
+            raise
+        return outcome.result()

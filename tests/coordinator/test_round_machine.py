@@ -1,0 +1,146 @@
+"""Whatever the order of arrival, and wherever the coordinator dies, the result is the same."""
+
+from contextlib import contextmanager, suppress
+from itertools import count
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from benchmarks.resilience.federations import outcome
+from coordinator.quorum import OFFLINE
+from coordinator.records import Delivery
+from coordinator.store import RunStore
+from fedcore.tasks import TaskId
+from tests.coordinator import paper_run
+
+
+class Crash(BaseException):
+    pass
+
+
+def crashing(at, *, committed):
+    """The store's `at`-th write is its last. It is undone, or kept with nobody told."""
+
+    def before(coordinator):
+        store, numbers = coordinator.store, count()
+        transaction = store._transaction
+
+        @contextmanager
+        def dying():
+            with transaction() as database:
+                yield database
+                number = next(numbers)
+                if number > at or (number == at and not committed):
+                    raise Crash
+            if number == at:
+                raise Crash
+
+        store._transaction = dying
+
+    return before
+
+
+def events(folder):
+    with RunStore.snapshot(folder.database) as store:
+        return [line.split(b'"kind":')[1][:6] for line in store.ledger_lines()]
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    folder = paper_run.new_run(tmp_path_factory.mktemp("run"))
+    return paper_run.play(folder), events(folder)
+
+
+def test_the_undisturbed_run_on_paper(undisturbed):
+    shares = {site.name: site.contribution for site in undisturbed[0].sites}
+    # Merit × samples: 0.5 × 100, 0.5 × 300 and 0.8 × 200.
+    expected = {"north": 50 / 360, "south": 150 / 360, "<script>": 160 / 360, "idle": 0}
+    assert shares == pytest.approx(expected)
+
+
+@settings(max_examples=30, deadline=None)
+@given(st.lists(st.tuples(st.integers(0, 50), st.booleans()), max_size=5), st.randoms())
+def test_crashes_and_the_order_of_arrival_change_nothing(
+    tmp_path_factory, undisturbed, crashes, dice
+):
+    folder = paper_run.new_run(tmp_path_factory.mktemp("run"))
+
+    def shuffled(tasks):
+        return dice.sample(sorted(tasks), len(tasks))
+
+    for at, committed in crashes:
+        with suppress(Crash):
+            paper_run.play(folder, shuffled, crashing(at, committed=committed))
+    assert outcome(paper_run.play(folder, shuffled)) == outcome(undisturbed[0])
+    assert events(folder) == undisturbed[1]
+    assert len(list(folder.models.iterdir())) == 2
+
+
+def test_an_acknowledged_upload_is_not_asked_for_again(tmp_path):
+    folder, asked = paper_run.new_run(tmp_path), []
+
+    def perform(site, task, start):
+        if len(asked) == 2 and not (tmp_path / "crashed").exists():
+            (tmp_path / "crashed").touch()
+            raise Crash
+        asked.append((site, task.id))
+        return paper_run.work(site, task, start)
+
+    with pytest.raises(Crash):
+        paper_run.play(folder, perform=perform)
+    paper_run.play(folder, perform=perform)
+    assert len(asked) == len(set(asked)) == 4 * 3 + 3 * 3
+
+
+def test_a_site_whose_data_changes_is_audited_again_and_old_rounds_keep_the_old_score(tmp_path):
+    folder, audits, run = paper_run.new_run(tmp_path, 6, every=None, rounds=[2, 6]), [], []
+
+    def perform(site, task, start):
+        if site == "north" and task.id.round == 3:
+            run[0].board.join(site, paper_run.claim_of(site, "a" * 64))
+        if task.id.kind == "audit":
+            audits.append((task.id.round, site))
+        has_new_data = site == "north" and task.id.round > 3
+        return paper_run.work("xx" if has_new_data else site, task, start)
+
+    report = paper_run.play(folder, before=run.append, perform=perform)
+    assert [audit for audit in audits if audit[0] not in (2, 6)] == [(4, "north")]
+    sites = {site.name: site for site in report.sites}
+    lines = {
+        name: [
+            (line.first_round, line.last_round, line.scored_in, line.merit)
+            for line in site.earnings
+        ]
+        for name, site in sites.items()
+    }
+    assert lines["north"] == [(1, 2, 2, 0.5), (3, 3, 2, 0.5), (4, 6, 6, 0.2)]
+    assert lines["south"] == [(1, 2, 2, 0.5), (3, 6, 6, 0.5)]
+    assert [entry.weights["north"] for entry in report.rounds[3:5]] == pytest.approx(
+        [50 / 360, 20 / 330]
+    )
+    assert "data changed" in sites["north"].reason
+
+
+def test_a_missed_audit_earns_nothing_is_no_fault_and_is_made_up(tmp_path):
+    folder = paper_run.new_run(tmp_path, 4, every=None, rounds=[2])
+
+    def miss_the_audit(coordinator):
+        absent = {"north": Delivery(problem=OFFLINE, absent=True)}
+        save = coordinator.store.save_round
+
+        def save_round(record):
+            save(record)
+            if (record.number, record.phase) == (2, "audit"):
+                coordinator.store.save_deliveries(TaskId(round=2, kind="audit"), absent)
+
+        coordinator.store.save_round = save_round
+
+    report = paper_run.play(folder, before=miss_the_audit)
+    (north,) = [site for site in report.sites if site.name == "north"]
+    assert [(line.rounds, line.scored_in, line.merit) for line in north.earnings] == [
+        (2, 2, 0),
+        (2, 3, 0.5),
+    ]
+    assert north.status == "active"
+    assert [entry.weights["north"] > 0 for entry in report.rounds] == [True, True, False, True]
