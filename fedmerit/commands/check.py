@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fedcore.errors import InvalidInput
+from fedmerit.commands.options import AsJson
 
 if TYPE_CHECKING:
     from fedcore.data.summary import ColumnSummary, Summary
