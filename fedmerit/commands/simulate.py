@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from fedmerit.commands.run import File, Out, conclude
+from fedmerit.commands.following import concluding
+from fedmerit.commands.options import AsJson, File, Out, TensorBoard
 
 Scheduler = Annotated[
     str | None,
@@ -14,14 +15,21 @@ Scheduler = Annotated[
 ]
 
 
-def simulate(file: File, out: Out, scheduler: Scheduler = None) -> None:
+def simulate(
+    file: File,
+    out: Out,
+    scheduler: Scheduler = None,
+    as_json: AsJson = False,
+    tensorboard: TensorBoard = None,
+) -> None:
     """Run the same federation on a pool of workers, with no process for each site."""
     from fedcore.settings.file import load_settings
+    from fedmerit import simulation
     from fedmerit.display import live_progress
     from fedmerit.preparation import prepared, require_sites
 
-    with prepared(require_sites(load_settings(file)), out) as folder, live_progress() as show:
-        from fedmerit import simulation
-
-        report = simulation.simulate(folder, show, scheduler=scheduler)
-    conclude(report, out)
+    settings = require_sites(load_settings(file))
+    with concluding(out, as_json=as_json) as conclude:
+        with prepared(settings, out) as folder, live_progress(tensorboard) as show:
+            report = simulation.simulate(folder, show, scheduler=scheduler)
+        conclude(report)

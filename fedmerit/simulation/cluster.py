@@ -18,6 +18,7 @@ from typing import Any
 
 from distributed import Client, KilledWorker
 from distributed.client import ClosedClientError
+from distributed.comm.addressing import resolve_address
 from distributed.exceptions import WorkerStartTimeoutError
 
 from fedcore.errors import Incompatible, InvalidInput, Unreachable
@@ -30,7 +31,7 @@ WORKER_WAIT_SECONDS = 30.0
 
 
 class ClusterCrew:
-    losses: tuple[type[BaseException], ...] = (KilledWorker, CancelledError)
+    losses: tuple[type[BaseException], ...] = (KilledWorker, CancelledError, ClosedClientError)
 
     def __init__(self, address: str, code: Path | None) -> None:
         self._address, self._code = address, code
@@ -47,8 +48,8 @@ class ClusterCrew:
             self._client.close()
             raise
 
-    def workers(self) -> Mapping[str, Executor]:
-        if time.monotonic() >= self._next_roll_call:
+    def workers(self, *, afresh: bool = False) -> Mapping[str, Executor]:
+        if afresh or time.monotonic() >= self._next_roll_call:
             with self._answering():
                 self._roll_call()
             self._next_roll_call = time.monotonic() + ROLL_CALL_SECONDS
@@ -129,9 +130,8 @@ def _code_folder(digest: bytes) -> tempfile.TemporaryDirectory[str]:
 
 
 def _connect(address: str) -> Client:
-    if not address.strip():  # Dask would start a cluster of its own
-        raise InvalidInput("The scheduler's address is empty. It looks like tcp://HOST:8786.")
     try:
+        resolve_address(address)  # a client that fails on its address cannot be closed
         return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except OSError as error:
         raise Unreachable(

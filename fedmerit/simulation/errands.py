@@ -46,7 +46,9 @@ _turn = threading.Lock()
 
 
 def get_ready() -> None:
-    import fedmerit.simulation.sites  # noqa: F401  (the wait for torch, before there is work)
+    """Load torch before there is work."""
+    with _turn:
+        import fedmerit.simulation.sites  # noqa: F401
 
 
 def run_errand(packed: bytes) -> tuple[list[Any], float]:

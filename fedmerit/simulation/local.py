@@ -56,7 +56,7 @@ class LocalCrew:
         for worker in self._workers.values():
             worker.submit(get_ready)
 
-    def workers(self) -> Mapping[str, Executor]:
+    def workers(self, *, afresh: bool = False) -> Mapping[str, Executor]:
         return self._workers
 
     def most_at_once(self, threads: int) -> int:

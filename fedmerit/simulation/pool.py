@@ -26,8 +26,8 @@ class Crew(Protocol):
 
     losses: tuple[type[BaseException], ...]  # what a job raises when its worker has died
 
-    def workers(self) -> Mapping[str, Executor]:
-        """An executor for each worker that is there now. There is at least one."""
+    def workers(self, *, afresh: bool = False) -> Mapping[str, Executor]:
+        """An executor for each worker that was there lately, or is now. There is at least one."""
 
     def most_at_once(self, threads: int) -> int: ...
 
@@ -69,6 +69,7 @@ class Pool:
         self._lasting: dict[str, set[str]] = defaultdict(set)  # the parcels that each worker has
         self._passing: dict[str, set[str]] = defaultdict(set)
         self._homes: dict[tuple[str, ...], str] = {}
+        self._workers: Mapping[str, Executor] = {}
         self._running: dict[Future[Any], Assignment] = {}
         self._busy, self._giving_out, self._closed = threading.Lock(), threading.Lock(), False
 
@@ -94,7 +95,7 @@ class Pool:
             finished: list[tuple[int, Result]] = []
             at_once = 1
             while backlog or self._running or finished:
-                workers = self._crew.workers()
+                self._workers = workers = self._crew.workers()
                 self._give_out(work, jobs, threads, backlog, workers, at_once)
                 while finished:  # only now, so that the workers are busy meanwhile
                     on_result(*finished.pop())
@@ -114,8 +115,8 @@ class Pool:
         with self._giving_out:
             self._closed = True
         if not (interrupt := bool(self._running)):
-            with suppress(FedmeritError, *self._crew.losses):
-                workers = self._crew.workers().values()
+            with suppress(*self._crew.losses):
+                workers = self._workers.values()
                 wait([worker.submit(forget, self._run) for worker in workers], ROLL_CALL_SECONDS)
         self._crew.close(interrupt=interrupt)
 
@@ -168,7 +169,7 @@ class Pool:
         except ParcelLost:
             indices = []
         except self._crew.losses:
-            pass
+            self._crew.workers(afresh=True)  # this raises if the whole cluster has gone
         self._lasting[worker], self._passing[worker] = set(), set()
         losses.update(indices)
         if any(losses[index] >= MOST_LOSSES for index in indices):

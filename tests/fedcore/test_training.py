@@ -3,6 +3,7 @@
 With a bias b alone and every label 0, the gradient of b[0] is softmax(b)[0] − 1: −1/2 at the start.
 """
 
+import hashlib
 import math
 
 import numpy as np
@@ -13,11 +14,14 @@ from torch import nn
 from coordinator.recipes import round_recipe
 from fedcore.batches import plan_batches
 from fedcore.hardware import seeded
+from fedcore.optimisers import AdamW, Sgd
 from fedcore.samples import Samples
+from fedcore.schema import Schema
 from fedcore.settings.file import parse_settings
 from fedcore.state import get_state
-from fedcore.tasks import Recipe
+from fedcore.tasks import Architecture, Federation, Recipe
 from fedcore.training import train
+from participant.core import Site
 
 
 class Bias(nn.Module):
@@ -146,3 +150,34 @@ def test_dropout_follows_the_seed_and_leaves_torchs_generator_alone():
     assert np.array_equal(weights(1), weights(1))
     assert not np.array_equal(weights(1), weights(2))
     assert torch.equal(before, torch.get_rng_state())
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (AdamW, lambda each: torch.optim.AdamW(each, 0.1, (0.8, 0.999), weight_decay=0.01)),
+        (Sgd, lambda each: torch.optim.SGD(each, 0.1, 0.8, weight_decay=0.01)),
+    ],
+)
+def test_an_optimiser_follows_torchs_also_for_a_parameter_that_is_not_always_used(ours, theirs):
+    def descend(make):
+        always, sometimes = nn.Parameter(torch.ones(3)), nn.Parameter(torch.ones(2))
+        optimiser = make([always, sometimes])
+        for step in range(5):
+            always.grad = sometimes.grad = None
+            (always.square().sum() + (sometimes.exp().sum() if step % 2 else 0)).backward()
+            optimiser.step()
+        return torch.cat([always, sometimes]).tolist()
+
+    assert descend(lambda each: ours(each, 0.1, 0.8, 0.01)) == pytest.approx(
+        descend(theirs), abs=1e-5
+    )
+
+
+def test_a_sites_mark_is_the_hash_of_what_it_trains_on(monkeypatch):
+    monkeypatch.setattr("participant.core.HASHED_BYTES", 8)
+    samples = rows(0, 1, 0, 1, 1)
+    federation = Federation(data_schema=Schema(classes=["a", "b"]), architecture=Architecture())
+    content = samples.features.tobytes() + samples.labels.tobytes()
+    mark = Site("any", samples, federation, model=Bias()).claim().data_mark
+    assert mark == hashlib.sha256(content).hexdigest()
