@@ -1,0 +1,77 @@
+"""The same simulation on the local pool, on a Dask cluster, and on one that loses a worker."""
+
+import os
+import signal
+import threading
+
+from distributed import Client, LocalCluster
+
+from benchmarks.harness import print_table
+from benchmarks.speed.simulated import image_federation, new_parser, timed, verdict, warm_up
+from fedcore.cores import usable_cores
+from fedcore.reports import Update
+
+TARGET = 1.15
+KILL_AFTER_SECONDS = 0.2  # into the second round, so that the worker is in the middle of a job
+
+
+def main() -> None:
+    parser = new_parser(__doc__)
+    parser.add_argument("--sites", type=int, default=6)
+    parser.add_argument("--samples", type=int, default=1000)
+    parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument("--steps", type=int, help="of the audit and the GAN, for a trial")
+    options = parser.parse_args()
+    data, work = options.data, options.work
+    document = image_federation(data, options.sites, options.samples, options.rounds)
+    if options.steps:
+        document["scoring"]["audit_steps"], document["gan"] = (
+            options.steps,
+            {"steps": options.steps},
+        )
+    processes = min(usable_cores(), options.sites)  # as many as the local pool has
+
+    warm_up(data, work, options.sites)
+    runs = {"Local pool": timed(document, work)}
+    with (
+        LocalCluster(
+            n_workers=processes,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        address = cluster.scheduler_address
+        warm_up(data, work, options.sites, address)
+        runs["Dask"] = timed(document, work, address)
+        victim = min(client.run(os.getpid).values())
+        killing = threading.Timer(KILL_AFTER_SECONDS, os.kill, (victim, signal.SIGKILL))
+
+        def kill(update: Update) -> None:
+            if any(played.round == 1 for played in update.committed):
+                killing.start()
+
+        runs["Dask, one worker killed"] = timed(document, work, address, kill)
+        assert victim not in client.run(os.getpid).values()
+
+    local, rows = runs["Local pool"], []
+    for name, (seconds, report) in runs.items():
+        same = (report.model, report.sites) == (local.report.model, local.report.sites)
+        ratio = seconds / local.seconds
+        target = {
+            "Local pool": "",
+            "Dask": f"Same model and scores, ≤ {TARGET}: {verdict(same and ratio <= TARGET)}",
+        }.get(name, f"Same model and scores: {verdict(same)}")
+        rows.append([name, f"{seconds:.1f}", f"{ratio:.2f}", report.model.sha256[:12], target])
+    print_table(
+        f"{options.sites} sites × {options.samples:,} CIFAR-10 images, {options.rounds} rounds "
+        f"and an audit, on {processes} worker processes",
+        ["Workers", "Seconds", "Ratio", "Model", "Target"],
+        rows,
+    )
+
+
+if __name__ == "__main__":
+    main()
