@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from coordinator.records import Round
+from coordinator.records import Delivery, Round
 from fedcore.assessment import Scores, SiteScore
 
 
@@ -11,6 +11,21 @@ def unaudited(record: Round, marks: Mapping[str, str]) -> list[str]:
     return sorted(
         site for site in record.accepted if marks.get(site) != record.stakes[site].claim.data_mark
     )
+
+
+def changed_data(
+    record: Round, audits: Mapping[str, Delivery], marks: Mapping[str, str]
+) -> list[str]:
+    """Audited sites that trained this round, or answered the audit, on other data than before."""
+    return [
+        site
+        for site, audit in audits.items()
+        if site in marks
+        and (
+            record.stakes[site].claim.data_mark != marks[site]
+            or (not audit.absent and audit.data_mark != marks[site])
+        )
+    ]
 
 
 def audited_marks(marks: Mapping[str, str], record: Round) -> dict[str, str]:
@@ -24,9 +39,7 @@ def audited_marks(marks: Mapping[str, str], record: Round) -> dict[str, str]:
         site: mark for site, mark in marks.items() if record.catch_up and site not in record.audits
     }
     return kept | {
-        site: record.stakes[site].claim.data_mark
-        for site, delivery in record.audits.items()
-        if not delivery.absent
+        site: delivery.data_mark for site, delivery in record.audits.items() if not delivery.absent
     }
 
 
@@ -37,13 +50,6 @@ def standing_scores(earlier: Scores | None, record: Round) -> Scores | None:
     for score in record.scores.sites:
         sites[score.finding.site] = _still_a_copy(score, sites.get(score.finding.site))
     return Scores(sites=list(sites.values()), exam=record.scores.exam)
-
-
-def sound_sites(scores: Scores | None) -> set[str]:
-    sites = scores.sites if scores else []
-    return {
-        score.finding.site for score in sites if score.examined and score.finding.fault == "none"
-    }
 
 
 def _still_a_copy(score: SiteScore, earlier: SiteScore | None) -> SiteScore:

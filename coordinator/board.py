@@ -4,6 +4,7 @@ import logging
 import math
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from coordinator.bulletin import Bulletin
 from coordinator.quorum import awaited, decide_closing
 from coordinator.records import Delivery, Member
 from coordinator.store import RunStore
-from fedcore.errors import InvalidInput, OutOfTurn, Refused, Repeated
+from fedcore.errors import InvalidInput, OutOfTurn, Refused, Repeated, Unreachable
 from fedcore.logs import fields
 from fedcore.model_store import ModelStore
 from fedcore.reports import DeclineReason, Presence
@@ -24,6 +25,7 @@ from fedcore.text import counted
 
 logger = logging.getLogger("fedmerit.board")
 
+MOST_DEPARTURES = 10  # in a round: each one makes the ledger longer
 DECLINED: dict[DeclineReason, str] = {
     "cohort": "The site declined: too few sites take part.",
     "audits": "The site declined: it allows no more audits.",
@@ -44,7 +46,7 @@ class Board:
     ) -> None:
         self._store, self._models, self._bulletin = store, models, bulletin
         self._settings, self._classes = settings, classes
-        self._attendance = Attendance(settings.training.offline_seconds)
+        self.attendance = Attendance(settings.training.offline_seconds)
         # Apart, so that an upload wakes the round loop and not every waiting site.
         self._lock = threading.RLock()
         self._for_loop, self._for_sites = (threading.Condition(self._lock) for _ in range(2))
@@ -52,6 +54,7 @@ class Board:
         self._with_model: set[str] = set()
         self._task_id: TaskId | None = None
         self._blueprint: Blueprint | None = None
+        self._departures: Counter[str] = Counter()
         self.cohort = 0
         self._finished = False
         self._failure: BaseException | None = None
@@ -60,19 +63,21 @@ class Board:
 
     def await_sites(self) -> None:
         """Until enough sites have joined."""
-        begun, attendance = self._store.latest_round() is not None, self._attendance
+        begun, grace = self._store.latest_round() is not None, self.attendance.end_of_grace
         with self._lock:
             while True:
-                members, now = self._store.members(), time.monotonic()
-                ends = {name: attendance.offline_at(name) for name in members}
-                offline = {name for name, end in ends.items() if end <= now}
+                is_patient = time.monotonic() < grace
                 waiting = awaited(
-                    members.values(), attendance.joined, offline, self._settings, begun=begun
+                    self._store.members().values(),
+                    self.attendance.joined,
+                    self._settings,
+                    begun=begun,
+                    is_patient=is_patient,
                 )
                 self._bulletin.post(phase="join", waiting_for=waiting)
                 if not waiting:
                     return
-                self._wait(min((end for end in ends.values() if end > now), default=math.inf))
+                self._wait(grace if is_patient else math.inf)
 
     def collect(
         self, task_id: TaskId, tasks: Mapping[str, Task], *, is_optional: bool = False
@@ -86,7 +91,7 @@ class Board:
         with self._lock:
             self._post(task_id, tasks)
             while self._open:
-                heard = {site: self._attendance.last_heard(site) for site in self._open}
+                heard = {site: self.attendance.last_heard(site) for site in self._open}
                 verdict = decide_closing(
                     heard,
                     models=len(self._with_model),
@@ -114,7 +119,12 @@ class Board:
             raise self._failure
 
     def _post(self, task_id: TaskId, tasks: Mapping[str, Task]) -> None:
-        delivered, members = self._store.deliveries(task_id), self._store.members()
+        members = self._store.members()
+        for site in tasks:
+            if members[site].status != "active":  # perhaps while no coordinator ran
+                self._store.discard_delivery(site, task_id)
+        delivered = self._store.deliveries(task_id)
+        self._departures.clear()
         able = {site for site, member in members.items() if member.takes_part and member.claim}
         asked = [site for site in tasks if site in able]
         if asked and not self._blueprint:
@@ -147,7 +157,7 @@ class Board:
                 self._store.discard_delivery(site, self._task_id)
                 self._with_model.discard(site)
             if not (member.takes_part and member.claim):
-                self._attendance.joined.discard(site)
+                self.attendance.joined.discard(site)
                 self._open.pop(site, None)
                 self._for_sites.notify_all()
             self._for_loop.notify_all()
@@ -157,9 +167,9 @@ class Board:
     def presence(self, member: Member) -> Presence:
         if member.left:
             return "left"
-        if member.takes_part and member.claim and self._attendance.is_offline(member.name):
+        if member.takes_part and member.claim and self.attendance.is_offline(member.name):
             return "offline"
-        if member.takes_part and member.name in self._attendance.joined:
+        if member.takes_part and member.name in self.attendance.joined:
             return "joined"
         return "enrolled" if member.fingerprint else "invited"
 
@@ -181,11 +191,11 @@ class Board:
         return member
 
     def hear(self, site: str) -> None:
-        if self._attendance.hear(site):
+        if self.attendance.hear(site):
             with self._lock:
                 self._for_loop.notify_all()
 
-    def join(self, site: str, claim: Claim, *, remote: bool = False) -> None:
+    def join(self, site: str, claim: Claim) -> None:
         self.admit(site)
         if len(claim.label_counts) != self._classes or not any(claim.label_counts):
             raise InvalidInput(f"A claim needs {self._classes} label counts, not all zero.")
@@ -194,20 +204,21 @@ class Board:
         with self._lock:
             self.admit(site)
             self.amend(site, "joined", {"claim": claim, "left": False, "reason": ""})
-            self._attendance.joined.add(site)
-            if not remote:
-                self._attendance.hear_always(site)
+            self.attendance.joined.add(site)
 
     def leave(self, site: str) -> None:
         with self._lock:
-            self.admit(site)
+            if not self.admit(site).left:
+                self._departures[site] += 1
+            if self._departures[site] > MOST_DEPARTURES:
+                raise OutOfTurn(f"{site} has left {MOST_DEPARTURES} times within this round.")
             changes = {"claim": None, "left": True, "reason": "It left the federation."}
             self.amend(site, "left", changes)
         logger.info("%s left", site, extra=fields("site_left", site=site))
 
     def next_task(self, site: str, timeout: float) -> tuple[Task | None, bool]:
         """The site's task as soon as it has one, and whether the run is over."""
-        joined = self._attendance.joined
+        joined = self.attendance.joined
         with self._lock:
             self._for_sites.wait_for(
                 lambda: site in self._open or self._finished or site not in joined, timeout
@@ -240,6 +251,10 @@ class Board:
             raise Repeated(f"{site} has already answered the {name}, so it is not open.")
         if delivery or (self._task_id and task_id.round < self._task_id.round):
             raise OutOfTurn(f"The {name} is stale: the round went on without {site}.")
+        if not self._task_id and (latest := self._store.latest_round()):
+            phase = "collect" if task_id.kind == "train" else "audit"
+            if (latest.number, latest.phase) == (task_id.round, phase):
+                raise Unreachable("The coordinator has restarted, and will open the task again.")
         raise OutOfTurn(f"The {name} is not open for {site}.")
 
     def blueprint(self, site: str, task_id: TaskId) -> Blueprint:
@@ -249,7 +264,8 @@ class Board:
 
     def has_delivered(self, site: str, task_id: TaskId, sha256: str) -> bool:
         """True for a repeat of an upload whose answer was lost."""
-        return self._store.delivery(site, task_id) == Delivery(model=sha256)
+        delivery = self._store.delivery(site, task_id)
+        return bool(sha256 and delivery and delivery.model == sha256)
 
     def deliver(
         self, site: str, task_id: TaskId, pieces: Collection[bytes], sha256: None = None
@@ -274,6 +290,8 @@ class Board:
     def _close(self, site: str, task_id: TaskId, delivery: Delivery) -> None:
         with self._lock:
             self.require_open(site, task_id)
+            if task_id.kind == "audit" and (claim := self.admit(site).claim):
+                delivery = delivery.model_copy(update={"data_mark": claim.data_mark})
             self._store.save_deliveries(task_id, {site: delivery})
             del self._open[site]
             if delivery.model:

@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
-from coordinator.audits import sound_sites, standing_scores
+from coordinator.audits import standing_scores
 from coordinator.claims import in_hindsight
 from coordinator.records import Member, Round
 from coordinator.weights import with_audit_copies
@@ -38,14 +39,25 @@ def _by_audit(rounds: Iterable[Round], eligible: Mapping[str, Member]) -> Earnin
         account.add(last := record.number, _work_of(record, eligible))
         if not record.scores:
             continue
-        # Rounds on a site's earlier data keep the score of that data, once the new is audited.
-        before, now = (sound_sites(scores) for scores in (account.scores, record.scores))
-        account.settle(before & now & set(record.changed_data), last - 1)
+        earlier = account.standing()
+        if account.scores:
+            account.settle(
+                {site: earlier[site] for site in record.shut_out if site in earlier}, last
+            )
         account.take_scores(record)
-        if not record.catch_up:
-            account.settle_all(last)
-    account.settle_all(last)
+        now = account.standing()
+        # Neither better data nor a new draw of luck may raise the price of rounds gone by.
+        changed = (site for site in record.changed_data if site in now)
+        account.settle({site: min(earlier[site], now[site]) for site in changed}, last)
+        missed = [site for site, audit in record.audits.items() if not audit.model and site in now]
+        account.settle({site: now[site] for site in missed} if record.catch_up else now, last)
+    account.settle(account.standing(), last)
     return dict(account.lines)
+
+
+class _Price(NamedTuple):
+    merit: float
+    scored_in: int
 
 
 class _Account:
@@ -68,12 +80,14 @@ class _Account:
         scored = record.audits if record.catch_up else self._eligible
         self._scored_in |= dict.fromkeys(scored, record.number)
 
-    def settle_all(self, last: int) -> None:
-        self.settle(self._eligible.keys(), last)
-        self._waiting.clear()
+    def standing(self) -> dict[str, _Price]:
+        merits = merits_of(self.scores.sites) if self.scores else dict.fromkeys(self._eligible, 1.0)
+        return {
+            site: _Price(merits.get(site, 0.0), self._scored_in.get(site, 0))
+            for site in self._eligible
+        }
 
-    def settle(self, sites: Set[str], last: int) -> None:
-        merits = merits_of(self.scores.sites) if self.scores else dict.fromkeys(sites, 1.0)
+    def settle(self, sites: Mapping[str, _Price], last: int) -> None:
         accepted: Counter[tuple[str, int, int]] = Counter()
         for begin, end, work in self._waiting if sites else ():
             groups = with_audit_copies({site: group for site, _, group in work}, self.scores)
@@ -83,11 +97,11 @@ class _Account:
                 if site in sites and times > 0:
                     accepted[site, samples, copies[site]] += times
         for (site, samples, sharers), times in accepted.items():
-            merit = merits.get(site, 0.0)
+            merit, scored_in = sites[site]
             line = Earning(
                 first_round=self._settled[site] + 1,
                 last_round=last,
-                scored_in=self._scored_in.get(site, 0),
+                scored_in=scored_in,
                 rounds=times,
                 samples=samples,
                 merit=merit,
@@ -96,6 +110,8 @@ class _Account:
             )
             self.lines[site].append(line)
         self._settled |= dict.fromkeys(sites, last)
+        if len(sites) == len(self._eligible):
+            self._waiting.clear()
 
 
 # A round's accepted uploads, as site, credited samples and copy group. Most rounds have the same.

@@ -87,6 +87,8 @@ def played(record: Round) -> Played:
     public = record.model_dump(exclude={"measurement"})
     for stake in public["stakes"].values():
         stake["claim"] |= {"label_counts": [], "data_mark": ""}
+    for delivery in (*public["uploads"].values(), *public["audits"].values()):
+        delivery["data_mark"] = ""
     scores = public["scores"]["sites"] if record.scores else []
     for score in scores:
         score |= {"classes": [], "note": ""}

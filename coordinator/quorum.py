@@ -17,18 +17,21 @@ LATE = "It was not there by the deadline."
 def awaited(
     members: Iterable[Member],
     joined: Collection[str],
-    offline: Collection[str],
     settings: Settings,
     *,
     begun: bool,
+    is_patient: bool,
 ) -> list[str]:
-    """Whom the run must wait for before it begins or resumes, in words. Empty when nobody."""
+    """Whom the run must wait for before it begins or resumes, in words. Empty when nobody.
+
+    A resumed run is patient for a while, so that its next round has each site's present claim.
+    """
     expected = [member for member in members if member.takes_part]
     absent = [member.name for member in expected if member.name not in joined]
     least = settings.training.min_sites
     if begun:
         known = {member.name for member in expected if member.claim}
-        names = [name for name in absent if name in known and name not in offline]
+        names = [name for name in absent if name in known and is_patient]
         lacking = 0 if settings.sites else (least or 1) - len(known)
     elif settings.sites:
         listed = {site.name for site in settings.sites}

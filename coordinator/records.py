@@ -33,6 +33,8 @@ class Delivery(Record):
     problem: str = ""
     # It never answered, since it was offline or late.
     absent: bool = False
+    # Of the data that it claimed as it answered. That can change within a round.
+    data_mark: str = ""
 
 
 class Stake(Record):
@@ -74,6 +76,8 @@ class Round(Record):
     catch_up: bool = False
     # Those of them that had been audited before, on other data.
     changed_data: list[str] = []
+    # Sites that could not be audited, since the operator had shut them out.
+    shut_out: list[str] = []
     scores: Scores | None = None
     exclusions: dict[str, Exclusion] = {}
     measurement: Measurement = Measurement()

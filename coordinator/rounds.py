@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from coordinator.aggregation import weighted_mean
-from coordinator.audits import audited_marks, standing_scores, unaudited
+from coordinator.audits import audited_marks, changed_data, standing_scores, unaudited
 from coordinator.board import Board
 from coordinator.bulletin import Bulletin
 from coordinator.claims import stakes_of
@@ -69,7 +69,9 @@ class RoundLoop:
             self._delete_uploads(record)  # in case the last process stopped just before it did
             return record
         # Until the first model is drawn, the operator may still change the settings.
-        self.board.await_sites()
+        # A round that is under way has its sites already, and some may still be training.
+        if record is None or record.phase == "finished":
+            self.board.await_sites()
         self._origin = self.store.origin() or self._draw_origin()
         self.store.declare(rules_of(self.settings))
         while True:
@@ -171,15 +173,21 @@ class RoundLoop:
 
     def _audit(self, record: Round) -> Changes:
         start, _ = self.assessor.draw_model(self._seed("audit", record.number), for_audit=True)
-        due = unaudited(record, self._audited_marks)
         # The GAN trains at the centre while the sites train their audit models.
         self._exam = in_background(lambda: self._prepare_exam(record))
-        recipes = dict.fromkeys(due if record.catch_up else record.stakes, self._audit_recipe())
+        asked = unaudited(record, self._audited_marks) if record.catch_up else list(record.stakes)
+        answers = self._ask("audit", record, start, dict.fromkeys(asked, self._audit_recipe()))
+        members = self.store.members().values()
+        shut_out = [m.name for m in members if m.status != "active" and not m.forfeited]
+        # Leaving for a moment is no way round an audit.
+        unsent = Delivery(problem="It was not sent.", absent=True)
+        audits = {site: answers.get(site, unsent) for site in asked}
         return {
             "phase": "score",
             "audit_start": start,
-            "audits": self._ask("audit", record, start, recipes),
-            "changed_data": [site for site in due if site in self._audited_marks],
+            "audits": audits,
+            "changed_data": changed_data(record, audits, self._audited_marks),
+            "shut_out": shut_out,
         }
 
     def _score(self, record: Round) -> Changes:

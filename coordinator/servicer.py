@@ -49,6 +49,7 @@ class EnrolmentServicer(enrolment_pb2_grpc.EnrolmentServiceServicer):
 class SiteServicer(coordinator_pb2_grpc.CoordinatorServiceServicer):
     def __init__(self, coordinator: Coordinator, roster: Roster) -> None:
         self._coordinator, self._board, self._roster = coordinator, coordinator.board, roster
+        self._board.attendance.start_clock()
         # A site that only waits for work must not seem to be offline.
         self._quiet = min(LONGEST_WAIT, coordinator.settings.training.offline_seconds / 4)
 
@@ -61,7 +62,7 @@ class SiteServicer(coordinator_pb2_grpc.CoordinatorServiceServicer):
 
     def Join(self, request: wire.JoinRequest, context: Context) -> wire.JoinResponse:
         with self._writing():
-            self._board.join(self._site(context), from_message(request.claim, Claim), remote=True)
+            self._board.join(self._site(context), from_message(request.claim, Claim))
         return wire.JoinResponse()
 
     def Heartbeat(self, request: wire.HeartbeatRequest, context: Context) -> wire.HeartbeatResponse:

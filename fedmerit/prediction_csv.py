@@ -40,7 +40,7 @@ def as_cell(text: str) -> str:
     return '"{}"'.format(text.replace('"', '""')) if _NEEDS_QUOTES.search(text) else text
 
 
-def _header(piece: Predictions) -> str:
+def _header(piece: "Predictions") -> str:
     names = ["prediction", *(f"probability_{name}" for name in piece.classes)]
     if piece.id_name:
         names.insert(0, f"input_{piece.id_name}" if piece.id_name in names else piece.id_name)

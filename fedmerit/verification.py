@@ -1,8 +1,10 @@
 """Checks of statements and ledgers. They need no network, and nothing but the files."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -47,6 +49,8 @@ class Replay:
     rule: str = ""
     rounds: int = 0
     members: dict[str, Member] = field(default_factory=dict)
+    # The latest quality, with its interval.
+    scores: dict[str, tuple[float, float, float]] = field(default_factory=dict)
     models: set[str] = field(default_factory=set)
     earned: Earnings = field(default_factory=dict)
 
@@ -80,12 +84,13 @@ def read_statement(path: Path) -> tuple[Statement, PublicKey]:
 
 
 def read_chain(path: Path) -> Chain:
+    """The seal is opened first, since it has the format of the entries."""
+    last = deque(_lines(_existing(path)), maxlen=1)
+    if not last or last[0].startswith(ENTRY_START):
+        raise Unverified(f"{path} lacks the seal that ends a ledger. Its end has been removed.")
+    seal, key = open_signed(last[0], "ledger", f"The last line of {path}", None)
     hashes: list[str] = []
-    lines = _lines(_existing(path))
-    for line in lines:
-        if not line.startswith(ENTRY_START):
-            break
-        number = len(hashes) + 1
+    for number, (line, _) in enumerate(pairwise(_lines(path)), 1):
         try:
             entry = ledger.Entry.model_validate_json(line)
         except ValidationError:
@@ -95,13 +100,8 @@ def read_chain(path: Path) -> Chain:
         if entry.previous != (hashes[-1] if hashes else ""):
             raise Unverified(f"Entry {number} of {path}, or the one before, has been changed.")
         hashes.append(line_hash(line.removesuffix(b"\n")))
-    else:
-        raise Unverified(f"{path} lacks the seal that ends a ledger. Its end has been removed.")
-    seal, key = open_signed(line, "ledger", f"Line {len(hashes) + 1} of {path}", None)
-    if not hashes or seal != {"entries": len(hashes), "hash": hashes[-1]} or next(lines, None):
-        raise Unverified(
-            f"The end of {path} has been changed or removed: it is not what was sealed."
-        )
+    if not hashes or seal != {"entries": len(hashes), "hash": hashes[-1]}:
+        raise Unverified(f"The last entries of {path} have been changed or removed.")
     return Chain(path, key, hashes)
 
 
@@ -121,6 +121,10 @@ def replay(chain: Chain, entries: int) -> Replay:
             result.models.add(event.model_sha256)
         else:
             result.rounds += 1
+            result.scores |= {
+                score.finding.site: (score.quality, score.quality_low, score.quality_high)
+                for score in (event.round.scores.sites if event.round.scores else [])
+            }
             if not _fits(event.round, result):
                 raise Unverified(
                     f"Entry {number} of the ledger is not a valid round {result.rounds}."
@@ -136,6 +140,18 @@ def check_against(statement: Statement, chain: Chain) -> None:
     books, site = replay(chain, statement.run.head.entries), statement.site
     if books.earned.get(site.name, []) != site.earnings:
         raise Unverified(f"The ledger gives {site.name} other earnings than its statement does.")
+    member, run = books.members.get(site.name), statement.run
+    score = books.scores.get(site.name, (0.0, 0.0, 0.0))
+    for what, stated, entered in (
+        ("rule", run.rule, books.rule),
+        ("number of rounds", run.rounds, books.rounds),
+        ("number of sites", run.sites, len(books.members)),
+        ("status", site.status, member and member.status),
+        ("agreed count", site.samples_agreed, member and member.agreed_samples),
+        ("quality", (site.quality, site.quality_low, site.quality_high), score),
+    ):
+        if stated != entered:
+            raise Unverified(f"The statement gives {stated} as the {what}, the ledger {entered}.")
     _require_equal("total of all sites' points", statement.run.points, books.points)
     if statement.run.model_sha256 not in {"", *books.models}:
         raise Unverified("The statement names a final model that the ledger does not.")

@@ -12,6 +12,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from fedcore.errors import Busy, Corrupted, Unreachable
 from fedcore.identity import Identity, Service, server_name
 from fedcore.logs import fields
+from fedcore.rpc.options import CLIENT_OPTIONS
 from fedcore.rpc.statuses import remote_errors
 
 logger = logging.getLogger("fedmerit.rpc")
@@ -32,12 +33,8 @@ def connect(address: str, service: Service, identity: Identity, *, proxy: str = 
         ("grpc.ssl_target_name_override", server_name(service)),
         ("grpc.enable_http_proxy", int(bool(proxy))),
         ("grpc.http_proxy", proxy),
-        ("grpc.initial_reconnect_backoff_ms", 100),
         ("grpc.max_reconnect_backoff_ms", 100 if address.startswith("127.") else 2000),
-        ("grpc.keepalive_time_ms", 30_000),
-        ("grpc.keepalive_permit_without_calls", 1),
-        ("grpc.http2.max_pings_without_data", 0),
-        ("grpc.max_receive_message_length", 256 << 20),
+        *CLIENT_OPTIONS,
     ]
     return grpc.secure_channel(address, credentials, options)
 

@@ -10,18 +10,10 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from fedcore.errors import InvalidInput
 from fedcore.identity import Identity
 from fedcore.rpc.guard import Guard
+from fedcore.rpc.options import SERVER_OPTIONS
 from fedcore.settings import MAX_SITES
 
 Context = grpc.ServicerContext
-OPTIONS = [
-    # By default a second server would silently share the port.
-    ("grpc.so_reuseport", 0),
-    ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
-    ("grpc.keepalive_permit_without_calls", 1),
-    # Calls on a connection that has silently broken would otherwise hold their threads for hours.
-    ("grpc.keepalive_time_ms", 60_000),
-    ("grpc.http2.max_pings_without_data", 0),
-]
 
 
 def start_server(
@@ -29,7 +21,7 @@ def start_server(
 ) -> grpc.Server:
     # Each waiting site holds a thread. The pool starts them only as they are needed.
     threads = ThreadPoolExecutor(2 * MAX_SITES)
-    server = grpc.server(threads, interceptors=[Guard()], options=[*OPTIONS, *options])
+    server = grpc.server(threads, interceptors=[Guard()], options=[*SERVER_OPTIONS, *options])
     register(server)
     checks = health.HealthServicer()
     checks.set("", health_pb2.HealthCheckResponse.SERVING)

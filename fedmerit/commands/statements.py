@@ -61,7 +61,8 @@ def verify(
 
     if state and not state.is_dir():
         raise InvalidInput(f"There is no folder at {state}.")
-    home = state or (invite.with_suffix(".site") if invite else file.parent)
+    beside = invite.with_suffix(".site") if invite else None
+    home = state or (beside if beside and not (file.parent / HEADS_FILE).exists() else file.parent)
     facts: dict[str, Any] = {}
     lines: list[str] = []
     chain: checks.Chain | None
@@ -98,6 +99,8 @@ def verify(
         if (home / HEADS_FILE).exists():
             facts["heads"] = heads = checks.check_heads(home / HEADS_FILE, chain)
             lines.append(f"It holds the {counted(heads, 'head')} that this site was sent.")
+        else:
+            lines.append("Not checked: that it was never rewritten. That needs a site's --state.")
     trusted = _trusted_key(invite, home)
     if trusted and trusted != key:
         raise checks.Unverified(f"{file} was not signed by your federation's authority.")

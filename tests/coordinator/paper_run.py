@@ -92,7 +92,8 @@ def play(folder, order=sorted, before=lambda coordinator: None, perform=work):
             while tasks := board.open_tasks():
                 site = order(tasks)[0]
                 model = perform(site, tasks[site], models.read(tasks[site].start_model))
-                board.deliver(site, tasks[site].id, [serialise(model)])
+                if model:
+                    board.deliver(site, tasks[site].id, [serialise(model)])
         except BaseException as error:
             board.abandon(error)
             outcome.exception()

@@ -56,9 +56,9 @@ def test_a_task_closes_only_with_enough_models_and_never_waits_in_silence(
         assert now < found.until <= 100 or 0 < found.lacking <= len(heard)
 
 
-def test_a_resumed_run_waits_for_its_sites_until_they_are_offline():
+def test_a_resumed_run_waits_for_its_sites_for_a_while():
     known = members("a", "b", "new", a={"claim": claim(9)}, b={"claim": claim(9)}).values()
     settings = Settings(task={"seed_data": "seed.csv"})
-    assert awaited(known, {"a"}, set(), settings, begun=True) == ["b"]
-    assert awaited(known, {"a"}, {"b"}, settings, begun=True) == []
-    assert awaited(known, {"a"}, {"b", "new"}, settings, begun=False) == ["b", "new"]
+    assert awaited(known, {"a"}, settings, begun=True, is_patient=True) == ["b"]
+    assert awaited(known, {"a"}, settings, begun=True, is_patient=False) == []
+    assert awaited(known, {"a"}, settings, begun=False, is_patient=False) == ["b", "new"]

@@ -93,7 +93,7 @@ def test_an_acknowledged_upload_is_not_asked_for_again(tmp_path):
     assert len(asked) == len(set(asked)) == 4 * 3 + 3 * 3
 
 
-def test_a_site_whose_data_changes_is_audited_again_and_old_rounds_keep_the_old_score(tmp_path):
+def test_a_site_whose_data_changes_is_audited_again_and_old_rounds_get_the_lower_score(tmp_path):
     folder, audits, run = paper_run.new_run(tmp_path, 6, every=None, rounds=[2, 6]), [], []
 
     def perform(site, task, start):
@@ -114,7 +114,7 @@ def test_a_site_whose_data_changes_is_audited_again_and_old_rounds_keep_the_old_
         ]
         for name, site in sites.items()
     }
-    assert lines["north"] == [(1, 2, 2, 0.5), (3, 3, 2, 0.5), (4, 6, 6, 0.2)]
+    assert lines["north"] == [(1, 2, 2, 0.5), (3, 4, 4, 0.2), (5, 6, 6, 0.2)]
     assert lines["south"] == [(1, 2, 2, 0.5), (3, 6, 6, 0.5)]
     assert [entry.weights["north"] for entry in report.rounds[3:5]] == pytest.approx(
         [50 / 360, 20 / 330]
@@ -144,3 +144,66 @@ def test_a_missed_audit_earns_nothing_is_no_fault_and_is_made_up(tmp_path):
     ]
     assert north.status == "active"
     assert [entry.weights["north"] > 0 for entry in report.rounds] == [True, True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("trick", "merits"),
+    [
+        ("none", [0.1] * 5 + [0.9]),
+        ("decline", [0.1] * 2 + [0] * 3 + [0.9]),
+        ("leave and join", [0.1] * 2 + [0] * 3 + [0.9]),
+        ("change within the round", [0.1] * 6),
+    ],
+)
+def test_better_data_never_raises_the_price_of_earlier_rounds(tmp_path, trick, merits):
+    folder, run = paper_run.new_run(tmp_path, 6, every=None, rounds=[2, 6]), []
+    moment = (6, "train") if trick == "change within the round" else (4, "train")
+    better = paper_run.claim_of("north", "a" * 64)
+
+    def perform(site, task, start):
+        board, now = run[0].board, (task.id.round, task.id.kind)
+        if site != "north":
+            return paper_run.work(site, task, start)
+        if now == (5, "audit") and trick == "decline":
+            return board.decline(site, task.id, "audits")
+        if now == (5, "audit") and trick == "leave and join":
+            with board._lock:
+                board.leave(site)
+                return board.join(site, better)
+        is_better = board.admit(site).claim == better
+        if now == moment:
+            board.join(site, better)
+        return paper_run.work("x" * (9 if is_better else 1), task, start)
+
+    assert merit_by_round(paper_run.play(folder, before=run.append, perform=perform)) == merits
+
+
+def merit_by_round(report):
+    (north,) = [site for site in report.sites if site.name == "north"]
+    return [line.merit for line in north.earnings for _ in range(line.rounds)]
+
+
+def test_a_site_that_the_operator_excludes_keeps_its_rounds_at_its_last_score(tmp_path):
+    folder, run = paper_run.new_run(tmp_path, 6, every=None, rounds=[2, 6]), []
+
+    def perform(site, task, start):
+        if (site, task.id.round) == ("north", 6):
+            run[0].board.amend(site, "excluded", {"status": "excluded"})
+            return None
+        return paper_run.work(site, task, start)
+
+    assert merit_by_round(paper_run.play(folder, before=run.append, perform=perform)) == [0.5] * 5
+
+
+def test_the_upload_of_a_site_revoked_while_the_run_was_stopped_does_not_count(tmp_path):
+    def perform(site, task, start):
+        if site == "south":
+            raise Crash
+        return paper_run.work(site, task, start)
+
+    def revoke(coordinator):
+        coordinator.board.amend("north", "revoked", {"status": "revoked"})
+
+    with pytest.raises(Crash):
+        paper_run.play(folder := paper_run.new_run(tmp_path), perform=perform)
+    assert "north" not in paper_run.play(folder, before=revoke).rounds[0].weights

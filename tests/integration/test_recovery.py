@@ -25,7 +25,7 @@ def test_killed_processes_come_back_and_change_nothing(tmp_path):
 
 
 def test_transfers_resume_through_a_relay_that_delays_cuts_and_drops(tmp_path):
-    passage = networks.through_relay(tmp_path, 30, idle_seconds=1.0, silently=False)
+    passage = networks.through_relay(tmp_path, 60, idle_seconds=1.0, silently=False)
     assert (passage.rounds_accepted, passage.relay.faults["cut"]) == (2, 2)
     assert max(passage.sent_again, passage.fetched_again) < 0.2
 
@@ -75,6 +75,7 @@ def test_the_documented_backup_is_restored_elsewhere_and_finishes_the_run(tmp_pa
         north, south = (kit.Puppet(Invite.load(old / f"{s}.invite")).join() for s in SITES)
         for site in (north, south, north):
             site.play()
+        model = south.download(task := south.news().task)
         second = kit.fedmerit("serve", "coordinator", "fed", cwd=old, code=1)
         assert "already running" in second.stderr
         kit.shell(back_up.replace("fedmerit up fed", ""), old)
@@ -85,8 +86,7 @@ def test_the_documented_backup_is_restored_elsewhere_and_finishes_the_run(tmp_pa
         kit.eventually(
             lambda: (new / "fed/logs/coordinator.log").read_text().count("answering") == 2
         )
-        for site in (north, south):
-            patiently(site.join, "the coordinator")
-        assert south.play().id.round == 2
+        # Training that outlasted the coordinator is not lost.
+        patiently(lambda: south.upload(task, model), "the coordinator")
         kit.prints(centre, "Who contributed what")
     assert [site.rounds_accepted for site in read_report(new / "fed").sites] == [2, 2]
