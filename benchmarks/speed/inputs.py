@@ -44,8 +44,10 @@ def final_accuracy(job: Job, data: Path) -> float:
     from benchmarks.speed.networks import build_network
     from benchmarks.speed.site_work import read_images
 
+    torch.set_num_threads(1)  # several would spin for each other if the machine is busy
     model = build_network(job.network).eval()
     model.load_state_dict(load_file(job.final_model))
+    model.to(memory_format=torch.channels_last)
     images, labels = read_images(data / TEST_FILE)
     with torch.inference_mode():
         answers = torch.cat([model(batch).argmax(dim=1) for batch in images.split(50)])

@@ -13,7 +13,7 @@ import psutil
 from benchmarks.speed.isolation import NO_TELEMETRY, require_isolation
 from benchmarks.speed.job import JOB_VARIABLE, Job
 from benchmarks.speed.ports import POLL_SECONDS
-from fedcore.cores import process_environment, threads_each
+from fedcore.cores import centre_threads, process_environment, threads_each
 
 CHECKOUT = Path(__file__).parents[2]
 LONGEST_ROUND_SECONDS = 240
@@ -32,9 +32,17 @@ def with_descendants(roots: Iterable[psutil.Process]) -> list[psutil.Process]:
     return found
 
 
-def computing_environment(job: Job, processes: int) -> dict[str, str]:
+def server_environment(job: Job) -> dict[str, str]:
+    return _computing_environment(job, centre_threads())
+
+
+def site_environment(job: Job) -> dict[str, str]:
+    return _computing_environment(job, threads_each(job.sites))
+
+
+def _computing_environment(job: Job, threads: int) -> dict[str, str]:
     """All get fedmerit's share of threads. Its malloc settings are part of the tuned loop."""
-    settings = process_environment(threads_each(processes))
+    settings = process_environment(threads)
     if job.work == "plain":
         return {name: value for name, value in settings.items() if "THREADS" in name}
     return settings

@@ -17,7 +17,7 @@ from benchmarks.speed.ports import SERVER_ADDRESS, SERVER_PORT, is_listening
 from benchmarks.speed.processes import (
     Processes,
     RunFailed,
-    computing_environment,
+    site_environment,
     with_descendants,
 )
 from benchmarks.speed.results import Run
@@ -77,7 +77,7 @@ def start_with_partners(
 ) -> tuple[psutil.Process, list[psutil.Process]]:
     centre = processes.start("centre", "fedmerit", "up", FEDERATION)
     command = ("python", "-m", "benchmarks.speed.apps.fedmerit_site")
-    environment = computing_environment(job, job.sites)
+    environment = site_environment(job)
     return centre, [
         processes.start(site, *command, site, environment=environment) for site in job.site_names
     ]

@@ -10,7 +10,12 @@ import tomlkit
 from benchmarks.speed.job import Job
 from benchmarks.speed.memory import PeakMemory
 from benchmarks.speed.ports import FIRST_SITE_PORT, SERVER_ADDRESS, SERVER_PORT, is_listening
-from benchmarks.speed.processes import Processes, computing_environment, with_descendants
+from benchmarks.speed.processes import (
+    Processes,
+    server_environment,
+    site_environment,
+    with_descendants,
+)
 from benchmarks.speed.results import Run
 from benchmarks.speed.workloads import Workload
 
@@ -25,11 +30,11 @@ def run_flower_direct(workload: Workload, job: Job, processes: Processes) -> Run
     server = processes.start(
         "server",
         *("python", "-m", f"{APPS}.flower_direct_server"),
-        environment=computing_environment(job, 1),
+        environment=server_environment(job),
     )
     for site in job.site_names:
         command = ("python", "-m", f"{APPS}.flower_direct_site", site)
-        processes.start(site, *command, environment=computing_environment(job, job.sites))
+        processes.start(site, *command, environment=site_environment(job))
     return _follow(workload, job, processes, server, launched)
 
 
@@ -42,7 +47,7 @@ def run_flower_superlink(workload: Workload, job: Job, processes: Processes) -> 
         "server",
         *("flower-superlink", "--insecure", "--port", SERVER_PORT),
         "--disable-runtime-dependency-installation",
-        environment=computing_environment(job, 1) | polling,
+        environment=server_environment(job) | polling,
     )
     processes.wait_until(is_listening)
     for port, site in enumerate(job.site_names, FIRST_SITE_PORT):
@@ -51,7 +56,7 @@ def run_flower_superlink(workload: Workload, job: Job, processes: Processes) -> 
             site,
             *("flower-supernode", "--insecure", "--superlink", SERVER_ADDRESS, "--port", port),
             *("--node-config", f'site="{site}"'),
-            environment=computing_environment(job, job.sites) | polling | home,
+            environment=site_environment(job) | polling | home,
         )
     processes.start("submit", "flwr", "run", "app", "benchmark")
     return _follow(workload, job, processes, server, launched)
@@ -68,11 +73,11 @@ def run_nvflare(workload: Workload, job: Job, processes: Processes) -> Run:
     server = processes.start(
         "server",
         *(kits / "server" / "startup" / "sub_start.sh", "--once"),
-        environment=computing_environment(job, 1),
+        environment=server_environment(job),
     )
     for site in job.site_names:
         command = (kits / site / "startup" / "sub_start.sh", "--once")
-        processes.start(site, *command, environment=computing_environment(job, job.sites))
+        processes.start(site, *command, environment=site_environment(job))
     processes.start("submit", "python", "-m", f"{APPS}.nvflare_submit", kits, job.folder / "app")
     return _follow(workload, job, processes, server, launched)
 
