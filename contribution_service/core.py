@@ -169,7 +169,6 @@ class Examiner:
         return Parcel.of(
             Baseline(
                 self._seeds,
-                self._classes,
                 self._starts.anatomy,
                 self._models.read(start),
                 self._answers(start, self._seed_pieces),

@@ -1,5 +1,7 @@
 """What a model's answers on the seed samples give away."""
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy  # loads each part on first use
 
@@ -21,6 +23,29 @@ SKILL_LEFT_IN_A_WRECK = 0.15
 SHARE_OF_PROVEN_SKILL = 0.7
 STRAYING_VARIANCE = 20
 CONVERGED_LOSS = 0.01
+SMALLEST_HOLDING = 0.1  # of the mean count of a class
+
+
+class Scope(NamedTuple):
+    """The seeds and the classes on which a site's upload is judged."""
+
+    rows: Array
+    classes: Array
+    labels: Array
+    shares: Array
+
+    @classmethod
+    def of(cls, labels: Array, counts: Array, *, believed: bool) -> "Scope":
+        """Its own classes. An honest site takes a class that it lacks for the nearest that it has,
+        which can look just like wrong labels. With one class, or a false claim, it is all of them.
+        """
+        choices = (counts >= SMALLEST_HOLDING * counts.mean(), counts > 0) if believed else ()
+        held = next((held for held in choices if held.sum() > 1), counts >= 0)
+        rows, classes = np.flatnonzero(held[labels]), np.flatnonzero(held)
+        return cls(rows, classes, np.searchsorted(classes, labels[rows]), counts[classes])
+
+    def within(self, logits: Array) -> Array:
+        return logits[np.ix_(self.rows, self.classes)]
 
 
 def is_constant(logits: Array) -> bool:
@@ -38,8 +63,8 @@ def halves(labels: Array) -> tuple[Array, Array]:
     return by_class[::2], by_class[1::2]
 
 
-def learned_wrong_labels(logits: Array, before: Array, labels: Array) -> tuple[int, int] | None:
-    """A class and the answer given for it, if training moved the model to other labels.
+def learned_wrong_labels(logits: Array, before: Array, labels: Array) -> bool:
+    """Whether training moved the model to other labels.
 
     One half of the seeds picks the relabelling that fits best, and the other half tests it. An
     untrained network fits some wrong labelling too, so the change must also point there.
@@ -55,12 +80,11 @@ def learned_wrong_labels(logits: Array, before: Array, labels: Array) -> tuple[i
         wrong = relabelling[truth]
         for scores in (now, change):
             if _sigmas(scores[testing, wrong] - scores[testing, truth]) < SIGMAS_IN_EACH_HALF:
-                return None
+                return False
         answers = now[testing].argmax(axis=1)
         if np.sum(answers == wrong) <= RELABELLED_ADVANTAGE * np.sum(answers == truth):
-            return None
-    clearest = int(np.argmax(affinity[np.arange(classes), relabelling] - affinity.diagonal()))
-    return clearest, int(relabelling[clearest])
+            return False
+    return True
 
 
 def wrecked(

@@ -89,7 +89,7 @@ def audited_score(
     # A model that saw one class ranks the others by accident, however well that turns out.
     if np.count_nonzero(shown) < 2:
         quality = merit = 0.0
-        notes.append("Its audit model knows only one class, so it cannot be told from guessing.")
+        notes.append("Its audit model cannot be told from guessing, so it gets no weight.")
     elif sigmas < PROVING_SIGMAS[1]:
         merit *= float(np.interp(sigmas, PROVING_SIGMAS, (UNPROVEN_MERIT, 1)))
         notes.append(

@@ -1,6 +1,6 @@
 """Checks on uploads: the same for a round's and an audit's, each against the model it began as."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -36,7 +36,6 @@ class Baseline:
     def __init__(
         self,
         seeds: Questions,
-        classes: list[str],
         anatomy: Anatomy,
         start: Tensors,
         before: Array,
@@ -46,7 +45,7 @@ class Baseline:
         batch_size: int = 0,
         fresh: Sequence[str] | None = None,
     ) -> None:
-        self.seeds, self.classes, self.weights = seeds, classes, anatomy.weights
+        self.seeds, self.weights = seeds, anatomy.weights
         self.start, self.before, self.batch_size, self.fresh = start, before, batch_size, fresh
         self.probe = updates.Probe(start, anatomy.trainable, seed)
         self.last_step = self.probe.update(previous) if previous else None
@@ -132,56 +131,74 @@ class Screen:
             return "invalid", "gave answers that are not numbers"
         if self._is_constant(logits):
             return "constant", "was constant: it gave one answer for every sample"
-        rows = self._seeds.for_site(submission.site)
-        if not len(rows):
+        rows, counts = (
+            self._seeds.for_site(submission.site),
+            np.array(submission.label_counts, float),
+        )
+        labels = self._seeds.samples.labels[rows]
+        scope = harm.Scope.of(labels, counts, believed=not submission.shares_doubted)
+        if not len(scope.rows):
             return None
-        how = self._turned(submission, model, logits[rows], rows)
+        now, before = scope.within(logits[rows]), scope.within(self._before[rows])
+
+        def recalibrated(tensors: Tensors) -> Array:
+            if tensors is self._start:
+                return scope.within(self._baseline.recalibrated_answer(self._runner, rows))
+            return scope.within(self._recalibrated_answer(tensors, rows))
+
+        how = self._turned(submission, model, now, before, scope.labels, recalibrated)
         if not how and not self._is_audit:
-            how = self._damage(submission, model, logits[rows], rows)
+            if self._statistics_stray(model, rows):
+                return (
+                    "harmful",
+                    "was harmful: its batch-norm statistics suit no data like the seeds",
+                )
+            wrecked = partial(
+                harm.wrecked,
+                before=before,
+                labels=scope.labels,
+                shares=scope.shares,
+                proven_quality=submission.proven_quality,
+            )
+            if wrecked(now) and wrecked(recalibrated(model)):
+                how = "it undid much of what the joint model had learned"
+        # A site of one class can do such harm in good faith. That costs the round, and no more.
+        if how and np.count_nonzero(counts) == 1 and not submission.shares_doubted:
+            return "invalid", f"did not count: {how}"
         return ("harmful", f"was harmful: {how}") if how else None
 
-    def _turned(self, submission: Submission, model: Tensors, logits: Array, rows: Array) -> str:
+    def _turned(
+        self,
+        submission: Submission,
+        model: Tensors,
+        now: Array,
+        before: Array,
+        labels: Array,
+        recalibrated: Callable[[Tensors], Array],
+    ) -> str:
         """Training that was turned against the true labels."""
-        before, labels = self._before[rows], self._seeds.samples.labels[rows]
-        swap = harm.learned_wrong_labels(logits, before, labels)
-        if not swap and submission.did_harm:
+        if harm.learned_wrong_labels(now, before, labels) or (
+            submission.did_harm
             # One round of wrong labels only dents a good joint model, but the dent has their shape.
-            swap = harm.learned_wrong_labels(logits - before, np.zeros_like(before), labels)
-        if swap:
-            truth, answer = (self._baseline.classes[label] for label in swap)
-            return f"it favoured wrong labels, such as '{answer}' for '{truth}'"
-        if submission.did_harm or harm.gained_nothing(logits, before, labels):
-            mirror = model | {
-                name: 2 * self._start[name] - model[name] for name in self._baseline.weights
-            }
-            mirrored = self._recalibrated_answer(mirror, rows)
+            and harm.learned_wrong_labels(now - before, np.zeros_like(before), labels)
+        ):
+            return "it favoured wrong labels"
+        if submission.did_harm or harm.gained_nothing(now, before, labels):
+            mirror = {name: 2 * self._start[name] - model[name] for name in self._baseline.weights}
+            mirrored = recalibrated(model | mirror)
             # The start comes first: its answers are shared, and usually settle the matter.
-            if (
-                submission.did_harm
-                or harm.beats(
-                    mirrored, self._baseline.recalibrated_answer(self._runner, rows), labels
-                )
-            ) and harm.beats(mirrored, self._recalibrated_answer(model, rows), labels):
+            rivals = [model] if submission.did_harm else [self._start, model]
+            if all(harm.beats(mirrored, recalibrated(rival), labels) for rival in rivals):
                 return "it pointed the wrong way, and its reverse would have helped"
         return ""
 
-    def _damage(self, submission: Submission, model: Tensors, logits: Array, rows: Array) -> str:
+    def _statistics_stray(self, model: Tensors, rows: Array) -> bool:
         """Batch-norm statistics that only suit images unlike the seeds are no fault."""
-        if harm.statistics_stray(model, self._start):
-            network = self._runner.load(model)
-            recalibrate(network, self._seeds.samples.features[rows])
-            if harm.statistics_stray(model, get_state(network)):
-                return "its batch-norm statistics were not those of any data like the seeds"
-        wrecked = partial(
-            harm.wrecked,
-            before=self._before[rows],
-            labels=self._seeds.samples.labels[rows],
-            shares=np.array(submission.label_counts, float),
-            proven_quality=submission.proven_quality,
-        )
-        if wrecked(logits) and wrecked(self._recalibrated_answer(model, rows)):
-            return "it undid much of what the joint model had learned"
-        return ""
+        if not harm.statistics_stray(model, self._start):
+            return False
+        network = self._runner.load(model)
+        recalibrate(network, self._seeds.samples.features[rows])
+        return harm.statistics_stray(model, get_state(network))
 
     def _recalibrated_answer(self, model: Tensors, rows: Array) -> Array:
         return self._runner.recalibrated_answer(model, self._seeds.samples.features[rows])

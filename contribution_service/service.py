@@ -7,9 +7,9 @@ from contribution_service.remote_gan import RemoteGan
 from contribution_service.servicer import ContributionServicer
 from fedcore.folder import RunFolder
 from fedcore.identity import Identity
-from fedcore.lazy_model_service import LazyModelServicer
 from fedcore.model_store import ModelStore
 from fedcore.rpc.client import connect
+from fedcore.rpc.model_service import ModelServicer
 from fedcore.rpc.server import start_server
 from fedcore.stubs import contribution_pb2_grpc, models_pb2_grpc
 
@@ -22,7 +22,7 @@ def start(folder: RunFolder) -> grpc.Server:
         connect(settings.network.address("gan"), "gan", identity), models, schema.classes
     )
     examiner = open_examiner(settings, schema, models, gan)
-    receiver = LazyModelServicer(models, examiner.blueprint)
+    receiver = ModelServicer(models, examiner.blueprint)
 
     def register(server: grpc.Server) -> None:
         servicer = ContributionServicer(examiner)

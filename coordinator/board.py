@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -267,10 +267,8 @@ class Board:
         delivery = self._store.delivery(site, task_id)
         return bool(sha256 and delivery and delivery.model == sha256)
 
-    def deliver(
-        self, site: str, task_id: TaskId, pieces: Collection[bytes], sha256: None = None
-    ) -> None:
-        self.receive(site, task_id, lambda check: self._models.add_file(pieces, check))
+    def deliver(self, site: str, task_id: TaskId, model: bytes) -> None:
+        self.receive(site, task_id, lambda check: self._models.add_file([model], check))
 
     def receive(
         self, site: str, task_id: TaskId, store: Callable[[Callable[[Path], None]], str]

@@ -18,5 +18,8 @@ def dossiers(recent: Iterable[Round], latest: Scores | None) -> dict[str, dict[s
             if finding.fault == "harmful":
                 known[site]["did_harm"] = True
     for score in latest.sites if latest else []:
-        known[score.finding.site]["proven_quality"] = score.quality_low
+        known[score.finding.site] |= {
+            "proven_quality": score.quality_low,
+            "shares_doubted": score.shares_doubted,
+        }
     return known

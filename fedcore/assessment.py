@@ -31,6 +31,7 @@ class Submission(Record):
     previous_sketch: list[float] = []
     proven_quality: float = 0.0
     did_harm: bool = False
+    shares_doubted: bool = False
 
 
 class Screening(Record):

@@ -8,6 +8,7 @@ from torch.nn import functional
 from fedcore.batches import as_inputs, flip_and_shift, plan_batches
 from fedcore.hardware import fast_precision, seeded
 from fedcore.optimisers import AdamW, Sgd
+from fedcore.progress import tracked
 from fedcore.samples import Array, Samples
 from fedcore.tasks import Recipe
 from fedcore.user_code import user_errors
@@ -32,7 +33,7 @@ def train(model: nn.Module, samples: Samples, classes: int, recipe: Recipe, seed
     log_prior = torch.tensor(samples.label_counts(classes), device=device).add(1.0).log()
     model.train()
     with seeded(seed):
-        for step, rows in enumerate(batches):
+        for step, rows in enumerate(tracked(batches, "Training", len(batches))):
             if recipe.steps:
                 optimiser.rate = recipe.learning_rate * (1 - step / recipe.steps)
             inputs = as_inputs(samples.features[rows], device)

@@ -4,8 +4,8 @@ import grpc
 
 from fedcore.folder import RunFolder
 from fedcore.identity import Identity
-from fedcore.lazy_model_service import LazyModelServicer
 from fedcore.model_store import ModelStore
+from fedcore.rpc.model_service import ModelServicer
 from fedcore.rpc.server import start_server
 from fedcore.stubs import gan_pb2_grpc, models_pb2_grpc
 from gan_service.core import ExamWriter
@@ -16,7 +16,7 @@ def start(folder: RunFolder) -> grpc.Server:
     settings, schema = folder.settings(), folder.schema()
     models = ModelStore(folder.cache("gan"))
     writer = ExamWriter(settings, schema, models, folder.cache("gan"))
-    receiver = LazyModelServicer(models, writer.blueprint)
+    receiver = ModelServicer(models, writer.blueprint)
 
     def register(server: grpc.Server) -> None:
         gan_pb2_grpc.add_GanServiceServicer_to_server(GanServicer(writer), server)

@@ -24,7 +24,7 @@ def report(bench: Bench, values: tuple[float, ...] = (0.5, 1.0)) -> None:
             }
         )
         writer = ExamWriter(
-            settings, schema, ModelStore(folder.models), bench.work / f"beta-{beta}"
+            settings, schema, ModelStore(folder.models, durable=True), bench.work / f"beta-{beta}"
         )
         *_, last = writer.train(ExamOrder(joint_model=joint))
         images = concatenate([writer.samples(name) for name in schema.classes]).features

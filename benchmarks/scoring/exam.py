@@ -35,7 +35,7 @@ def rescore(outcome: Outcome, seed_file: Path, generated: int) -> tuple[Array, d
             "scoring": base.scoring.model_copy(update={"samples_per_class": generated}),
         }
     )
-    models = ModelStore(mixed.kept(folder))
+    models = ModelStore(mixed.kept(folder), durable=True)
     scoring = Scoring.model_validate_json((mixed.kept(folder) / "scoring.json").read_bytes())
     with TemporaryDirectory() as cache:
         writer = ExamWriter(settings, schema, models, Path(cache))

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from functools import lru_cache
 from pathlib import Path
 
 from fedcore.data.messages import listed, note, quoted
@@ -15,6 +16,7 @@ _NUMBER = re.compile(r"(?:\+|(-))?0*(\d+)(?:[.,](\d+)(?:e0)?)?")
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W_])[\s_-]+(?=[^\W_])")
 
 
+@lru_cache(maxsize=1 << 16)
 def key(name: str) -> str:
     """'Credit Limit' is 'credit_limit' and '1.0' is '1', but 'A-' is not 'A', nor '1-2' '12'."""
     text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", name))

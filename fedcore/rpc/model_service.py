@@ -1,6 +1,7 @@
 """Both ends of ModelService, which keeps the next service's model cache in step."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import cache
 from pathlib import Path
 
 import grpc
@@ -14,8 +15,9 @@ from fedcore.tensors import Blueprint
 
 
 class ModelServicer(models_pb2_grpc.ModelServiceServicer):
-    def __init__(self, models: ModelStore, blueprint: Blueprint) -> None:
-        self._models, self._blueprint = models, blueprint
+    def __init__(self, models: ModelStore, blueprint: Callable[[], Blueprint]) -> None:
+        """Only an upload needs the blueprint, and some runs send a service none."""
+        self._models, self._blueprint = models, cache(blueprint)
 
     def ListMissingModels(
         self, request: wire.ListMissingModelsRequest, context: Context
@@ -29,8 +31,8 @@ class ModelServicer(models_pb2_grpc.ModelServiceServicer):
         self, request_iterator: Iterator[wire.PutModelRequest], context: Context
     ) -> wire.PutModelResponse:
         header = next(request_iterator, wire.PutModelRequest()).header
-        body = announced_bytes(header, request_iterator, self._blueprint.largest_file)
-        self._models.receive(body, header.sha256, self._blueprint.check, offset=header.offset)
+        body = announced_bytes(header, request_iterator, self._blueprint().largest_file)
+        self._models.receive(body, header.sha256, self._blueprint().check, offset=header.offset)
         return wire.PutModelResponse()
 
     def GetModel(

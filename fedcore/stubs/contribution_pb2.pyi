@@ -80,6 +80,7 @@ class Submission(_message.Message):
     PREVIOUS_SKETCH_FIELD_NUMBER: _builtins.int
     PROVEN_QUALITY_FIELD_NUMBER: _builtins.int
     DID_HARM_FIELD_NUMBER: _builtins.int
+    SHARES_DOUBTED_FIELD_NUMBER: _builtins.int
     site: _builtins.str
     model: _builtins.str
     credited_samples: _builtins.int
@@ -89,6 +90,8 @@ class Submission(_message.Message):
     """`quality_low` of the site's last audit. Its uploads should not be far worse than that."""
     did_harm: _builtins.bool
     """A recent upload of the site was harmful, so a step towards wrong labels is now enough."""
+    shares_doubted: _builtins.bool
+    """Its last audit showed classes that it does not claim."""
     @_builtins.property
     def label_counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """One for each class, in the schema's order. They need not sum to the sample count."""
@@ -108,10 +111,11 @@ class Submission(_message.Message):
         previous_sketch: _abc.Iterable[_builtins.float] | None = ...,
         proven_quality: _builtins.float = ...,
         did_harm: _builtins.bool = ...,
+        shares_doubted: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_credited_samples", b"_credited_samples", "_max_update_norm", b"_max_update_norm", "credited_samples", b"credited_samples", "max_update_norm", b"max_update_norm"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_credited_samples", b"_credited_samples", "_max_update_norm", b"_max_update_norm", "credited_samples", b"credited_samples", "did_harm", b"did_harm", "label_counts", b"label_counts", "max_update_norm", b"max_update_norm", "model", b"model", "previous_sketch", b"previous_sketch", "proven_quality", b"proven_quality", "site", b"site"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_credited_samples", b"_credited_samples", "_max_update_norm", b"_max_update_norm", "credited_samples", b"credited_samples", "did_harm", b"did_harm", "label_counts", b"label_counts", "max_update_norm", b"max_update_norm", "model", b"model", "previous_sketch", b"previous_sketch", "proven_quality", b"proven_quality", "shares_doubted", b"shares_doubted", "site", b"site"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__credited_samples: _TypeAlias = _typing.Literal["credited_samples"]  # noqa: Y015
     _WhichOneofArgType__credited_samples: _TypeAlias = _typing.Literal["_credited_samples", b"_credited_samples"]  # noqa: Y015

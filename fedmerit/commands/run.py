@@ -1,9 +1,7 @@
 """fedmerit run and up: a federation, or its centre, on this machine."""
 
 import shlex
-from pathlib import Path
 
-from fedcore.reports import Report
 from fedmerit.commands.following import concluding, follow, keep_answering
 from fedmerit.commands.options import AsJson, File, Folder, Out, TensorBoard
 
@@ -44,8 +42,3 @@ def up(path: Folder, as_json: AsJson = False, tensorboard: TensorBoard = None) -
         )
         conclude(follow(mesh, folder, tensorboard))
         keep_answering(mesh, folder, path, f"fedmerit down {shlex.quote(str(path))}")
-
-
-def conclude(report: "Report", out: Path) -> None:
-    with concluding(out) as show:
-        show(report)

@@ -58,7 +58,7 @@ def _deliver(board: Board, names: list[str], task: Task, index: int, model: byte
     with suppress(
         InvalidInput, OutOfTurn
     ):  # the board has recorded why, as it would for a real site
-        board.deliver(names[index], task.id, [model], None)
+        board.deliver(names[index], task.id, model)
 
 
 def _load(path: Path, schema: Schema) -> Samples:

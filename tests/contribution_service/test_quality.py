@@ -118,7 +118,7 @@ def test_a_model_of_one_class_earns_nothing_by_luck():
         np.array([1.0, 0, 0]),
         CLASSES,
     )
-    assert score.merit == 0 and "one class" in score.note
+    assert score.merit == 0 and "no weight" in score.note
 
 
 @pytest.mark.parametrize(

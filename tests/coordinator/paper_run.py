@@ -93,7 +93,7 @@ def play(folder, order=sorted, before=lambda coordinator: None, perform=work):
                 site = order(tasks)[0]
                 model = perform(site, tasks[site], models.read(tasks[site].start_model))
                 if model:
-                    board.deliver(site, tasks[site].id, [serialise(model)])
+                    board.deliver(site, tasks[site].id, serialise(model))
         except BaseException as error:
             board.abandon(error)
             outcome.exception()

@@ -15,7 +15,7 @@ from tests.coordinator.rounds_on_paper import played
 CLASSES = ["<i>secret", "=2+2", "机密 o'clock"]
 COLUMN = "<u>salary"
 CHEAT = "cheat"
-HARM = f"was harmful: it favoured wrong labels, such as '{CLASSES[2]}' for '{CLASSES[0]}'"
+HARM = "was harmful: it favoured wrong labels"
 
 
 def write_run(

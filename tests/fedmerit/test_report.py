@@ -2,16 +2,10 @@ import csv
 import json
 from decimal import Decimal
 
-import numpy as np
 import pytest
 from markupsafe import escape
 
-from contribution_service.quality import Answers, audited_score
-from coordinator.pages.overview import read_overview
-from coordinator.pages.redaction import for_members
-from fedcore.assessment import Finding
 from fedcore.errors import InvalidInput
-from fedcore.folder import RunFolder
 from fedmerit.commands.report import report
 from tests.coordinator.run_on_paper import CLASSES, COLUMN, write_run
 
@@ -41,17 +35,6 @@ def test_the_default_report_has_nothing_by_class_and_the_full_one_has(root):
     assert escape(COLUMN) in full[0] and "salary" not in str(shared)
     assert "Its upload was harmful: it favoured wrong labels. It has no share." in shared[0]
     assert "0.800" in shared[0] and "40.0%" in shared[0]
-
-
-def test_a_reason_does_not_tell_that_a_site_has_one_class(root):
-    answers = Answers(np.tile([1.0, 0.0], (20, 1)), np.arange(20) % 2)
-    claimed, luck = np.array([1.0, 0.0]), np.full((1, 2), 0.1)
-    note = audited_score(Finding(site=""), answers, answers, claimed, ["a", "b"], luck).note
-    assert "one class" in note
-    view = read_overview(RunFolder(root))
-    view.report.sites[0] = view.report.sites[0].model_copy(update={"reason": note})
-    reason = for_members(view).report.sites[0].reason
-    assert reason == "Its audit model cannot be told from guessing."
 
 
 def test_names_stay_text(root, capsys):

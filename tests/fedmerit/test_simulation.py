@@ -8,6 +8,8 @@ import pytest
 from fedcore.data import load_samples, open_dataset
 from fedcore.errors import FedmeritError
 from fedcore.settings.file import parse_settings
+from fedmerit import api
+from fedmerit.demo.customers import write_customers
 from fedmerit.preparation import prepared
 from fedmerit.simulation import simulate
 
@@ -271,3 +273,22 @@ def test_seeds_that_all_come_from_one_member_are_refused(tmp_path):
     document["task"]["seed_data"] = [{"path": document["task"]["seed_data"], "site": "a"}]
     with pytest.raises(FedmeritError, match="comes from a, which may not be examined"):
         play(document, tmp_path / "run")
+
+
+def test_sites_that_lack_a_class_between_or_beside_theirs_do_no_harm(tmp_path):
+    """The tiers are ordered, so a site takes the one that it lacks for a neighbour."""
+    write_customers(tmp_path / "all.csv", 20_000, 5)
+    groups = [
+        {"name": "pair", "sites": 9, "samples": 600, "classes": 2},
+        {"name": "whole", "sites": 2, "samples": 600},
+        {"name": "flipper", "samples": 600, "behaviour": "label-flip"},
+    ]
+    document = {
+        "task": {"label": "tier"},
+        "training": {"rounds": 4, "random_seed": 7},
+        "scoring": {"rounds": [4], "samples_per_class": 0},
+        "split": {"data": tmp_path / "all.csv", "seed_samples": 300},
+        "groups": groups,
+    }
+    report = api.simulate(document, tmp_path / "run")
+    assert {site for entry in report.rounds for site in entry.refused} == {"flipper"}
