@@ -1,4 +1,4 @@
-"""The one round loop. Each phase is stored before the next begins, so a run can resume."""
+"""The one round loop. Every phase can be repeated from what is stored, so a run can resume."""
 
 import time
 from collections import deque
@@ -41,6 +41,7 @@ from fedcore.tensors import Tensors
 
 Aggregator = Callable[[Path, Sequence[tuple[Path, float]]], Tensors]
 Changes = dict[str, Any]
+CHEAP_SECONDS = 0.5  # less work is repeated after a crash, and not stored
 
 
 @dataclass
@@ -121,13 +122,17 @@ class RoundLoop:
             "score": self._score,
             "commit": self._commit,
         }
+        saved = record.seconds
         while record.phase != "finished":
             self.bulletin.post(round=record.number, phase=record.phase, waiting_for=[])
             began = time.monotonic()
             changes = phases[record.phase](record)
             seconds = record.seconds + time.monotonic() - began
             record = record.model_copy(update=changes | {"seconds": seconds})
-            self.store.save_round(record)
+            # Sites must not be given an audit that a restarted coordinator knows nothing of.
+            if record.phase in ("audit", "finished") or seconds - saved > CHEAP_SECONDS:
+                self.store.save_round(record)
+                saved = seconds
         self._remember(record)
         self._delete_uploads(record)
         return record

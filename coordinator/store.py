@@ -46,6 +46,7 @@ NO_SPACE = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE}
 class RunStore:
     def __init__(self, path: Path) -> None:
         self._path, self._lock, self._is_snapshot = path, threading.RLock(), False
+        self._known: dict[str, Member] = {}
         with self._damage_reported():
             # One connection, since older SQLite versions can corrupt a WAL with several writers.
             self._database = sqlite3.connect(path, check_same_thread=False)
@@ -101,8 +102,13 @@ class RunStore:
         return [name for (name,) in self._query("SELECT name FROM members ORDER BY name")]
 
     def member(self, name: str) -> Member | None:
-        rows = self._query("SELECT record FROM members WHERE name = ?", name)
-        return self._parse(Member, rows[0][0]) if rows else None
+        """Asked for every chunk of every transfer, so it must not wait for another's commit."""
+        if member := self._known.get(name):
+            return member
+        with self._lock:
+            if rows := self._query("SELECT record FROM members WHERE name = ?", name):
+                self._known[name] = self._parse(Member, rows[0][0])
+            return self._known.get(name)
 
     def update_member(self, name: str, deed: str, changes: dict[str, Any]) -> Member:
         """Set fields of a member, or add one. The ledger is told of a change in its standing."""
@@ -190,6 +196,7 @@ class RunStore:
         if member != before:
             row = (name, member.model_dump_json())
             self._database.execute("REPLACE INTO members VALUES (?, ?)", row)
+            self._known.pop(name, None)
         event = ledger.standing(member, deed)
         if (not before or event != ledger.standing(before, deed)) and self.ledger_head():
             self._append(event)

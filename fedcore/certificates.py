@@ -24,10 +24,7 @@ class Caller(NamedTuple):
     key: PublicKey
     serial: int
     expires: float
-
-    @property
-    def fingerprint(self) -> str:
-        return fingerprint(self.key)
+    fingerprint: str
 
     @property
     def issued(self) -> float:
@@ -54,9 +51,10 @@ def caller_of(certificate: bytes) -> Caller:
     return Caller(
         str(role.value),
         str(name.value),
-        _as_p256(parsed.public_key()),
+        key := _as_p256(parsed.public_key()),
         parsed.serial_number,
         parsed.not_valid_after_utc.timestamp(),
+        fingerprint(key),
     )
 
 

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
+from fedcore.background import in_background
 from fedcore.errors import InvalidInput, NotFound
 from fedcore.folder import move_durably, sha256_of
 from fedcore.spools import Spools
@@ -42,10 +43,11 @@ class ModelStore:
     ) -> str:
         draft = self._folder / f"{secrets.token_hex(8)}.draft"
         try:
+            sha256 = in_background(lambda: sha256_of(pieces))
             draft.touch(mode=0o600)
             with draft.open("wb") as file:
                 file.writelines(pieces)
-            return self._keep(draft, sha256_of(pieces), check)
+            return self._keep(draft, sha256.result(), check)
         finally:
             draft.unlink(missing_ok=True)
 

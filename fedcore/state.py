@@ -1,13 +1,12 @@
 """Between a torch module and plain tensors."""
 
-import ml_dtypes
 import numpy as np
 import torch
 from torch import nn
 
 from fedcore.errors import InvalidInput
 from fedcore.samples import Array
-from fedcore.tensors import Tensors
+from fedcore.tensors import Tensors, code_of, type_of
 from fedcore.user_code import one_line
 
 
@@ -38,11 +37,11 @@ def set_state(model: nn.Module, tensors: Tensors) -> None:
 def _to_numpy(tensor: torch.Tensor, *, copy: bool = True) -> Array:
     tensor = tensor.to("cpu", memory_format=torch.contiguous_format, copy=copy).contiguous()
     if tensor.dtype == torch.bfloat16:
-        return np.asarray(tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16))
+        return np.asarray(tensor.view(torch.int16).numpy().view(type_of("BF16")))
     return tensor.numpy()
 
 
 def _to_torch(array: Array) -> torch.Tensor:
-    if array.dtype == ml_dtypes.bfloat16:
+    if code_of(array.dtype) == "BF16":
         return torch.as_tensor(array.view("int16")).view(torch.bfloat16)
     return torch.as_tensor(array)

@@ -3,11 +3,12 @@
 import json
 import math
 import mmap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from itertools import groupby
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-import ml_dtypes
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
@@ -17,17 +18,31 @@ from fedcore.samples import Array
 Tensors = dict[str, Array]
 Layout = dict[str, tuple[str, list[int]]]
 
-TYPES: dict[str, np.dtype[Any]] = {
-    "BOOL": np.dtype(bool),
-    "BF16": np.dtype(ml_dtypes.bfloat16),
-    **{f"F{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
-    **{f"I{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
-    **{f"U{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
+TYPES = {
+    "BOOL": "bool",
+    "BF16": "bfloat16",
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
 }
-CODES = {dtype: code for code, dtype in TYPES.items()}
 BLOCK_VALUES = 1 << 16  # they stay in the processor's cache
 # Another writer may order or pad the header differently.
 HEADER_SLACK = 1 << 16
+
+
+@cache
+def type_of(code: str) -> np.dtype[Any]:
+    if code == "BF16":
+        import ml_dtypes  # noqa: F401  (it teaches numpy the type, and takes 0.4 s to load)
+    return np.dtype(TYPES[code])
+
+
+@cache
+def code_of(dtype: np.dtype[Any]) -> str:
+    for code, name in TYPES.items():
+        if name == dtype.name and dtype.isnative:
+            return code
+    raise InvalidInput(f"A tensor of the type {dtype} cannot be sent.")
 
 
 class Place(NamedTuple):
@@ -48,10 +63,12 @@ def file_pieces(tensors: Tensors, metadata: dict[str, str] | None = None) -> lis
     pieces, end = [], 0
     # The widest types go first, which keeps every tensor aligned.
     for name, array in sorted(tensors.items(), key=lambda item: (-item[1].itemsize, item[0])):
-        if array.dtype not in CODES:
-            raise InvalidInput(f"The tensor {name!r} is {array.dtype}, which cannot be sent.")
         offsets = [end, end := end + array.nbytes]
-        header[name] = {"dtype": CODES[array.dtype], "shape": array.shape, "data_offsets": offsets}
+        header[name] = {
+            "dtype": code_of(array.dtype),
+            "shape": array.shape,
+            "data_offsets": offsets,
+        }
         pieces.append(np.ravel(array).view(np.uint8).data)
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)
@@ -76,7 +93,7 @@ def read_places(path: Path) -> dict[str, Place]:
                 part = file.get_slice(name)
                 if (code := part.get_dtype()) not in TYPES:
                     raise InvalidInput(f"The tensor {name[:100]!r} has the unknown type {code}.")
-                places[name] = place = Place(TYPES[code], tuple(part.get_shape()), offset)
+                places[name] = place = Place(type_of(code), tuple(part.get_shape()), offset)
                 offset += place.size * place.dtype.itemsize
     except SafetensorError as error:
         raise InvalidInput(f"The model is not a safetensors file: {str(error)[:200]}") from None
@@ -146,12 +163,23 @@ class Blueprint(NamedTuple):
                         name, dtype, shape[:8], *self.layout[name]
                     )
                 )
-        with path.open("rb") as file:
-            for name, place in places.items():
-                blocks = read_blocks(file, place) if is_float(place) else ()
-                if not all(np.isfinite(block).all() for _, block in blocks):
-                    raise InvalidInput(f"The tensor {name!r} holds NaN or infinity.")
+        with path.open("rb", buffering=0) as file:
+            if not all(_is_finite(file, run) for run in _runs(places.values())):
+                name = next(name for name, place in places.items() if not _is_finite(file, place))
+                raise InvalidInput(f"The tensor {name!r} holds NaN or infinity.")
+
+
+def _runs(places: Iterable[Place]) -> Iterator[Place]:
+    """Neighbours of one type as one tensor, since most tensors are too small to read alone."""
+    for dtype, group in groupby(places, lambda place: place.dtype):
+        neighbours = list(group)
+        yield Place(dtype, (sum(place.size for place in neighbours),), neighbours[0].offset)
+
+
+def _is_finite(file: BinaryIO, place: Place) -> bool:
+    blocks = read_blocks(file, place) if is_float(place) else ()
+    return all(np.isfinite(block).all() for _, block in blocks)
 
 
 def _layout(tensors: Mapping[str, Array | Place]) -> Layout:
-    return {name: (CODES[tensor.dtype], list(tensor.shape)) for name, tensor in tensors.items()}
+    return {name: (code_of(tensor.dtype), list(tensor.shape)) for name, tensor in tensors.items()}

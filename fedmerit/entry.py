@@ -1,5 +1,6 @@
 """What every way of starting fedmerit shares: signals, logs, and errors without tracebacks."""
 
+import gc
 import os
 import signal
 import sys
@@ -30,6 +31,8 @@ def enter(app: typer.Typer) -> None:
     # numpy's own threads would only compete with torch's.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    # Importing torch makes a million objects, and collecting among them slows it by a fifth.
+    gc.set_threshold(100_000)
     configure_logs("text")
     show_progress_with(gauge)
     # A script's background job starts with SIGINT ignored, and could then not be stopped with it.

@@ -1,25 +1,18 @@
-"""From a user's settings to a run's folder. All data is checked before anything starts."""
+"""From a user's settings to a run's folder."""
 
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 from fedcore.authority import Authority
-from fedcore.data import infer_schema, load_samples
 from fedcore.errors import InvalidInput
 from fedcore.folder import RunFolder, exclusive, holder_of, write_durably
 from fedcore.identity import CENTRE, SERVICES
-from fedcore.schema import Schema
-from fedcore.seed_set import check_suppliers, load_seeds, rows_repeat_by_chance
-from fedcore.settings import Settings, SiteSettings
+from fedcore.settings import Settings
 from fedcore.settings.file import load_settings
-from fedcore.settings.model import ModelSettings
 from fedcore.settings.paths import with_paths
-from fedcore.tasks import Claim
-from fedmerit.rehearsal.split import split_into_files
-from fedmerit.resuming import check_inputs, record_inputs, resumed_settings
+from fedmerit.resuming import check_inputs, is_as_recorded, record_inputs, resumed_settings
 
 logger = logging.getLogger("fedmerit")
 
@@ -92,7 +85,7 @@ def _is_served(folder: RunFolder) -> bool:
 
 def _apply(requested: Settings, folder: RunFolder) -> None:
     """Sites may have been invited, but any setting can change until the first model is drawn."""
-    if _has_begun(folder):
+    if _has_begun(folder) or is_as_recorded(requested, folder):
         save_settings(folder, resumed_settings(requested, folder))
     else:
         _create(requested, folder)
@@ -133,46 +126,11 @@ def _create(requested: Settings, folder: RunFolder) -> None:
         raise InvalidInput(f"{taken[0]} would be overwritten. Name another folder for the run.")
     if not folder.requested_file.exists():  # it marks the folder as ours
         _save(folder, folder.requested_file, requested)
-    settings = split_into_files(requested, folder.split_data)
-    task = settings.task
-    schema = infer_schema(
-        [file.path for file in task.seed_data],
-        label=task.label,
-        image_size=task.image_size,
-        ignore=task.ignore_columns,
-        categories=task.category_columns,
-    )
-    if settings.model != ModelSettings():  # checking the built-in model would only load torch
-        from contribution_service.starts import draw_start
+    from fedmerit.intake import take_in  # what reads data is slow to import
 
-        draw_start(schema, settings.model, 1, for_audit=False)
-    if task.test_data:
-        load_samples(task.test_data, schema)
-    seeds, sources = load_seeds(task, schema)
-    check_suppliers(seeds, sources, schema)
-    if settings.scoring.count_repeats is None:
-        repeats = rows_repeat_by_chance(seeds, schema) or settings.scoring.rule != "audited"
-        settings = settings.model_copy(
-            update={"scoring": settings.scoring.model_copy(update={"count_repeats": repeats})}
-        )
-    sites = [_complete(site, settings, schema) for site in settings.sites]
+    settings, schema = take_in(requested, folder)
     if not any(folder.tls.glob("*/*.key")):  # a new authority would shut every site out
         Authority.create(folder.authority)
     record_inputs(requested, folder)
     write_durably(folder.schema_file, schema.model_dump_json(indent=1).encode())
-    save_settings(folder, settings.model_copy(update={"sites": sites}))
-
-
-def _complete(site: SiteSettings, settings: Settings, schema: Schema) -> SiteSettings:
-    """The size of a listed file counts as agreed."""
-    samples = load_samples(site.data, schema)
-    size = Claim(samples=len(samples), distinct_samples=samples.count_distinct(), label_counts=[])
-    changes: dict[str, Any] = {}
-    if site.agreed_samples is None:
-        changes["agreed_samples"] = size.counted(repeats=bool(settings.scoring.count_repeats))
-    if site.behaviour == "copycat" and not site.copies:
-        honest = [other.name for other in settings.sites if other.behaviour == "honest"]
-        if not honest:
-            raise InvalidInput(f"The copycat {site.name} needs an honest site to copy.")
-        changes["copies"] = honest[0]
-    return site.model_copy(update=changes)
+    save_settings(folder, settings)

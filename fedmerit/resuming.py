@@ -20,6 +20,16 @@ def record_inputs(requested: Settings, folder: RunFolder) -> None:
     write_durably(folder.inputs_file, json.dumps([digests[path] for path in paths]).encode())
 
 
+def is_as_recorded(requested: Settings, folder: RunFolder) -> bool:
+    """Whether the folder was prepared from these very settings and files."""
+    files = (folder.requested_file, folder.inputs_file, folder.settings_file, folder.schema_file)
+    return (
+        all(file.exists() for file in files)
+        and folder.requested() == requested
+        and list(map(_digest, paths_of(requested))) == _recorded(folder)
+    )
+
+
 def resumed_settings(requested: Settings, folder: RunFolder) -> Settings:
     """The settings in force, with the changes that `requested` asks for."""
     earlier, rounds = folder.requested(), requested.training.rounds

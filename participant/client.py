@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING
 from fedcore.errors import FedmeritError, InvalidInput, OutOfTurn, Refused, Repeated
 from fedcore.folder import exclusive, move_durably, sha256_of, write_durably
 from fedcore.logs import fields
-from fedcore.model_store import ModelStore
 from fedcore.progress import tracked
 from fedcore.reports import Declining, SiteResult
 from fedcore.rpc.messages import from_message, to_message
-from fedcore.rpc.transfer import CHUNK_BYTES, RESUMED_BYTES, HasChunk, checked_bytes, piece_chunks
+from fedcore.rpc.transfer import CHUNK_BYTES, RESUMED_BYTES, HasChunk, piece_chunks
 from fedcore.signatures import SignedHead
 from fedcore.stubs import coordinator_pb2 as wire
 from fedcore.stubs.models_pb2 import ModelHeader
 from fedcore.tasks import Federation, Task
-from fedcore.tensors import file_pieces
+from fedcore.tensors import file_pieces, map_tensors
+from participant.download import Download
 from participant.home import task_digest
 from participant.limits import Limits
 from participant.link import Link
@@ -41,7 +41,6 @@ class Participant:
     ) -> None:
         self._link, self._home, self._prepare, self._limits = link, link.home, prepare, limits
         self._federation: Federation | None = None
-        self._model_bytes = 0
 
     def take_part(self) -> None:
         """Returns when the run is over."""
@@ -52,7 +51,6 @@ class Participant:
             name, mark = link.holder.name, link.holder.fingerprint
             details = fields("enrolled", site=name, fingerprint=mark)
             logger.info("This is %s, with the key fingerprint %s", name, mark, extra=details)
-            self._models = ModelStore(home.root / "models")
             try:
                 with link.heartbeat():
                     self._join()
@@ -126,21 +124,18 @@ class Participant:
             pass
         except OutOfTurn as error:
             logger.warning("Round %d: %s", number, error, extra=fields("too_late", round=number))
-        self._models.keep_only(())
 
     def _perform(self, task: Task) -> None:
         link, number = self._link, task.id.round
         task_id = to_message(task.id, wire.TaskId)
-        self._models.keep_only([task.start_model])
-        self._download(
+        start = self._download(
             lambda offset: link.stub.DownloadModel(
                 wire.DownloadModelRequest(task=task_id, offset=offset)
             ),
             task.start_model,
         )
-        pieces = file_pieces(self._performer.perform(task, self._models.read(task.start_model)))
+        pieces = file_pieces(self._performer.perform(task, map_tensors(start)))
         sha256, size = sha256_of(pieces), sum(map(len, pieces))
-        self._model_bytes = size
 
         def upload() -> None:
             question = wire.GetUploadOffsetRequest(task=task_id, sha256=sha256)
@@ -166,17 +161,8 @@ class Participant:
             logger.warning("Round %d: %s", number, error, extra=fields("refused", round=number))
 
     def _download(self, stream_from: Callable[[int], Iterable[HasChunk]], sha256: str) -> Path:
-        def bounded(size: int) -> Iterator[bytes]:
-            chunks, left = checked_bytes(stream_from(size)), self._model_bytes - size
-            for data in tracked(chunks, "Fetching the model", left, len):
-                self._limits.check_model_size(size := size + len(data))
-                yield data
-
-        def attempt() -> str:
-            offset = self._models.held(sha256)
-            return self._models.receive(bounded(offset), sha256, offset=offset)
-
-        return self._models.path(self._link.call(attempt))
+        download = Download(self._home.download_file, sha256, self._limits)
+        return self._link.call(lambda: download.go_on(stream_from))
 
 
 def fetch_statement(link: Link) -> Path:

@@ -55,6 +55,10 @@ class Home:
         return self.root / "model.safetensors"
 
     @property
+    def download_file(self) -> Path:
+        return self.root / "download"
+
+    @property
     def result_file(self) -> Path:
         return self.root / "result.json"
 
@@ -123,9 +127,12 @@ class Home:
         return identity
 
     def note_sending(self, what: str, **details: object) -> None:
-        """Called before anything leaves, so the record may show too much but never too little."""
+        """Called before anything leaves, so the record may show too much but never too little.
+
+        Only a power cut can lose a round's line. An audit's, on which a limit rests, outlasts that.
+        """
         entry = {"time": datetime.now(UTC).isoformat(timespec="seconds"), "what": what, **details}
-        _append(self.sent_file, json.dumps(entry), durably=True)
+        _append(self.sent_file, json.dumps(entry), durably=what != "trained model")
         words = ", ".join(f"{name} {value}" for name, value in details.items())
         logger.info("Sending %s: %s", what, words, extra=fields("sending", what=what, **details))
 

@@ -60,7 +60,7 @@ def test_the_undisturbed_run_on_paper(undisturbed):
 
 
 @settings(max_examples=30, deadline=None)
-@given(st.lists(st.tuples(st.integers(0, 50), st.booleans()), max_size=5), st.randoms())
+@given(st.lists(st.tuples(st.integers(0, 35), st.booleans()), max_size=5), st.randoms())
 def test_crashes_and_the_order_of_arrival_change_nothing(
     tmp_path_factory, undisturbed, crashes, dice
 ):

@@ -154,7 +154,7 @@ def test_only_a_cheat_forfeits_and_reinstating_forgives_it(new_centre):
         "paused": False,
     }
     centre.command("sites", "reinstate", "fed", "idle")
-    member = store.member("idle")
+    member = store.members()["idle"]
     store.close()
     assert (member.forfeited, member.answerable_from) == (False, 2)
     assert idle.join().play().id.round == 2

@@ -14,13 +14,13 @@ from benchmarks.resilience.readers import MODEL, InviteReader, UploadReader
 from fedcore.errors import Busy, Corrupted, InvalidInput
 from fedcore.model_store import ModelStore
 from fedcore.rpc import transfer
-from fedcore.tensors import BLOCK_VALUES, TYPES, Blueprint, serialise
+from fedcore.tensors import BLOCK_VALUES, TYPES, Blueprint, serialise, type_of
 
 EDITS = st.lists(
     st.tuples(st.integers(0, 2000), st.integers(0, 3), st.binary(max_size=3)), max_size=4
 )
 SHAPES = arrays.array_shapes(min_dims=0, min_side=0, max_side=3)
-DTYPES = st.sampled_from([dtype for code, dtype in TYPES.items() if code != "BF16"])
+DTYPES = st.sampled_from([type_of(code) for code in TYPES if code != "BF16"])
 
 
 def edited(content, edits):
@@ -60,7 +60,7 @@ def test_a_model_is_accepted_exactly_if_it_is_finite(upload, place, value):
 
 
 def test_nan_is_found_in_the_last_block_of_a_long_tensor(tmp_path):
-    weight = np.zeros(2 * BLOCK_VALUES + 1, TYPES["BF16"])
+    weight = np.zeros(2 * BLOCK_VALUES + 1, type_of("BF16"))
     weight[-1] = np.nan
     with pytest.raises(InvalidInput, match="NaN"):
         ModelStore(tmp_path).add_file([serialise({"w": weight})], Blueprint.of({"w": weight}).check)

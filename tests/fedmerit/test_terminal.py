@@ -1,0 +1,74 @@
+"""Progress and results, on a terminal and in a pipe."""
+
+import json
+import logging
+import os
+import pty
+import subprocess
+import sys
+from contextlib import suppress
+
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from benchmarks.resilience import federations
+from fedmerit import gauges
+from fedmerit.activity import activity
+from tests.integration import kit
+
+NAMES = ["<script>", "=1+1", "优质用户", "[bold]x"]
+
+
+def test_json_is_alone_on_standard_output_and_names_stay_text(tmp_path):
+    document = federations.table_federation(tmp_path, dict.fromkeys(NAMES, "honest"), rows=100)
+    document |= {"training": {"rounds": 3}, "scoring": {"rule": "none"}}
+    file = federations.settings_file(tmp_path, document)
+    done = kit.fedmerit("simulate", file, "--out=run", "--json", "--tensorboard=tb", cwd=tmp_path)
+    report = json.loads(done.stdout)
+    assert report == json.loads((tmp_path / "run/report.json").read_text())
+    assert all(name in done.stderr for name in NAMES) and "\x1b" not in done.stderr
+    events = EventAccumulator(str(tmp_path / "tb")).Reload()
+    logged = [
+        (event.step, round(event.value, 4)) for event in events.Scalars("round/test_accuracy")
+    ]
+    assert logged == [(entry["round"], entry["test_accuracy"]) for entry in report["rounds"]]
+
+
+def test_a_terminal_gets_a_bar_with_the_time_left_and_a_pipe_keeps_its_output():
+    script = """if True:
+        import time
+        from fedmerit import gauges
+        gauges.BAR_AFTER_SECONDS = 0
+        with gauges.gauge("Reading [bold]x", 1000) as reach:
+            for done in range(1, 6):
+                reach(done)
+                time.sleep(0.15)
+            print("data")
+    """
+    ours, theirs = pty.openpty()
+    command, screen = [sys.executable, "-c", script], b""
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=theirs, env=environment) as child:
+        os.close(theirs)
+        with suppress(OSError), os.fdopen(ours, "rb", 0) as terminal:
+            while part := terminal.read(4096):
+                screen += part
+        assert child.stdout.read() == b"data\n"
+    assert "left  Reading [bold]x" in screen.decode() and "━" in screen.decode()
+
+
+def test_without_a_terminal_long_work_gives_plain_lines(monkeypatch, caplog):
+    clock = iter([0, 5, 10, 12, 20])
+    monkeypatch.setattr(gauges, "time", type("Clock", (), {"monotonic": lambda: next(clock)}))
+    with caplog.at_level(logging.INFO, "fedmerit"), gauges.gauge("Training", 10) as reach:
+        for done in (1, 2, 3, 5):
+            reach(done)
+    assert caplog.messages == [
+        "Training: 20%, about 0:00:40 left",
+        "Training: 50%, about 0:00:20 left",
+    ]
+
+
+def test_a_long_wait_still_names_the_service_and_what_is_lacking():
+    waiting = ["the GAN service", *"abcdef", "2 more uploads"]
+    line = activity({"phase": "audit", "round": 2, "rounds": 9, "waiting_for": waiting})
+    assert line == "Round 2/9: auditing, waiting for the GAN service, a, 5 others, 2 more uploads"
