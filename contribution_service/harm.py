@@ -45,7 +45,7 @@ class Scope(NamedTuple):
         return cls(rows, classes, np.searchsorted(classes, labels[rows]), counts[classes])
 
     def within(self, logits: Array) -> Array:
-        return logits[np.ix_(self.rows, self.classes)]
+        return np.asarray(logits[np.ix_(self.rows, self.classes)])
 
 
 def is_constant(logits: Array) -> bool:

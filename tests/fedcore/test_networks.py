@@ -71,8 +71,10 @@ def test_small_grey_images_train(name):
 def test_kernel_places_that_see_only_padding_get_no_gradient():
     model = build_classifier(images(16), Architecture(name="resnet18"))
     pixels = np.random.default_rng(0).integers(0, 256, (16, 16, 16, 3), np.uint8)
+    gradients = []
+    model.layer4[0].conv1.weight.register_hook(gradients.append)  # 3×3, on a map of one pixel
     train(model, Samples(pixels, np.arange(16) % 3), 3, ONE_EPOCH, 0)
-    gradient = model.layer4[0].conv1.weight.grad.flatten(2)  # 3×3, on a map of one pixel
+    gradient = gradients[-1].flatten(2)
     assert gradient.abs().sum(dim=(0, 1)).nonzero().tolist() == [[4]]
 
 

@@ -51,6 +51,6 @@ def test_a_damaged_record_is_named(fed):
 
 def test_up_prints_a_whole_command_to_stop_it(fed, monkeypatch, capsys):
     monkeypatch.setattr("fedmerit.mesh.running_mesh", lambda folder: nullcontext(Mock()))
-    monkeypatch.setattr(run, "conclude", Mock())
+    monkeypatch.setattr(run, "concluding", lambda *_, **__: nullcontext(Mock()))
     run.up(fed)
     assert f"`fedmerit down '{fed}'`" in capsys.readouterr().out

@@ -63,6 +63,7 @@ def test_a_statement_names_no_other_site_and_the_ledger_no_class_mix_or_seed(fil
     assert "random_seed" not in ledger
 
 
+@pytest.mark.filterwarnings("ignore:Parsed a serial number")
 def test_any_changed_byte_fails_a_statement(files):
     file, content = files[0], files[0].read_bytes()
     for place, byte in enumerate(content):
