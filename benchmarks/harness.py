@@ -109,3 +109,7 @@ def print_table(title: str, header: Sequence[object], rows: Iterable[Sequence[ob
         sep="\n",
         flush=True,
     )
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "missed"

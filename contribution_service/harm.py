@@ -42,7 +42,8 @@ class Scope(NamedTuple):
         choices = (counts >= SMALLEST_HOLDING * counts.mean(), counts > 0) if believed else ()
         held = next((held for held in choices if held.sum() > 1), counts >= 0)
         rows, classes = np.flatnonzero(held[labels]), np.flatnonzero(held)
-        return cls(rows, classes, np.searchsorted(classes, labels[rows]), counts[classes])
+        shares = counts[classes] if believed else np.ones(len(classes))
+        return cls(rows, classes, np.searchsorted(classes, labels[rows]), shares)
 
     def within(self, logits: Array) -> Array:
         return np.asarray(logits[np.ix_(self.rows, self.classes)])

@@ -14,7 +14,8 @@ from coordinator.rounds import Aggregator, RoundLoop
 from coordinator.store import RunStore
 from fedcore.assessment import Assessor
 from fedcore.errors import FedmeritError, OutOfTurn, disk_errors
-from fedcore.folder import RunFolder, discard_drafts, sha256_of, write_durably
+from fedcore.files import discard_drafts, sha256_of, write_durably
+from fedcore.folder import RunFolder
 from fedcore.model_file import ModelCard, pack_model
 from fedcore.model_store import ModelStore
 from fedcore.reports import Report, SiteResult
@@ -41,7 +42,7 @@ class Coordinator:
         self.bulletin = Bulletin(self.store, self.settings.training.rounds)
         classes = len(self.schema.classes)
         self.board = Board(self.store, self.models, self.bulletin, self.settings, classes)
-        self.notary = Notary(folder, self.store, self.settings.scoring)
+        self.notary = Notary(folder, self.store, self.settings)
         self._writing_report = threading.Lock()
 
     def run(self, assessor: Assessor, aggregator: Aggregator = weighted_mean) -> Report:

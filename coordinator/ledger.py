@@ -85,6 +85,8 @@ def standing(member: Member, deed: str) -> Standing:
 def played(record: Round) -> Played:
     """Members may be given the ledger, so it shows no site's class mix or results by class."""
     public = record.model_dump(exclude={"measurement"})
+    if record.scores:
+        public["scores"]["exam"] = []
     for stake in public["stakes"].values():
         stake["claim"] |= {"label_counts": [], "data_mark": ""}
     for delivery in (*public["uploads"].values(), *public["audits"].values()):

@@ -13,7 +13,7 @@ from fedcore.errors import OutOfTurn
 from fedcore.folder import RunFolder
 from fedcore.record import Record
 from fedcore.reports import Report, SiteReport
-from fedcore.settings import ScoringSettings
+from fedcore.settings import Settings
 from fedcore.signatures import Head, SignedHead, signed_file
 
 STATEMENT_INDENT = 1
@@ -44,8 +44,8 @@ class _Books(NamedTuple):
 
 
 class Notary:
-    def __init__(self, folder: RunFolder, store: RunStore, scoring: ScoringSettings) -> None:
-        self._store, self._scoring = store, scoring
+    def __init__(self, folder: RunFolder, store: RunStore, settings: Settings) -> None:
+        self._store, self._settings = store, settings
         self._authority = Authority(folder.authority)
         self._lock = threading.Lock()
         self._head: SignedHead | None = None
@@ -85,14 +85,13 @@ class Notary:
             books = self._books
             if not (books and books.totals and books.totals.head == self._store.ledger_head()):
                 with self._store.frozen() as store:
-                    self._books = books = _read_books(store, self._scoring)
+                    self._books = books = _read_books(store, self._settings)
             return books
 
 
-def _read_books(store: RunStore, scoring: ScoringSettings) -> _Books:
+def _read_books(store: RunStore, settings: Settings) -> _Books:
     head, rules = store.ledger_head(), store.latest_event("rules")
-    model_sha256 = _final_model(rules, store.latest_event("end"))
-    report = build_report(store, scoring, model_sha256)
+    report = build_report(store, settings)
     sites = {site.name: site for site in report.sites}
     if not (head and isinstance(rules, ledger.Rules)):
         return _Books(report, sites, None)
@@ -100,16 +99,9 @@ def _read_books(store: RunStore, scoring: ScoringSettings) -> _Books:
         rule=rules.rule,
         payment=rules.payment,
         rounds=len(report.rounds),
-        model_sha256=model_sha256,
+        model_sha256=report.model.sha256,
         sites=len(sites),
         points=points_of([line for site in report.sites for line in site.earnings]),
         head=head,
     )
     return _Books(report, sites, totals)
-
-
-def _final_model(rules: ledger.Event | None, end: ledger.Event | None) -> str:
-    """Empty until the run is over, and again when it is given more rounds."""
-    if isinstance(rules, ledger.Rules) and isinstance(end, ledger.Ended):
-        return end.model_sha256 if end.rounds == rules.settings["training"]["rounds"] else ""
-    return ""

@@ -76,7 +76,7 @@ class Round(Record):
     catch_up: bool = False
     # Those of them that had been audited before, on other data.
     changed_data: list[str] = []
-    # Sites that could not be audited, since the operator had shut them out.
+    # Sites that could not be audited, since they were excluded or revoked.
     shut_out: list[str] = []
     scores: Scores | None = None
     exclusions: dict[str, Exclusion] = {}

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from coordinator.claims import in_hindsight
 from coordinator.contributions import contributions, earnings
 from coordinator.exclusion import describe_refusals
+from coordinator.ledger import Ended
 from coordinator.records import Member, Round, Stake
 from coordinator.store import RunStore
 from fedcore.assessment import ExamClass, Finding, Measurement, SiteScore
 from fedcore.reports import Earning, Flag, ModelReport, Report, RoundReport, SiteReport
-from fedcore.settings import ScoringSettings
+from fedcore.settings import Settings
 from fedcore.text import counted
 
 
@@ -39,8 +40,11 @@ def round_report(record: Round) -> RoundReport:
     )
 
 
-def build_report(store: RunStore, scoring: ScoringSettings, model_sha256: str = "") -> Report:
-    members = store.members()
+def build_report(store: RunStore, settings: Settings) -> Report:
+    """It names a final model once the run is over, and no longer if it is given more rounds."""
+    members, scoring, end = store.members(), settings.scoring, store.latest_event("end")
+    planned = settings.training.rounds
+    model_sha256 = end.model_sha256 if isinstance(end, Ended) and end.rounds == planned else ""
     histories = {site: _History() for site in members}
     rounds = []
     exam: list[ExamClass] = []

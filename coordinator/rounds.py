@@ -183,7 +183,7 @@ class RoundLoop:
         asked = unaudited(record, self._audited_marks) if record.catch_up else list(record.stakes)
         answers = self._ask("audit", record, start, dict.fromkeys(asked, self._audit_recipe()))
         members = self.store.members().values()
-        shut_out = [m.name for m in members if m.status != "active" and not m.forfeited]
+        shut_out = [member.name for member in members if member.status != "active"]
         # Leaving for a moment is no way round an audit.
         unsent = Delivery(problem="It was not sent.", absent=True)
         audits = {site: answers.get(site, unsent) for site in asked}
@@ -235,8 +235,9 @@ class RoundLoop:
             TaskId(round=record.number, kind=kind),
             self._seed("task", kind, record.number),
         )
+        size = self.models.path(start).stat().st_size
         tasks = {
-            site: Task(id=task_id, start_model=start, seed=seed, recipe=recipe)
+            site: Task(id=task_id, start_model=start, model_bytes=size, seed=seed, recipe=recipe)
             for site, recipe in recipes.items()
         }
         return self.board.collect(task_id, tasks, is_optional=record.catch_up)

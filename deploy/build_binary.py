@@ -16,8 +16,26 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 NAME = "fedmerit-participant"
 # The centre's alone, or tied to one build of torch.
-NOT_INSTALLED = {"torch", "torchvision", "scipy", "loky", "prometheus-client", "tomlkit"}
-NOT_BUNDLED = ["coordinator", "gan_service", "contribution_service", "tkinter", "pyarrow.flight"]
+NOT_INSTALLED = {
+    "torch",
+    "torchvision",
+    "scipy",
+    "loky",
+    "prometheus-client",
+    "tomlkit",
+    "starlette",
+    "uvicorn",
+}
+# `verify` needs the coordinator's arithmetic, but not its server.
+NOT_BUNDLED = [
+    "coordinator.service",
+    "coordinator.dashboard",
+    "coordinator.pages",
+    "gan_service",
+    "contribution_service",
+    "tkinter",
+    "pyarrow.flight",
+]
 
 
 def install_dependencies() -> None:

@@ -13,7 +13,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from fedcore.certificates import SERIAL_RANDOM_BITS, PublicKey, load_key, new_key
 from fedcore.errors import InvalidInput
-from fedcore.folder import write_durably
+from fedcore.files import write_durably
 from fedcore.identity import SERVICES, Identity, Role, server_name
 
 LIFETIME = timedelta(days=3650)

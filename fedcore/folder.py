@@ -1,11 +1,6 @@
 """Where things are in a run's folder."""
 
-import fcntl
-import hashlib
 import os
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -98,6 +93,10 @@ class RunFolder:
     def logs(self) -> Path:
         return self.root / "logs"
 
+    @property
+    def is_simulation(self) -> bool:
+        return self.settings_file.exists() and not (self.tls / "operator").exists()
+
     def cache(self, owner: str) -> Path:
         """Files that their owner can get or make again."""
         return self.root / "cache" / owner
@@ -140,80 +139,3 @@ class RunFolder:
         if not path.is_file():
             raise InvalidInput(f"{self.root} holds no federation: {path.name} is missing.")
         return path.read_bytes()
-
-
-@contextmanager
-def exclusive(path: Path, refusal: str | None) -> Iterator[None]:
-    """Hold a lock that ends with this process, and note the process's id in it.
-
-    If another holds it, raise `refusal`, or wait when there is none.
-    """
-    with path.open("a") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | (fcntl.LOCK_NB if refusal else 0))
-        except BlockingIOError:
-            raise InvalidInput(refusal) from None
-        file.truncate(0)
-        print(os.getpid(), file=file, flush=True)
-        yield
-
-
-def holder_of(lock: Path) -> int | None:
-    """The process that holds a lock."""
-    if not lock.exists():
-        return None
-    with lock.open() as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return int(file.read() or 0) or None
-    return None
-
-
-def write_durably(path: Path, *content: bytes | memoryview) -> None:
-    """After a crash or a power cut, `path` is whole or as it was. Only its owner can read it."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=_scratch_of(path)) as scratch:
-        draft = Path(scratch, "draft")
-        draft.touch(mode=0o600)
-        with draft.open("wb") as file:
-            file.writelines(content)
-        move_durably(draft, path)
-
-
-def discard_drafts(path: Path) -> None:
-    """Those that a killed `write_durably` has left. Only for a file that has one writer."""
-    for draft in path.parent.glob(f"{_scratch_of(path)}*/draft"):
-        draft.unlink()
-        draft.parent.rmdir()
-
-
-def _scratch_of(path: Path) -> str:
-    return f".{path.name[:40]}-"
-
-
-def sha256_of(pieces: Iterable[bytes | memoryview]) -> str:
-    digest = hashlib.sha256()
-    for piece in pieces:
-        digest.update(piece)
-    return digest.hexdigest()
-
-
-def move_durably(source: Path, target: Path) -> None:
-    _sync(source)
-    source.replace(target)
-    _sync(target.parent)
-
-
-def _sync(path: Path) -> None:
-    with _opened(path) as descriptor:
-        os.fsync(descriptor)
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from fedcore.errors import InvalidInput
-from fedcore.folder import write_durably
+from fedcore.files import write_durably
 
 Service = Literal["coordinator", "contribution", "gan"]
 Role = Literal["coordinator", "contribution", "gan", "operator", "site", "invite"]

@@ -8,7 +8,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 
 from fedcore.certificates import Caller, caller_of, load_key
 from fedcore.errors import Incompatible, InvalidInput
-from fedcore.folder import write_durably
+from fedcore.files import write_durably
 from fedcore.identity import Identity
 from fedcore.record import Record
 from fedcore.settings.network import Address

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fedcore.background import in_background
 from fedcore.errors import InvalidInput, NotFound
-from fedcore.folder import move_durably, sha256_of
+from fedcore.files import move_durably, sha256_of
 from fedcore.spools import Spools
 from fedcore.tensors import Tensors, file_pieces, map_tensors
 
@@ -53,7 +53,7 @@ class ModelStore:
 
     def held(self, sha256: str, sender: str = "") -> int:
         """The offset from which a broken transfer can go on."""
-        return self._spools.held(sender or sha256, check_model_name(sha256))
+        return self._spools.held(sender or sha256, check_sha256(sha256))
 
     def receive(
         self,
@@ -65,7 +65,7 @@ class ModelStore:
         sender: str = "",
     ) -> str:
         """Spool `chunks` to disk. The model is kept only if it matches `sha256` and passes."""
-        draft = self._spools.fill(sender or sha256, check_model_name(sha256), offset, chunks)
+        draft = self._spools.fill(sender or sha256, check_sha256(sha256), offset, chunks)
         try:
             return self._keep(draft, sha256, check)
         finally:
@@ -84,10 +84,10 @@ class ModelStore:
         return sha256
 
     def _place(self, sha256: str) -> Path:
-        return self._folder / f"{check_model_name(sha256)}.safetensors"
+        return self._folder / f"{check_sha256(sha256)}.safetensors"
 
 
-def check_model_name(sha256: str) -> str:
+def check_sha256(sha256: str) -> str:
     if not re.fullmatch("[0-9a-f]{64}", sha256):
         raise InvalidInput("A model is named by its SHA-256, in 64 lower-case hex digits.")
     return sha256

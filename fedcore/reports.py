@@ -101,6 +101,11 @@ class SiteReport(Record):
     classes: list[ClassResult]
     earnings: list[Earning]
 
+    @property
+    def margin(self) -> float:
+        """An interval is cut off at -1 and 1, so its longer arm is the margin."""
+        return max(self.quality - self.quality_low, self.quality_high - self.quality)
+
 
 class SiteResult(Record):
     """The part of the report that a site may see."""

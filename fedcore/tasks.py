@@ -65,11 +65,11 @@ class Recipe(Record):
 class TaskId(Record):
     round: int
     kind: TaskKind
-    attempt: int = 1
 
 
 class Task(Record):
     id: TaskId
     start_model: str
+    model_bytes: int = 0
     seed: int
     recipe: Recipe

@@ -6,6 +6,7 @@ from fedmerit.commands import (
     export,
     init,
     join,
+    listed_site,
     predict,
     report,
     run,
@@ -42,7 +43,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(sites.app, name="sites")
-app.command(hidden=True)(serve.listed_site)
+app.command(hidden=True)(listed_site.listed_site)
 
 
 def main() -> None:

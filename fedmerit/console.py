@@ -9,8 +9,9 @@ from typing import Any
 import grpc
 
 from fedcore.errors import InvalidInput, Unreachable
-from fedcore.folder import RunFolder, exclusive
+from fedcore.folder import RunFolder
 from fedcore.identity import Identity, Role, Service
+from fedcore.locks import exclusive
 from fedcore.rpc.client import check_health, connect
 from fedcore.rpc.fields import record_fields
 from fedcore.rpc.statuses import remote_errors
@@ -37,7 +38,7 @@ class Console:
 
 @contextmanager
 def console(folder: RunFolder) -> Iterator[Console]:
-    if folder.settings_file.exists() and not (folder.tls / "operator").exists():
+    if folder.is_simulation:
         raise InvalidInput(f"{folder.root} is a simulation's folder, which has no coordinator.")
     address, deadline = folder.address(), time.monotonic() + STARTING_SECONDS
     with ExitStack() as held:

@@ -111,7 +111,7 @@ def _round_lines(entry: RoundReport, rounds: int) -> Iterator[str]:
 def _quality(site: SiteReport) -> str:
     if not site.examined:
         return "-"
-    return f"{site.quality:.2f} ±{site.quality - site.quality_low:.2f}"
+    return f"{site.quality:.2f} ±{site.margin:.2f}"
 
 
 def _why(site: SiteReport, report: Report) -> str:

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from coordinator.store import RunStore
 from fedcore.errors import InvalidInput
-from fedcore.folder import RunFolder, holder_of, write_durably
+from fedcore.files import write_durably
+from fedcore.folder import RunFolder
 from fedcore.identity import Identity, Role
+from fedcore.locks import holder_of
 from fedcore.settings import Settings
 from fedcore.settings.paths import with_paths
 from fedmerit.preparation import save_settings

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from fedcore.authority import Authority
 from fedcore.errors import InvalidInput
-from fedcore.folder import RunFolder, exclusive, holder_of, write_durably
+from fedcore.files import write_durably
+from fedcore.folder import RunFolder
 from fedcore.identity import CENTRE, SERVICES
+from fedcore.locks import exclusive, holder_of
 from fedcore.settings import Settings
 from fedcore.settings.file import load_settings
 from fedcore.settings.paths import with_paths

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from coordinator.pages.overview import Overview
 from coordinator.pages.render import render
-from fedcore.folder import write_durably
-from fedmerit.prediction_csv import as_cell
+from fedcore.files import write_durably
+from fedmerit.cells import as_cell
 
 
 def write_report(view: Overview, out: Path) -> list[Path]:

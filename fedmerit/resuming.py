@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from fedcore.errors import InvalidInput
-from fedcore.folder import RunFolder, write_durably
+from fedcore.files import write_durably
+from fedcore.folder import RunFolder
 from fedcore.settings import Settings
 from fedcore.settings.paths import paths_of, with_paths
 

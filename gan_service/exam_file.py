@@ -5,7 +5,7 @@ from pathlib import Path
 from safetensors import safe_open
 
 from fedcore.assessment import ExamOrder
-from fedcore.folder import write_durably
+from fedcore.files import write_durably
 from fedcore.samples import Samples
 from fedcore.tensors import serialise
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fedcore.errors import FedmeritError, InvalidInput, OutOfTurn, Refused, Repeated
-from fedcore.folder import exclusive, move_durably, sha256_of, write_durably
+from fedcore.files import move_durably, sha256_of, write_durably
+from fedcore.locks import exclusive
 from fedcore.logs import fields
 from fedcore.progress import tracked
 from fedcore.reports import Declining, SiteResult
@@ -75,6 +76,7 @@ class Participant:
                 wire.DownloadFinalModelRequest(offset=offset)
             ),
             result.model.sha256,
+            home.download_file.stat().st_size if home.download_file.exists() else 0,
         )
         move_durably(model, home.model_file)
         write_durably(home.result_file, result.model_dump_json(indent=1).encode())
@@ -133,6 +135,7 @@ class Participant:
                 wire.DownloadModelRequest(task=task_id, offset=offset)
             ),
             task.start_model,
+            task.model_bytes,
         )
         pieces = file_pieces(self._performer.perform(task, map_tensors(start)))
         sha256, size = sha256_of(pieces), sum(map(len, pieces))
@@ -160,9 +163,11 @@ class Participant:
         except InvalidInput as error:
             logger.warning("Round %d: %s", number, error, extra=fields("refused", round=number))
 
-    def _download(self, stream_from: Callable[[int], Iterable[HasChunk]], sha256: str) -> Path:
+    def _download(
+        self, stream_from: Callable[[int], Iterable[HasChunk]], sha256: str, size: int
+    ) -> Path:
         download = Download(self._home.download_file, sha256, self._limits)
-        return self._link.call(lambda: download.go_on(stream_from))
+        return self._link.call(lambda: download.go_on(stream_from, size))
 
 
 def fetch_statement(link: Link) -> Path:

@@ -18,9 +18,9 @@ class Download:
         self._digest, self._size = hashlib.sha256(), 0
         path.touch(mode=0o600)
 
-    def go_on(self, stream_from: Callable[[int], Iterable[HasChunk]]) -> Path:
+    def go_on(self, stream_from: Callable[[int], Iterable[HasChunk]], expected: int) -> Path:
         """From where the last attempt broke off."""
-        left = self._path.stat().st_size - self._size
+        left = expected - self._size
         with self._path.open("r+b") as file:
             file.seek(self._size)
             chunks = checked_bytes(stream_from(self._size))

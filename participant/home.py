@@ -15,7 +15,7 @@ from pathlib import Path
 
 from fedcore.certificates import caller_of, load_key, new_key
 from fedcore.errors import Incompatible, InvalidInput
-from fedcore.folder import write_durably
+from fedcore.files import write_durably
 from fedcore.identity import Identity
 from fedcore.invite import Invite
 from fedcore.logs import fields
@@ -158,8 +158,7 @@ class Home:
 
 def task_digest(task: Task) -> str:
     """Equal for tasks that give the same model: one round, start, seed and recipe."""
-    terms = task.model_dump_json(exclude={"id": {"attempt"}})
-    return hashlib.sha256(terms.encode()).hexdigest()[:32]
+    return hashlib.sha256(task.model_dump_json().encode()).hexdigest()[:32]
 
 
 def _append(path: Path, line: str, *, durably: bool) -> None:

@@ -45,7 +45,8 @@ def tampering(bench: Bench, case: Case) -> dict[str, float]:
     """Contributions over that of the untouched site that each variant was made from."""
     original = mixed.run(bench, case)
     settings, whole = original.folder.settings(), original.site("size-1")
-    data = open_dataset(settings.site(whole.name).data, settings.task.label)
+    (listed,) = [site for site in settings.sites if site.name == whole.name]
+    data = open_dataset(listed.data, settings.task.label)
     rows = np.arange(len(data))
     ranked = sorted(whole.classes, key=lambda result: -(result.skill or 0))
     best = [data.classes.index(result.name) for result in ranked]

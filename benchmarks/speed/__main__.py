@@ -63,6 +63,7 @@ def measure(options: Namespace, file: Path) -> list[str]:
     bench = Bench(options.data.resolve(), options.work.resolve(), programs, options.quick)
     results, failures = Results.load(file) if options.keep else Results(), []
     results.quick |= options.quick
+    results.merged = bool(results.runs)
     results.machine = describe_machine(programs / "python" if programs.exists() else None)
     bench.work.mkdir(parents=True, exist_ok=True)
     results.save(file)

@@ -6,8 +6,8 @@ import threading
 
 from distributed import Client, LocalCluster
 
-from benchmarks.harness import print_table
-from benchmarks.speed.simulated import image_federation, new_parser, timed, verdict, warm_up
+from benchmarks.harness import print_table, verdict
+from benchmarks.speed.simulated import image_federation, new_parser, timed, warm_up
 from fedcore.cores import usable_cores
 from fedcore.reports import Update
 
@@ -57,7 +57,7 @@ def main() -> None:
         assert victim not in client.run(os.getpid).values()
 
     local, rows = runs["Local pool"], []
-    for name, (seconds, report) in runs.items():
+    for name, (seconds, report, _) in runs.items():
         same = (report.model, report.sites) == (local.report.model, local.report.sites)
         ratio = seconds / local.seconds
         target = {

@@ -31,6 +31,7 @@ class Run(BaseModel):
 class Results(BaseModel):
     machine: str = ""
     quick: bool = False
+    merged: bool = False
     runs: dict[str, dict[str, Run]] = {}
     commands: dict[str, list[float]] = {}
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from benchmarks.harness import Document, print_table
-from benchmarks.speed.simulated import new_parser, timed, verdict
+from benchmarks.harness import Document, print_table, verdict
+from benchmarks.speed.simulated import new_parser, timed
 
 TARGET = 1.5
 
@@ -25,7 +25,7 @@ def main() -> None:
     parser = new_parser(__doc__)
     parser.add_argument("--sites", type=int, nargs=2, default=[100, 1000])
     parser.add_argument("--samples", type=int, default=300)
-    parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument("--rounds", type=int, default=6)
     options = parser.parse_args()
 
     # Loading torch would otherwise be charged to the smaller run, and flatter the growth.
@@ -33,11 +33,10 @@ def main() -> None:
     rows: list[list[object]] = []
     each = []
     for sites in options.sites:
-        seconds, report = timed(
+        seconds, report, ordinary = timed(
             federation(options.data, sites, options.samples, options.rounds), options.work
         )
-        # Such a round has no GAN, whose fixed cost weighs more on few sites.
-        ordinary = [played.seconds for played in report.rounds if not played.scored]
+        # A round with no audit has no GAN, whose fixed cost weighs more on few sites.
         each.append([seconds / sites, sum(ordinary) / len(ordinary) / sites])
         copies = sum("copy" in site.flags for site in report.sites)
         milliseconds = (f"{1000 * value:.1f}" for value in each[-1])

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
 
-from benchmarks.harness import Document, print_table
-from benchmarks.speed.simulated import image_federation, new_parser, scratch, verdict
+from benchmarks.harness import Document, print_table, verdict
+from benchmarks.speed.simulated import image_federation, new_parser, scratch
 from contribution_service.core import Examiner
 from fedcore.assessment import Assessor, ExamOrder, GanProgress, Scores, Scoring
 from fedcore.settings.file import parse_settings

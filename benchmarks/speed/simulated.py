@@ -4,6 +4,7 @@ import argparse
 import tempfile
 import time
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ from fedcore.reports import Report, Update
 class Timed(NamedTuple):
     seconds: float
     report: Report
+    # From the end of each round without an audit to that of the one before, by the wall clock.
+    rounds: list[float]
 
 
 def new_parser(description: str | None) -> argparse.ArgumentParser:
@@ -46,17 +49,21 @@ def timed(
     on_update: Callable[[Update], None] = lambda update: None,
 ) -> Timed:
     """The whole call: splitting and checking the data, every round, and the report."""
+    ends: list[float] = []
+
+    def note(update: Update) -> None:
+        ends.extend(time.perf_counter() for _ in update.committed)
+        on_update(update)
+
     with scratch(work) as out:
         began = time.perf_counter()
-        report = fedmerit.simulate(document, out, scheduler=scheduler, on_update=on_update)
-        return Timed(time.perf_counter() - began, report)
+        report = fedmerit.simulate(document, out, scheduler=scheduler, on_update=note)
+        spans = zip(pairwise(ends), report.rounds[1:], strict=True)
+        rounds = [end - start for (start, end), played in spans if not played.scored]
+        return Timed(time.perf_counter() - began, report, rounds)
 
 
 def warm_up(data: Path, work: Path, sites: int, scheduler: str | None = None) -> None:
     """Have this process and the workers load torch, so that no timed run pays for it."""
     document = image_federation(data, sites, samples=64, rounds=1)
     timed(document | {"scoring": {"rule": "none"}}, work, scheduler)
-
-
-def verdict(met: bool) -> str:
-    return "met" if met else "missed"

@@ -4,9 +4,9 @@ import statistics
 
 import loky
 
-from benchmarks.harness import print_table
+from benchmarks.harness import print_table, verdict
 from benchmarks.speed.plain_loop import plain_rounds
-from benchmarks.speed.simulated import image_federation, new_parser, timed, verdict
+from benchmarks.speed.simulated import image_federation, new_parser, timed
 from fedcore.cores import process_environment, usable_cores
 
 TARGET = 0.4
@@ -16,7 +16,7 @@ def main() -> None:
     parser = new_parser(__doc__)
     parser.add_argument("--sites", type=int, default=20)
     parser.add_argument("--samples", type=int, default=1000)
-    parser.add_argument("--rounds", type=int, default=4, help="that are timed")
+    parser.add_argument("--rounds", type=int, default=3, help="that are timed")
     options = parser.parse_args()
     sites, samples, rounds = options.sites, options.samples, options.rounds
 
@@ -27,15 +27,14 @@ def main() -> None:
             process.submit(plain_rounds, file, sites, samples, rounds).result()
         )
 
-    screened = image_federation(options.data, sites, samples, rounds + 1)
+    screened = image_federation(options.data, sites, samples, rounds + 2)
     # The screen comes with an audit. It is in one more round, which is not timed, so it is short.
     screened["scoring"] |= {"audit_steps": 10, "samples_per_class": 0}
-    unscreened = image_federation(options.data, sites, samples, rounds)
+    unscreened = image_federation(options.data, sites, samples, rounds + 1)
     unscreened["scoring"] = {"rule": "none"}
     rows = [["Plain PyTorch loop", f"{plain:.2f}", "", ""]]
     for name, document in (("Default screen", screened), ('`rule = "none"`', unscreened)):
-        played = timed(document, options.work).report.rounds[:rounds]
-        seconds = statistics.median(each.seconds for each in played)
+        seconds = statistics.median(timed(document, options.work).rounds)
         target = f"≤ {TARGET}: {verdict(seconds <= TARGET * plain)}"
         rows.append([name, f"{seconds:.2f}", f"{seconds / plain:.2f}", target])
     print_table(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from statistics import median
 
-from benchmarks.harness import print_table
+from benchmarks.harness import print_table, verdict
 from benchmarks.speed.results import Results, Run
 from benchmarks.speed.workloads import (
     DIRECT,
@@ -53,6 +53,8 @@ def centre_megabytes(run: Run) -> float:
 
 def print_results(results: Results) -> None:
     print(f"Measured on {results.machine}.")
+    if results.merged:
+        print("These figures are from more than one run.")
     if results.quick:
         print("\nThis was a quick run, with too few rounds for its figures to be quoted.")
     _print_grid(results, "Seconds a round: median (least to most, rounds timed)", _spread)
@@ -123,7 +125,7 @@ def _targets(results: Results) -> Iterator[Row]:
             f"{_number(figures[best])}, {TITLES[theirs] if best == OURS else best}{missing}",
             f"{ratio:.2f}",
             "" if limit is None else f"≤ {limit:g}",
-            "" if limit is None else _verdict(ratio <= limit),
+            "" if limit is None else verdict(ratio <= limit),
         ]
 
     supported, screened = SUPPORTED_PEERS, "A-screened"
@@ -148,9 +150,5 @@ def _targets(results: Results) -> Iterator[Row]:
         )
     for command, times in results.commands.items():
         seconds, limit = median(times), COMMAND_LIMIT_SECONDS
-        met = _verdict(seconds < limit)
+        met = verdict(seconds < limit)
         yield [f"`fedmerit {command}`, s", _number(seconds), "", "", f"< {limit} s", met]
-
-
-def _verdict(is_met: bool) -> str:
-    return "yes" if is_met else "**no**"

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fedcore.errors import InvalidInput
-from fedcore.folder import RunFolder, write_durably
+from fedcore.files import write_durably
+from fedcore.folder import RunFolder
 from fedcore.settings.network import LOOPBACK
 
 

@@ -6,7 +6,6 @@ from decimal import Decimal
 from functools import cached_property
 
 from coordinator.contributions import points_of
-from coordinator.ledger import Ended
 from coordinator.pages.groups import Group, grouped
 from coordinator.pages.history import History, share_history
 from coordinator.payout import Payout, pay_out
@@ -79,6 +78,15 @@ class Overview:
             cautions.append("Nothing was scored or screened. Shares follow sample counts alone.")
         elif report.rounds and not any(entry.scored for entry in report.rounds):
             cautions.append("No site has been scored yet, so shares follow sample counts alone.")
+        if lowered := [
+            site.name
+            for site in report.sites
+            if site.earnings and site.samples_credited > (site.samples_agreed or math.inf)
+        ]:
+            cautions.append(
+                f"The agreed count of {', '.join(lowered)} was lowered later. The rounds so far "
+                "are paid by the count that was agreed when they were played."
+            )
         if payout and payout.unearned:
             cautions.append("No site has earned anything, so none of the budget is paid.")
         if payout and payout.held:
@@ -95,12 +103,11 @@ def read_overview(folder: RunFolder, budget: Decimal | None = None) -> Overview:
     settings = folder.settings()
     rule, planned = settings.scoring.rule, settings.training.rounds
     with RunStore.snapshot(folder.database) as store:
-        members, end = store.members(), store.latest_event("end")
-        final_model = end.model_sha256 if isinstance(end, Ended) and end.rounds == planned else ""
+        members = store.members()
         return Overview(
             title=folder.root.resolve().name,
             schema=folder.schema(),
-            report=build_report(store, settings.scoring, final_model),
+            report=build_report(store, settings),
             rounds_planned=planned,
             history=share_history(store.committed_rounds(), members, rule),
             preview=store.preview(),

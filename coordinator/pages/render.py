@@ -58,8 +58,6 @@ _environment.globals.update(
 )
 _environment.filters.update(
     share=_share,
-    # An interval is cut off at -1 and 1, so its longer arm is the margin.
-    margin=lambda site: max(site.quality - site.quality_low, site.quality_high - site.quality),
     figure=lambda value, decimals=0: f"{value:z,.{decimals}f}",
     moment=lambda seconds: f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC",
 )

@@ -46,7 +46,6 @@ def summarise(
     schema: Schema | None = None,
     *,
     label: str = "",
-    image_size: int | None = None,
     ignore: Sequence[str] = (),
     categories: Sequence[str] = (),
 ) -> Summary:
@@ -59,7 +58,7 @@ def summarise(
         elif schema is None:
             assert not isinstance(source, Table)
             classes = list(count_classes([source], ""))
-            schema = Schema(classes=classes, image=usual_shape([source], image_size))
+            schema = Schema(classes=classes, image=usual_shape([source]))
 
         if isinstance(source, Table) and not schema.label:
             encode_features(source, schema)

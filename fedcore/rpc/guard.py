@@ -20,12 +20,11 @@ from fedcore.rpc.statuses import code_of
 
 logger = logging.getLogger("fedmerit.rpc")
 
-Context = grpc.ServicerContext
 # A participant needs two. The rest is for calls on a broken connection that is not yet noticed.
 MOST_OPEN_CALLS = 8
 
 
-def caller(context: Context) -> Caller:
+def caller(context: grpc.ServicerContext) -> Caller:
     (certificate,) = context.auth_context()["x509_pem_cert"]
     return caller_of(certificate)
 
@@ -43,18 +42,18 @@ class Guard(grpc.ServerInterceptor):
         sides = (handler.request_streaming, handler.response_streaming)
         behaviour = getattr(handler, "_".join("stream" if side else "unary" for side in sides))
 
-        def begin(messages: Iterator[bytes], context: Context) -> Any:
+        def begin(messages: Iterator[bytes], context: grpc.ServicerContext) -> Any:
             requests = map(handler.request_deserializer, messages)
             request = requests if handler.request_streaming else next(requests, None)
             if request is None:
                 raise InvalidInput("The call has no request.")
             return behaviour(request, context)
 
-        def answer(messages: Iterator[bytes], context: Context) -> Any:
+        def answer(messages: Iterator[bytes], context: grpc.ServicerContext) -> Any:
             with self._guarded(method, context):
                 return begin(messages, context)
 
-        def stream(messages: Iterator[bytes], context: Context) -> Iterator[Any]:
+        def stream(messages: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[Any]:
             with self._guarded(method, context):
                 yield from begin(messages, context)
 
@@ -63,7 +62,7 @@ class Guard(grpc.ServerInterceptor):
         return grpc.stream_unary_rpc_method_handler(answer, None, handler.response_serializer)
 
     @contextmanager
-    def _guarded(self, method: str, context: Context) -> Iterator[None]:
+    def _guarded(self, method: str, context: grpc.ServicerContext) -> Iterator[None]:
         name, who, code = method.rpartition(".")[2], caller(context), grpc.StatusCode.OK
         try:
             with SECONDS.labels(name).time(), self._counted(who), disk_errors():

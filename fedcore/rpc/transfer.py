@@ -7,7 +7,7 @@ from typing import Protocol
 from zlib_ng.zlib_ng import crc32  # zlib's own takes nine times as long
 
 from fedcore.errors import Corrupted, InvalidInput
-from fedcore.model_store import check_model_name
+from fedcore.model_store import check_sha256
 from fedcore.stubs.models_pb2 import Chunk, ModelHeader
 
 CHUNK_BYTES = 1 << 20
@@ -64,7 +64,7 @@ def announced_bytes(header: ModelHeader, rest: Iterable[HasChunk], largest: int)
     """The body of an upload. One that cannot be this federation's model is refused unread."""
     if not header.sha256:
         raise InvalidInput("The first message needs a header with the model's SHA-256 and size.")
-    check_model_name(header.sha256)
+    check_sha256(header.sha256)
     if header.size > largest:
         raise InvalidInput(f"{header.size} bytes are too many: a model has at most {largest}.")
     if header.offset > header.size:

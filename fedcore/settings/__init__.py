@@ -148,9 +148,6 @@ class Settings(Record):
     split: SplitSettings | None = None
     groups: list[GroupSettings] = []
 
-    def site(self, name: str) -> SiteSettings:
-        return next(site for site in self.sites if site.name == name)
-
     def federation(self, schema: Schema) -> Federation:
         """What sites are told."""
         return Federation(

@@ -182,20 +182,17 @@ class TaskId(_message.Message):
 
     ROUND_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
-    ATTEMPT_FIELD_NUMBER: _builtins.int
     round: _builtins.int
     kind: Global___TaskKind.ValueType
-    attempt: _builtins.int
     def __init__(
         self,
         *,
         round: _builtins.int = ...,
         kind: Global___TaskKind.ValueType = ...,
-        attempt: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "kind", b"kind", "round", b"round"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "round", b"round"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -209,9 +206,12 @@ class Task(_message.Message):
     START_MODEL_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
     RECIPE_FIELD_NUMBER: _builtins.int
+    MODEL_BYTES_FIELD_NUMBER: _builtins.int
     start_model: _builtins.str
     """The SHA-256 of the model to start from."""
     seed: _builtins.int
+    model_bytes: _builtins.int
+    """The size of the start model's file."""
     @_builtins.property
     def id(self) -> Global___TaskId: ...
     @_builtins.property
@@ -223,10 +223,11 @@ class Task(_message.Message):
         start_model: _builtins.str = ...,
         seed: _builtins.int = ...,
         recipe: Global___Recipe | None = ...,
+        model_bytes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "recipe", b"recipe"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "recipe", b"recipe", "seed", b"seed", "start_model", b"start_model"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "model_bytes", b"model_bytes", "recipe", b"recipe", "seed", b"seed", "start_model", b"start_model"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

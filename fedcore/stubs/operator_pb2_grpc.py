@@ -145,7 +145,8 @@ class OperatorServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def AgreeSamples(self, request, context):
-        """Sets the most samples that a site is credited with, from the next round.
+        """Sets the most samples that a site is credited with, from the next round. It also settles
+        earlier rounds that had no agreed count.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -40,8 +40,9 @@ def demo(
 
 def down(folders: Annotated[list[Path], typer.Argument(metavar="DIR...")]) -> None:
     """Stop whatever is running in these folders. The runs can be resumed."""
-    from fedcore.folder import RunFolder, exclusive, holder_of
+    from fedcore.folder import RunFolder
     from fedcore.identity import SERVICES
+    from fedcore.locks import exclusive, holder_of
 
     for path in folders:
         folder, stopped = RunFolder(path), False

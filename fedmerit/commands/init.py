@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from fedcore.errors import InvalidInput
-from fedcore.folder import RunFolder, write_durably
+from fedcore.files import write_durably
+from fedcore.folder import RunFolder
 from fedcore.identity import SERVICES
 from fedcore.text import counted
 from fedmerit.commands.options import Folder

@@ -43,6 +43,8 @@ def report(
         print(report_files.as_json(view))
         return
     _show(view)
+    if view.payout and view.payout.held and not RunFolder(path).is_simulation:
+        print("To agree a count: fedmerit sites agree DIR SITE SAMPLES")
     readers = "For the operator only" if full else "Safe to pass round the members"
     print(f"{readers}:", *(f"  {printable(str(file))}" for file in files), sep="\n")
 
@@ -79,5 +81,3 @@ def _show(view: "Overview") -> None:
     console().print(table)
     for caution in view.cautions:
         print(printable(caution))
-    if payout and payout.held:
-        print("To agree a count: fedmerit sites agree DIR SITE SAMPLES")

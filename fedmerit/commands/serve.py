@@ -10,10 +10,11 @@ from typing import Annotated, Literal
 import typer
 
 from fedcore.errors import Unreachable
-from fedcore.folder import RunFolder, exclusive
+from fedcore.folder import RunFolder
 from fedcore.identity import Service
+from fedcore.locks import exclusive
 from fedcore.logs import LogFormat, configure_logs, fields
-from fedmerit.commands.options import Folder
+from fedmerit.commands.options import Folder, current
 
 PACKAGES = {
     "coordinator": "coordinator",
@@ -94,30 +95,3 @@ def health(service: Annotated[Service, typer.Argument()], path: Folder) -> None:
         except Unreachable:
             raise Unreachable(f"The {service} service does not answer on {address}.") from None
     print(f"The {service} service is answering on {address}.")
-
-
-def listed_site(path: Path, name: str) -> None:
-    """The participant of a site that is listed in the settings."""
-    from fedmerit.commands.join import open_link
-    from fedmerit.invites import invite_file
-    from fedmerit.rehearsal.behaviours import rehearse
-    from participant.client import Participant
-    from participant.limits import Limits
-
-    configure_logs("json")
-    folder = RunFolder(path)
-    settings = folder.settings()
-    with open_link(invite_file(folder.listed_sites, name), None, folder.address(), "") as link:
-        Participant(
-            link, lambda federation: rehearse(folder, settings, name, federation), Limits()
-        ).take_part()
-
-
-def current(path: Path) -> RunFolder:
-    """Only a folder with a federation.toml pays for importing what reads data."""
-    folder = RunFolder(path.resolve())
-    if folder.federation_file.exists():
-        from fedmerit.preparation import refresh
-
-        refresh(folder)
-    return folder

@@ -10,8 +10,7 @@ import typer
 from fedcore.errors import InvalidInput
 from fedcore.folder import RunFolder
 from fedcore.text import printable
-from fedmerit.commands.options import AsJson, Folder
-from fedmerit.commands.serve import current
+from fedmerit.commands.options import AsJson, Folder, current
 from fedmerit.entry import new_app
 
 app = new_app("List, exclude, reinstate and revoke sites, and agree their sample counts.")
@@ -100,10 +99,10 @@ def agree(
     site: Site,
     samples: Annotated[int, typer.Argument(min=0, max=2**63, help="0 ends the agreement.")],
 ) -> None:
-    """Set the most samples that a site is credited with, from the next round."""
+    """Set the most samples that a site is credited with, from now on and where none was agreed."""
     _call(path, "AgreeSamples", site=site, samples=samples or None)
     outcome = f"is credited with at most {samples:,} samples" if samples else "has no agreed count"
-    print(f"{site} {outcome}.")
+    print(f"{site} {outcome}. Rounds that were played under an earlier agreement keep that one.")
 
 
 def site_table(sites: list[dict[str, Any]]) -> str:

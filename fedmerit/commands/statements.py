@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fedcore.errors import InvalidInput
-from fedcore.folder import RunFolder, write_durably
+from fedcore.files import write_durably
+from fedcore.folder import RunFolder
 from fedcore.text import counted, printable
 from fedmerit.commands.options import AsJson, Folder
 
@@ -28,9 +29,9 @@ def statements(
     from coordinator.store import RunStore
 
     folder, out = RunFolder(path), out or path / "statements"
-    scoring = folder.settings().scoring
+    settings = folder.settings()
     with RunStore.snapshot(folder.database) as store:
-        notary, names = Notary(folder, store, scoring), store.names()
+        notary, names = Notary(folder, store, settings), store.names()
         write_durably(out / LEDGER_FILE, *notary.ledger_file())
         for name in names:
             write_durably(out / f"{name}.statement.json", notary.statement(name))

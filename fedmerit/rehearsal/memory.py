@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from fedcore.folder import RunFolder, write_durably
+from fedcore.files import write_durably
+from fedcore.folder import RunFolder
 from fedcore.tasks import Task
 from fedcore.tensors import Tensors, serialise
 

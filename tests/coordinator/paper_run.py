@@ -8,7 +8,8 @@ from coordinator.core import Coordinator
 from fedcore.assessment import Finding, Measurement, Scores, SiteScore
 from fedcore.authority import Authority
 from fedcore.background import in_background
-from fedcore.folder import RunFolder, write_durably
+from fedcore.files import write_durably
+from fedcore.folder import RunFolder
 from fedcore.schema import ImageShape, Schema
 from fedcore.settings import Settings
 from fedcore.tasks import Claim

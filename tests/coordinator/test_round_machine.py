@@ -207,3 +207,16 @@ def test_the_upload_of_a_site_revoked_while_the_run_was_stopped_does_not_count(t
     with pytest.raises(Crash):
         paper_run.play(folder := paper_run.new_run(tmp_path), perform=perform)
     assert "north" not in paper_run.play(folder, before=revoke).rounds[0].weights
+
+
+def test_reinstating_restores_the_rounds_before_an_audit_that_the_site_was_shut_out_of(tmp_path):
+    folder = paper_run.new_run(tmp_path, 6, every=None, rounds=[1, 6])
+
+    def perform(site, task, start):
+        return start if site == "north" and task.id.round > 2 else paper_run.work(site, task, start)
+
+    def reinstate(coordinator):
+        coordinator.board.amend("north", "reinstated", {"status": "active", "forfeited": False})
+
+    assert merit_by_round(paper_run.play(folder, perform=perform)) == []
+    assert merit_by_round(paper_run.play(folder, before=reinstate)) == [0.5, 0.5]

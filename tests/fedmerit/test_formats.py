@@ -38,7 +38,7 @@ def test_a_run_folder_gives_its_report_and_takes_more_rounds(stored):
     with prepared(load_settings(folder.federation_file), folder.root):
         coordinator = Coordinator(folder)
     with closing(coordinator.store):
-        assert coordinator.report() == api.read_report(folder.root)
+        assert coordinator.report().sites == api.read_report(folder.root).sites
         assert coordinator.models.read(coordinator.store.latest_round().model)
     assert coordinator.settings.training.rounds == 3
     assert "north" in kit.fedmerit("report", "fed", "--full", cwd=stored).stdout

@@ -25,9 +25,9 @@ from fedcore.schema import ImageShape, Schema
 from fedcore.settings.model import ModelSettings
 from fedcore.state import get_state
 from fedmerit import trained
+from fedmerit.cells import as_cell
 from fedmerit.commands.export import export
 from fedmerit.commands.predict import predict
-from fedmerit.prediction_csv import as_cell
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "custom_model.py"
 COLUMNS = {

@@ -6,9 +6,10 @@ from unittest.mock import patch
 import pytest
 from typer.testing import CliRunner
 
-from fedcore.folder import RunFolder, exclusive
+from fedcore.folder import RunFolder
 from fedcore.identity import SERVICES, Identity
 from fedcore.invite import Invite
+from fedcore.locks import exclusive
 from fedcore.rpc.client import connect
 from fedcore.stubs import operator_pb2, operator_pb2_grpc
 from fedmerit.cli import app

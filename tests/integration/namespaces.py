@@ -106,6 +106,8 @@ def test_a_federation_across_namespaces(network, tmp_path):
         ]
         for site in sites:
             kit.succeeds(site)
+        check = ["verify", "north.site/statement.json"]
+        kit.succeeds(start("north", "env", "-i", f"./{BINARY.name}", *check, log="verify.log"))
         for service in HOSTS[:3]:
             kit.succeeds(start(service, *kit.FEDMERIT, "health", service, ".", log="health.log"))
 

@@ -15,7 +15,7 @@ def test_one_round_and_start_do_not_get_past_the_cap_on_audits(tmp_path, seeds, 
     link = Mock(home=Home(tmp_path, Mock()), call=lambda call: call())
     participant = Participant(link, Mock(), Limits(max_audits=1))
     models = ModelStore(tmp_path / "models")
-    participant._download = lambda stream_from, sha256: models.path(sha256)
+    participant._download = lambda stream_from, sha256, size: models.path(sha256)
     participant._performer = Mock(perform=lambda task, start: start)
     recipe = Recipe(optimiser="adam", learning_rate=0.01, batch_size=32, steps=10)
     for seed in seeds:

@@ -97,9 +97,9 @@ def test_a_new_invite_replaces_the_sites_own_key(tmp_path, authority):
     assert list(second.keys.parent.iterdir()) == [second.keys]
 
 
-def audit(seed=0, steps=10, attempt=1):
+def audit(seed=0, steps=10):
     recipe = Recipe(optimiser="adam", learning_rate=0.01, batch_size=32, steps=steps)
-    task_id = TaskId(round=3, kind="audit", attempt=attempt)
+    task_id = TaskId(round=3, kind="audit")
     return Task(id=task_id, start_model="a", seed=seed, recipe=recipe)
 
 
@@ -109,7 +109,7 @@ def test_audits_are_counted_across_restarts(tmp_path, authority):
     with home.sent_file.open("a") as file:
         file.write('{"what": "audit mo')
     home.note_sending("audit model", task=task_digest(audit()))
-    asked = [audit(), audit(attempt=2), audit(seed=1), audit(steps=11)]
+    asked = [audit(), audit(), audit(seed=1), audit(steps=11)]
     assert [Home(tmp_path, home.invite).audits_besides(task) for task in asked] == [0, 0, 1, 1]
 
 

@@ -1,0 +1,57 @@
+"""Files that are whole or absent, whenever a process or the power stops."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def write_durably(path: Path, *content: bytes | memoryview) -> None:
+    """After a crash or a power cut, `path` is whole or as it was. Only its owner can read it."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=_scratch_of(path)) as scratch:
+        draft = Path(scratch, "draft")
+        draft.touch(mode=0o600)
+        with draft.open("wb") as file:
+            file.writelines(content)
+        move_durably(draft, path)
+
+
+def discard_drafts(path: Path) -> None:
+    """Those that a killed `write_durably` has left. Only for a file that has one writer."""
+    for draft in path.parent.glob(f"{_scratch_of(path)}*/draft"):
+        draft.unlink()
+        draft.parent.rmdir()
+
+
+def _scratch_of(path: Path) -> str:
+    return f".{path.name[:40]}-"
+
+
+def sha256_of(pieces: Iterable[bytes | memoryview]) -> str:
+    digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(piece)
+    return digest.hexdigest()
+
+
+def move_durably(source: Path, target: Path) -> None:
+    _sync(source)
+    source.replace(target)
+    _sync(target.parent)
+
+
+def _sync(path: Path) -> None:
+    with _opened(path) as descriptor:
+        os.fsync(descriptor)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
