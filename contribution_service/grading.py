@@ -60,12 +60,12 @@ def _sit(
     """The answers on the seeds and on the generated samples, if all are numbers."""
     network = runner.load(model)
     parts = [part.samples.take(part.for_site(site)) for part in (exam.seeds, exam.generated)]
-    if recalibrated:
-        recalibrate(network, parts[0].features)
+    # The seeds come first, since they set the statistics for the rest.
+    ways = (recalibrate if recalibrated else predict_logits, predict_logits)
     empty = np.empty((0, len(exam.classes)))
     seeds, drawn = (
-        Answers(predict_logits(network, part.features) if len(part) else empty, part.labels)
-        for part in parts
+        Answers(answer(network, part.features) if len(part) else empty, part.labels)
+        for answer, part in zip(ways, parts, strict=True)
     )
     return (
         (seeds, drawn) if all(np.isfinite(part.logits).all() for part in (seeds, drawn)) else None

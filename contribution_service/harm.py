@@ -118,10 +118,7 @@ def gained_nothing(logits: Array, before: Array, labels: Array) -> bool:
 
 
 def beats(logits: Array, rival: Array, labels: Array) -> bool:
-    return all(
-        _advantage(logits[half], rival[half], labels[half]) > SIGMAS_IN_EACH_HALF
-        for half in halves(labels)
-    )
+    return _advantage(logits, rival, labels) > SIGMAS_IN_EACH_HALF
 
 
 def statistics_stray(model: Tensors, reference: Tensors) -> bool:

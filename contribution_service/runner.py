@@ -17,6 +17,7 @@ from fedcore.settings.model import ModelSettings
 from fedcore.state import set_state
 from fedcore.tensors import Tensors
 from fedcore.training import predict_logits
+from fedcore.user_code import user_errors
 
 CALIBRATION_VALUES = 1_000_000
 
@@ -41,29 +42,29 @@ class ModelRunner:
         return np.concatenate([predict_logits(model, features) for features in pieces])
 
     def recalibrated_answer(self, tensors: Tensors, features: Array) -> Array:
-        model = self.load(tensors)
-        recalibrate(model, features)
-        return predict_logits(model, features)
+        return recalibrate(self.load(tensors), features)
 
     @cached_property
     def _local(self) -> threading.local:
         return threading.local()
 
 
+@user_errors()
 @torch.no_grad()
-def recalibrate(model: nn.Module, features: Array) -> None:
-    """Give batch norm the statistics of the centre's samples.
+def recalibrate(model: nn.Module, features: Array) -> Array:
+    """Give batch norm the statistics of the centre's samples, and return its answers to them.
 
     A site's own statistics suit its own images. On the exam's they swing its score by chance, far
     more than its data's worth does.
     """
     norms = [module for module in model.eval().modules() if isinstance(module, _BatchNorm)]
     if not norms or len(features) < 2:
-        return
+        return predict_logits(model, features)
     most = max(32, CALIBRATION_VALUES // features[0].size)
     rows = np.linspace(0, len(features) - 1, min(len(features), most)).astype(int)
     inputs = as_inputs(features[rows], best_device())
     for norm in norms:
         norm.train().momentum = 1.0
     with fast_precision(inputs):
-        model(inputs)
+        logits: Array = model(inputs).float().cpu().numpy()
+    return logits if len(rows) == len(features) else predict_logits(model, features)

@@ -1,7 +1,6 @@
 """Checks on uploads: the same for a round's and an audit's, each against the model it began as."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -131,52 +130,27 @@ class Screen:
             return "invalid", "gave answers that are not numbers"
         if self._is_constant(logits):
             return "constant", "was constant: it gave one answer for every sample"
-        rows, counts = (
-            self._seeds.for_site(submission.site),
-            np.array(submission.label_counts, float),
-        )
-        labels = self._seeds.samples.labels[rows]
-        scope = harm.Scope.of(labels, counts, believed=not submission.shares_doubted)
+        rows = self._seeds.for_site(submission.site)
+        scope = self._scope(submission, rows)
         if not len(scope.rows):
             return None
-        now, before = scope.within(logits[rows]), scope.within(self._before[rows])
-
-        def recalibrated(tensors: Tensors) -> Array:
-            if tensors is self._start:
-                return scope.within(self._baseline.recalibrated_answer(self._runner, rows))
-            return scope.within(self._recalibrated_answer(tensors, rows))
-
-        how = self._turned(submission, model, now, before, scope.labels, recalibrated)
+        how = self._turned(submission, model, logits[rows], rows)
         if not how and not self._is_audit:
             if self._statistics_stray(model, rows):
                 return (
                     "harmful",
                     "was harmful: its batch-norm statistics suit no data like the seeds",
                 )
-            wrecked = partial(
-                harm.wrecked,
-                before=before,
-                labels=scope.labels,
-                shares=scope.shares,
-                proven_quality=submission.proven_quality,
-            )
-            if wrecked(now) and wrecked(recalibrated(model)):
-                how = "it undid much of what the joint model had learned"
+            how = self._damage(submission, model, logits[rows], rows)
         # A site of one class can do such harm in good faith. That costs the round, and no more.
-        if how and np.count_nonzero(counts) == 1 and not submission.shares_doubted:
+        if how and np.count_nonzero(submission.label_counts) == 1 and not submission.shares_doubted:
             return "invalid", f"did not count: {how}"
         return ("harmful", f"was harmful: {how}") if how else None
 
-    def _turned(
-        self,
-        submission: Submission,
-        model: Tensors,
-        now: Array,
-        before: Array,
-        labels: Array,
-        recalibrated: Callable[[Tensors], Array],
-    ) -> str:
+    def _turned(self, submission: Submission, model: Tensors, logits: Array, rows: Array) -> str:
         """Training that was turned against the true labels."""
+        scope = self._scope(submission, rows)
+        now, before, labels = scope.within(logits), scope.within(self._before[rows]), scope.labels
         if harm.learned_wrong_labels(now, before, labels) or (
             submission.did_harm
             # One round of wrong labels only dents a good joint model, but the dent has their shape.
@@ -185,12 +159,42 @@ class Screen:
             return "it favoured wrong labels"
         if submission.did_harm or harm.gained_nothing(now, before, labels):
             mirror = {name: 2 * self._start[name] - model[name] for name in self._baseline.weights}
-            mirrored = recalibrated(model | mirror)
-            # The start comes first: its answers are shared, and usually settle the matter.
-            rivals = [model] if submission.did_harm else [self._start, model]
-            if all(harm.beats(mirrored, recalibrated(rival), labels) for rival in rivals):
+            # An honest upload is usually cleared by the first half, at half the cost.
+            halves = (rows[half] for half in harm.halves(self._seeds.samples.labels[rows]))
+            if all(self._is_better(submission, model | mirror, model, half) for half in halves):
                 return "it pointed the wrong way, and its reverse would have helped"
         return ""
+
+    def _is_better(
+        self, submission: Submission, mirror: Tensors, model: Tensors, rows: Array
+    ) -> bool:
+        scope = self._scope(submission, rows)
+        if not len(scope.rows):
+            return False
+        mirrored = scope.within(self._recalibrated_answer(mirror, rows))
+
+        def beats(rival: Array) -> bool:
+            return harm.beats(mirrored, scope.within(rival), scope.labels)
+
+        # The start comes first: its answers are shared, and usually settle the matter.
+        return (
+            submission.did_harm or beats(self._baseline.recalibrated_answer(self._runner, rows))
+        ) and beats(self._recalibrated_answer(model, rows))
+
+    def _damage(self, submission: Submission, model: Tensors, logits: Array, rows: Array) -> str:
+        scope = self._scope(submission, rows)
+
+        def wrecked(answers: Array) -> bool:
+            now, before = scope.within(answers), scope.within(self._before[rows])
+            return harm.wrecked(now, before, scope.labels, scope.shares, submission.proven_quality)
+
+        if wrecked(logits) and wrecked(self._recalibrated_answer(model, rows)):
+            return "it undid much of what the joint model had learned"
+        return ""
+
+    def _scope(self, submission: Submission, rows: Array) -> harm.Scope:
+        labels, counts = self._seeds.samples.labels[rows], np.array(submission.label_counts, float)
+        return harm.Scope.of(labels, counts, believed=not submission.shares_doubted)
 
     def _statistics_stray(self, model: Tensors, rows: Array) -> bool:
         """Batch-norm statistics that only suit images unlike the seeds are no fault."""

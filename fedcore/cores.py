@@ -32,6 +32,7 @@ def process_environment(threads: int) -> dict[str, str]:
         "OPENBLAS_NUM_THREADS": "1",
         "MALLOC_TRIM_THRESHOLD_": str(TRIM_THRESHOLD),
         "MALLOC_MMAP_THRESHOLD_": str(MMAP_THRESHOLD),
+        "MALLOC_TOP_PAD_": str(64 << 20),  # the same, for the heaps of other threads
     }
 
 
