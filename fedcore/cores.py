@@ -2,6 +2,9 @@
 
 import ctypes
 import os
+import platform
+
+M_ARENA_MAX = -8
 
 # glibc would hand each batch's memory back to the kernel and fault it in again.
 TRIM_THRESHOLD, MMAP_THRESHOLD = 128 << 20, 32 << 20
@@ -41,3 +44,9 @@ def keep_freed_memory() -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(M_TRIM_THRESHOLD, TRIM_THRESHOLD)
         mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD)
+
+
+def share_one_heap() -> None:
+    """glibc gives threads heaps of their own, each of which would keep a transfer's buffers."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)

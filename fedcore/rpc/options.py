@@ -4,9 +4,9 @@ _BOTH = [
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.max_pings_without_data", 0),
     # What gRPC buffers costs memory for each site, and is lost when a connection breaks. Left
-    # alone, it grows to tens of megabytes. This allows 40 MB/s over a round trip of 100 ms.
+    # alone, it grows to tens of megabytes. This allows 20 MB/s over a round trip of 100 ms.
     ("grpc.http2.bdp_probe", 0),
-    ("grpc.http2.lookahead_bytes", 4 << 20),
+    ("grpc.http2.lookahead_bytes", 2 << 20),
 ]
 CLIENT_OPTIONS = [
     *_BOTH,

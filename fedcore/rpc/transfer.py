@@ -10,7 +10,7 @@ from fedcore.errors import Corrupted, InvalidInput
 from fedcore.model_store import check_sha256
 from fedcore.stubs.models_pb2 import Chunk, ModelHeader
 
-CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = 1 << 19
 # A smaller model is sent whole, which is quicker than asking how much of it has arrived.
 RESUMED_BYTES = 4 << 20
 

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from fedcore.cores import share_one_heap
 from fedcore.errors import Unreachable
 from fedcore.folder import RunFolder
 from fedcore.identity import Service
@@ -31,6 +32,8 @@ def serve(
     from fedcore.rpc.metrics import serve_metrics
 
     configure_logs(log_format)
+    if service == "coordinator":
+        share_one_heap()
     folder = current(path)
     network = folder.settings().network
     Identity.load(
