@@ -88,7 +88,7 @@ def _infer_column(name: str, parts: list[tuple[Table, str]], forced: bool) -> Co
     if forced:
         return _category(name, parts, rows)
     if named_like_id(name) and not _any_cell(parts, r"-?\d*[.,]\d*[1-9]\d*(?:e0)?"):
-        distinct = {value for table, own in parts for value in table.distinct(own)[0]}
+        distinct = pa.chunked_array([table.text(own) for table, own in parts]).unique()
         # An ID that many rows share, like a branch's, is a category.
         shared = len(distinct) <= filled / 4
         return _category(name, parts, rows) if shared else _ignored(name, IDENTIFIER)

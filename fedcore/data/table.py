@@ -63,9 +63,18 @@ class Table:
 
     def filled_values(self, name: str) -> tuple[pa.Array, Array]:
         """A column's different values after `tidy`, and how many cells hold each."""
-        tally = pc.value_counts(self.text(name))
-        values = tidy(tally.field("values"))
-        return values.drop_null(), np.asarray(tally.field("counts").filter(values.is_valid()))
+        if name not in self._tally:
+            tally = pc.value_counts(self.text(name))
+            values = tidy(tally.field("values"))
+            counts = np.asarray(tally.field("counts").filter(values.is_valid()))
+            self._tally.clear()
+            self._tally[name] = values.drop_null(), counts
+        return self._tally[name]
+
+    @cached_property
+    def _tally(self) -> dict[str, tuple[pa.Array, Array]]:
+        """Of the last column only. Finding a column's type asks for it several times."""
+        return {}
 
     def cell_problem(self, name: str, wrong: Array, text: str) -> InvalidInput:
         """Point at the first cell for which `wrong` is true. `text` follows its value."""
