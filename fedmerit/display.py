@@ -51,7 +51,7 @@ def live_progress(tensorboard: Path | None = None) -> Iterator[Callable[[Update]
             if move:
                 move(done, doing, status.rounds)
             elif lines and first and first[0] < done and not status.is_over:
-                lines[-1] += (
+                lines[-1 - len(update.committed[-1].excluded)] += (
                     f" ({time_left(now - first[1], done - first[0], status.rounds - first[0])})"
                 )
             elif not lines and now - last_line > PLAIN_SECONDS:
