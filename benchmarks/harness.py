@@ -56,11 +56,8 @@ class Outcome:
         return [site for site in self.report.sites if site.name.rpartition("-")[0] == name]
 
     def rounds(self) -> list[Round]:
-        store = RunStore(self.folder.database)
-        try:
+        with RunStore.snapshot(self.folder.database) as store:
             return list(store.committed_rounds())
-        finally:
-            store.close()
 
     @property
     def accuracy(self) -> float:

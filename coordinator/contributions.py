@@ -26,6 +26,10 @@ def points_of(lines: Sequence[Earning]) -> float:
     return math.fsum(line.points for line in lines)
 
 
+def total_points(sites: Iterable[Sequence[Earning]]) -> float:
+    return points_of([line for lines in sites for line in lines])
+
+
 def contributions(earned: Earnings) -> dict[str, float]:
     """They sum to 1, or are empty while nobody has earned anything."""
     return normalise({site: points_of(lines) for site, lines in earned.items()})

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from coordinator import ledger
-from coordinator.contributions import points_of
+from coordinator.contributions import total_points
 from coordinator.report import build_report
 from coordinator.store import RunStore
 from fedcore.authority import Authority
@@ -101,7 +101,7 @@ def _read_books(store: RunStore, settings: Settings) -> _Books:
         rounds=len(report.rounds),
         model_sha256=report.model.sha256,
         sites=len(sites),
-        points=points_of([line for site in report.sites for line in site.earnings]),
+        points=total_points(site.earnings for site in report.sites),
         head=head,
     )
     return _Books(report, sites, totals)

@@ -42,6 +42,7 @@ from fedcore.tensors import Tensors
 Aggregator = Callable[[Path, Sequence[tuple[Path, float]]], Tensors]
 Changes = dict[str, Any]
 CHEAP_SECONDS = 0.5  # less work is repeated after a crash, and not stored
+UNSENT = Delivery(problem="It was not sent.", absent=True)
 
 
 @dataclass
@@ -69,10 +70,10 @@ class RoundLoop:
         if record and record.phase == "finished" and record.number >= self.settings.training.rounds:
             self._delete_uploads(record)  # in case the last process stopped just before it did
             return record
-        # Until the first model is drawn, the operator may still change the settings.
         # A round that is under way has its sites already, and some may still be training.
         if record is None or record.phase == "finished":
             self.board.await_sites()
+        # Only now: until the first model is drawn, the operator may still change the settings.
         self._origin = self.store.origin() or self._draw_origin()
         self.store.declare(rules_of(self.settings))
         while True:
@@ -185,8 +186,7 @@ class RoundLoop:
         members = self.store.members().values()
         shut_out = [member.name for member in members if member.status != "active"]
         # Leaving for a moment is no way round an audit.
-        unsent = Delivery(problem="It was not sent.", absent=True)
-        audits = {site: answers.get(site, unsent) for site in asked}
+        audits = {site: answers.get(site, UNSENT) for site in asked}
         return {
             "phase": "score",
             "audit_start": start,
@@ -209,9 +209,8 @@ class RoundLoop:
             self.store.save_preview(scores.preview)
         deliveries = record.audits if record.audit_start else record.uploads
         scored = {score.finding.site: score for score in scores.sites}
-        absent = Delivery(problem="It was not sent.")
         sites = [
-            scored.get(site) or SiteScore(finding=_undelivered(site, deliveries.get(site, absent)))
+            scored.get(site) or SiteScore(finding=_undelivered(site, deliveries.get(site, UNSENT)))
             for site in (record.audits if record.catch_up else record.stakes)
         ]
         return {"phase": "commit", "scores": Scores(sites=sites, exam=scores.exam)}

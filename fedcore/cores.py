@@ -2,13 +2,10 @@
 
 import ctypes
 import os
-import platform
-
-M_ARENA_MAX = -8
 
 # glibc would hand each batch's memory back to the kernel and fault it in again.
 TRIM_THRESHOLD, MMAP_THRESHOLD = 128 << 20, 32 << 20
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
 
 
 def usable_cores() -> int:
@@ -41,12 +38,15 @@ def process_environment(threads: int) -> dict[str, str]:
 
 def keep_freed_memory() -> None:
     """For a process that computes, but was not started with `process_environment`."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(M_TRIM_THRESHOLD, TRIM_THRESHOLD)
-        mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD)
+    _tune_allocator(M_TRIM_THRESHOLD, TRIM_THRESHOLD)
+    _tune_allocator(M_MMAP_THRESHOLD, MMAP_THRESHOLD)
 
 
 def share_one_heap() -> None:
     """glibc gives threads heaps of their own, each of which would keep a transfer's buffers."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+    _tune_allocator(M_ARENA_MAX, 1)
+
+
+def _tune_allocator(option: int, value: int) -> None:
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(option, value)

@@ -14,9 +14,8 @@ from fedcore.data import Inputs, load_inputs
 from fedcore.data.loading import InMemory, encode_inputs
 from fedcore.errors import InvalidInput
 from fedcore.folder import Place, RunFolder
-from fedcore.hardware import seeded
 from fedcore.model_file import unpack_model
-from fedcore.networks import build_classifier
+from fedcore.networks import blank_classifier
 from fedcore.progress import tracked
 from fedcore.samples import Array
 from fedcore.schema import Schema
@@ -93,7 +92,6 @@ def load_model(path: Place, *, model_code: Place | None = None) -> Model:
     file = RunFolder(Path(path)).model_file if Path(path).is_dir() else Path(path)
     tensors, card = unpack_model(file)
     code = None if model_code is None else Path(model_code)
-    with seeded(0):
-        network = build_classifier(card.data_schema, card.architecture, code)
+    network = blank_classifier(card.data_schema, card.architecture, code)
     set_state(network, tensors)
     return Model(card.data_schema, network.eval())

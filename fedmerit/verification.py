@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from coordinator import ledger
-from coordinator.contributions import Earnings, earnings, points_of
+from coordinator.contributions import Earnings, earnings, points_of, total_points
 from coordinator.notary import STATEMENT_INDENT, Statement
 from coordinator.records import Member, Round
 from fedcore.certificates import PublicKey
@@ -56,7 +56,7 @@ class Replay:
 
     @property
     def points(self) -> float:
-        return points_of([line for lines in self.earned.values() for line in lines])
+        return total_points(self.earned.values())
 
 
 def is_ledger(path: Path) -> bool:

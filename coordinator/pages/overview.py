@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 
-from coordinator.contributions import points_of
+from coordinator.contributions import total_points
 from coordinator.pages.groups import Group, grouped
 from coordinator.pages.history import History, share_history
 from coordinator.payout import Payout, pay_out
@@ -45,7 +45,7 @@ class Overview:
 
     @cached_property
     def total_points(self) -> float:
-        return math.fsum(points_of(site.earnings) for site in self.report.sites)
+        return total_points(site.earnings for site in self.report.sites)
 
     @cached_property
     def excluded_in(self) -> dict[str, int]:

@@ -6,11 +6,11 @@ from google.protobuf.message import Message
 from pydantic import ValidationError
 
 from fedcore.errors import InvalidInput
+from fedcore.folder import AnyRecord
 from fedcore.record import Record
 from fedcore.rpc.fields import message_fields, record_fields
 
 AnyMessage = TypeVar("AnyMessage", bound=Message)
-AnyRecord = TypeVar("AnyRecord", bound=Record)
 
 
 def to_message(record: Record, kind: type[AnyMessage]) -> AnyMessage:
