@@ -7,8 +7,8 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from benchmarks.harness import SOURCES, print_table
-from fedcore.folder import RunFolder
-from fedcore.reports import Report
+from fedcore.messages.reports import Report
+from fedcore.system.run_folder import RunFolder
 
 SETTINGS = """
 [task]

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from coordinator.records import Round
 from coordinator.store import RunStore
-from fedcore.folder import RunFolder
-from fedcore.reports import Report, SiteReport
+from fedcore.messages.reports import Report, SiteReport
 from fedcore.settings.file import parse_settings
-from fedmerit.preparation import prepared
+from fedcore.system.run_folder import RunFolder
+from fedmerit.launch.prepare import prepared
 from fedmerit.simulation import simulate
 
 Document = dict[str, Any]

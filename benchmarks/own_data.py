@@ -22,17 +22,17 @@ import typer
 from PIL import Image
 
 import fedmerit
-from contribution_service.skill import accuracies
+from contribution_service.scoring.skill import accuracies
 from fedcore.data import infer_schema, load_samples, open_dataset
-from fedcore.hardware import seeded
-from fedcore.networks import build_classifier
+from fedcore.messages.schema import Schema
+from fedcore.messages.tasks import Architecture, Recipe
+from fedcore.models.networks import build_classifier
 from fedcore.samples import concatenate
-from fedcore.schema import Schema
 from fedcore.settings.file import parse_settings
-from fedcore.tasks import Architecture, Recipe
-from fedcore.training import predict_logits, train
-from fedmerit.prediction_csv import write_predictions
-from fedmerit.preparation import prepared
+from fedcore.training.device import seeded
+from fedcore.training.loop import predict_logits, train
+from fedmerit.cli.prediction_csv import write_predictions
+from fedmerit.launch.prepare import prepared
 
 TABLES = {"bank-marketing.csv": "y", "credit-default.csv": "Y"}
 SITES, SEED_SAMPLES, TEST_SHARE = 5, 200, 0.2

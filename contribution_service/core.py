@@ -6,15 +6,19 @@ from typing import Protocol
 
 import numpy as np
 
-from contribution_service.exam import Questions, trace_sources
-from contribution_service.grading import Exam, grade_audit, grade_upload, untrained_skills
-from contribution_service.preview import preview_exam
+from contribution_service.initial_models import InitialModels
 from contribution_service.runner import ModelRunner
-from contribution_service.screen import Baseline, inspect, with_copies
-from contribution_service.skill import accuracies
-from contribution_service.starts import Starts
+from contribution_service.scoring.exam import ExamSamples, trace_sources
+from contribution_service.scoring.grading import Exam, grade_audit, grade_upload, untrained_skills
+from contribution_service.scoring.preview import preview_exam
+from contribution_service.scoring.skill import accuracies
+from contribution_service.screening.screen import Baseline, inspect, with_copies
 from contribution_service.threads import Threads
-from fedcore.assessment import (
+from fedcore.data import load_samples
+from fedcore.data.seed_set import load_seeds
+from fedcore.errors import InvalidInput
+from fedcore.messages.schema import Schema
+from fedcore.messages.scoring import (
     ExamClass,
     ExamOrder,
     Finding,
@@ -26,16 +30,12 @@ from fedcore.assessment import (
     SiteScore,
     Submission,
 )
-from fedcore.data import load_samples
-from fedcore.errors import InvalidInput
-from fedcore.model_store import ModelStore
+from fedcore.models.store import ModelStore
+from fedcore.models.tensors import ModelLayout, map_tensors
 from fedcore.samples import Array, Samples, concatenate
-from fedcore.schema import Schema
-from fedcore.seed_set import load_seeds
 from fedcore.settings import Settings
 from fedcore.shares import merits_of, normalise, split_among_copies
-from fedcore.tensors import Blueprint, map_tensors
-from fedcore.workers import Parcel, Result, Workers
+from fedcore.system.workers import Parcel, Result, Workers
 
 UNTRAINED_MODELS = 16
 # One model's answers are shared out among workers in pieces, which depend on the data alone.
@@ -52,12 +52,12 @@ class ExamSource(Protocol):
     def samples(self, class_name: str, order: ExamOrder | None = None) -> Samples: ...
 
 
-class Examiner:
+class LocalScorer:
     def __init__(
         self,
         settings: Settings,
         schema: Schema,
-        seeds: Questions,
+        seeds: ExamSamples,
         test: Samples | None,
         models: ModelStore,
         gan: ExamSource,
@@ -66,7 +66,7 @@ class Examiner:
         """All work on one site's model is a job for `workers`."""
         self._settings, self._classes, self._models = settings, schema.classes, models
         self._schema, self._seeds, self._test, self._gan = schema, seeds, test, gan
-        self._workers, self._starts = workers, Starts(schema, settings.model)
+        self._workers, self._starts = workers, InitialModels(schema, settings.model)
         self._runner = Parcel.of(ModelRunner(schema, settings.model), lasting=True)
         self._seed_pieces = _pieces(seeds.samples.features)
         self._test_pieces = _pieces(test.features) if test else []
@@ -74,11 +74,11 @@ class Examiner:
     def draw_model(self, seed: int, *, for_audit: bool) -> tuple[str, int]:
         model = self._starts.draw(seed, for_audit=for_audit)
         return self._models.add(model), sum(
-            model[name].size for name in self._starts.anatomy.trainable
+            model[name].size for name in self._starts.structure.trainable
         )
 
-    def blueprint(self) -> Blueprint:
-        return self._starts.anatomy.blueprint
+    def model_layout(self) -> ModelLayout:
+        return self._starts.structure.model_layout
 
     def screen(self, screening: Screening) -> list[Finding]:
         self._check(screening.submissions, screening.models)
@@ -169,7 +169,7 @@ class Examiner:
         return Parcel.of(
             Baseline(
                 self._seeds,
-                self._starts.anatomy,
+                self._starts.structure,
                 self._models.read(start),
                 self._answers(start, self._seed_pieces),
                 seed,
@@ -205,23 +205,23 @@ class Examiner:
     def _parcel(self, model: str) -> Parcel:
         return Parcel(partial(map_tensors, self._models.path(model)))
 
-    def _generated(self, order: ExamOrder) -> Questions:
+    def _generated(self, order: ExamOrder) -> ExamSamples:
         parts = [self._seeds.samples.take(np.arange(0))]
         if list(self.exam_progress(order)):
             parts += [self._gan.samples(name, order) for name in self._classes]
         return trace_sources(concatenate(parts), self._seeds)
 
 
-def open_examiner(
+def open_scorer(
     settings: Settings,
     schema: Schema,
     models: ModelStore,
     gan: ExamSource,
     workers: Workers | None = None,
-) -> Examiner:
-    seeds = Questions(*load_seeds(settings.task, schema))
+) -> LocalScorer:
+    seeds = ExamSamples(*load_seeds(settings.task, schema))
     test = load_samples(settings.task.test_data, schema) if settings.task.test_data else None
-    return Examiner(settings, schema, seeds, test, models, gan, workers or Threads())
+    return LocalScorer(settings, schema, seeds, test, models, gan, workers or Threads())
 
 
 def _pieces(features: Array) -> list[Parcel]:

@@ -8,16 +8,16 @@ import torch
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from fedcore.batches import as_inputs
-from fedcore.hardware import best_device, fast_precision
-from fedcore.networks import blank_classifier
+from fedcore.messages.schema import Schema
+from fedcore.models.networks import blank_classifier
+from fedcore.models.state_dict import set_state
+from fedcore.models.tensors import Tensors
+from fedcore.models.user_code import user_errors
 from fedcore.samples import Array
-from fedcore.schema import Schema
 from fedcore.settings.model import ModelSettings
-from fedcore.state import set_state
-from fedcore.tensors import Tensors
-from fedcore.training import predict_logits
-from fedcore.user_code import user_errors
+from fedcore.training.batches import as_inputs
+from fedcore.training.device import best_device, fast_precision
+from fedcore.training.loop import predict_logits
 
 CALIBRATION_VALUES = 1_000_000
 

@@ -2,30 +2,30 @@
 
 import grpc
 
-from contribution_service.core import open_examiner
-from contribution_service.remote_gan import RemoteGan
+from contribution_service.core import open_scorer
+from contribution_service.gan_client import GanClient
 from contribution_service.servicer import ContributionServicer
-from fedcore.folder import RunFolder
-from fedcore.identity import Identity
-from fedcore.model_store import ModelStore
+from fedcore.models.store import ModelStore
 from fedcore.rpc.client import connect
 from fedcore.rpc.model_service import ModelServicer
 from fedcore.rpc.server import start_server
+from fedcore.security.identity import Identity
 from fedcore.stubs import contribution_pb2_grpc, models_pb2_grpc
+from fedcore.system.run_folder import RunFolder
 
 
 def start(folder: RunFolder) -> grpc.Server:
     settings, schema = folder.settings(), folder.schema()
     identity = Identity.load(folder.tls / "contribution")
     models = ModelStore(folder.cache("contribution"))
-    gan = RemoteGan(
+    gan = GanClient(
         connect(settings.network.address("gan"), "gan", identity), models, schema.classes
     )
-    examiner = open_examiner(settings, schema, models, gan)
-    receiver = ModelServicer(models, examiner.blueprint)
+    scorer = open_scorer(settings, schema, models, gan)
+    receiver = ModelServicer(models, scorer.model_layout)
 
     def register(server: grpc.Server) -> None:
-        servicer = ContributionServicer(examiner)
+        servicer = ContributionServicer(scorer)
         contribution_pb2_grpc.add_ContributionServiceServicer_to_server(servicer, server)
         models_pb2_grpc.add_ModelServiceServicer_to_server(receiver, server)
 

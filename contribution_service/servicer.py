@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from contribution_service.core import Examiner
-from fedcore.assessment import ExamOrder, Scoring, Screening
+from contribution_service.core import LocalScorer
+from fedcore.messages.scoring import ExamOrder, Scoring, Screening
 from fedcore.rpc.messages import from_message, to_message
 from fedcore.rpc.server import Context
 from fedcore.stubs import contribution_pb2 as wire
@@ -11,26 +11,26 @@ from fedcore.stubs import contribution_pb2_grpc, gan_pb2
 
 
 class ContributionServicer(contribution_pb2_grpc.ContributionServiceServicer):
-    def __init__(self, examiner: Examiner) -> None:
-        self._examiner = examiner
+    def __init__(self, scorer: LocalScorer) -> None:
+        self._scorer = scorer
 
     def DrawModel(self, request: wire.DrawModelRequest, context: Context) -> wire.DrawModelResponse:
-        sha256, parameters = self._examiner.draw_model(request.seed, for_audit=request.for_audit)
+        sha256, parameters = self._scorer.draw_model(request.seed, for_audit=request.for_audit)
         return wire.DrawModelResponse(sha256=sha256, parameters=parameters)
 
     def Screen(self, request: wire.ScreenRequest, context: Context) -> wire.ScreenResponse:
-        findings = self._examiner.screen(from_message(request, Screening))
+        findings = self._scorer.screen(from_message(request, Screening))
         return wire.ScreenResponse(findings=[to_message(found, wire.Finding) for found in findings])
 
     def PrepareExam(
         self, request: wire.PrepareExamRequest, context: Context
     ) -> Iterator[wire.PrepareExamResponse]:
-        for progress in self._examiner.exam_progress(from_message(request.exam, ExamOrder)):
+        for progress in self._scorer.exam_progress(from_message(request.exam, ExamOrder)):
             yield wire.PrepareExamResponse(progress=to_message(progress, gan_pb2.GanProgress))
 
     def Score(self, request: wire.ScoreRequest, context: Context) -> wire.ScoreResponse:
-        return to_message(self._examiner.score(from_message(request, Scoring)), wire.ScoreResponse)
+        return to_message(self._scorer.score(from_message(request, Scoring)), wire.ScoreResponse)
 
     def Measure(self, request: wire.MeasureRequest, context: Context) -> wire.MeasureResponse:
-        measurement = self._examiner.measure(request.model)
+        measurement = self._scorer.measure(request.model)
         return wire.MeasureResponse(measurement=to_message(measurement, wire.Measurement))

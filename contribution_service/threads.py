@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from fedcore.cores import usable_cores
-from fedcore.workers import Job, Parcel, Result, parcels_in
+from fedcore.system.cpu import usable_cores
+from fedcore.system.workers import Job, Parcel, Result, parcels_in
 
 MOST_THREADS = 8
 

@@ -4,8 +4,8 @@ import statistics
 from collections.abc import Iterable
 
 from coordinator.records import Member, Stake
+from fedcore.messages.tasks import Claim
 from fedcore.settings import ScoringSettings
-from fedcore.tasks import Claim
 
 # With the luck of an audit on top, a false count still gains less than threefold.
 MEDIANS_WITHOUT_AGREEMENT = 2.5

@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from coordinator.audits import standing_scores
 from coordinator.claims import in_hindsight
 from coordinator.records import Member, Round
+from coordinator.rounds.audits import standing_scores
 from coordinator.weights import with_audit_copies
-from fedcore.assessment import Scores
-from fedcore.reports import Earning
+from fedcore.messages.reports import Earning
+from fedcore.messages.scoring import Scores
 from fedcore.shares import copies_of, merits_of, normalise
 
 Earnings = dict[str, list[Earning]]

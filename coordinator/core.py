@@ -4,21 +4,21 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from coordinator.aggregation import weighted_mean
-from coordinator.board import Board
-from coordinator.bulletin import Bulletin
 from coordinator.ledger import Ended
-from coordinator.notary import Notary
 from coordinator.records import Round
-from coordinator.rounds import Aggregator, RoundLoop
+from coordinator.reporting.statements import Statements
+from coordinator.rounds.aggregation import weighted_mean
+from coordinator.rounds.loop import Aggregator, RoundLoop
+from coordinator.rounds.status import StatusFeed
+from coordinator.rounds.task_queue import TaskQueue
 from coordinator.store import RunStore
-from fedcore.assessment import Assessor
 from fedcore.errors import FedmeritError, OutOfTurn, disk_errors
-from fedcore.files import discard_drafts, sha256_of, write_durably
-from fedcore.folder import RunFolder
-from fedcore.model_file import ModelCard, pack_model
-from fedcore.model_store import ModelStore
-from fedcore.reports import Report, SiteResult
+from fedcore.messages.reports import Report, SiteResult
+from fedcore.messages.scoring import Scorer
+from fedcore.models.model_file import ModelCard, pack_model
+from fedcore.models.store import ModelStore
+from fedcore.system.files import discard_drafts, sha256_of, write_durably
+from fedcore.system.run_folder import RunFolder
 
 
 class Coordinator:
@@ -39,22 +39,24 @@ class Coordinator:
                 },
             )
         self.models = ModelStore(folder.models, durable=True)
-        self.bulletin = Bulletin(self.store, self.settings.training.rounds)
+        self.status_feed = StatusFeed(self.store, self.settings.training.rounds)
         classes = len(self.schema.classes)
-        self.board = Board(self.store, self.models, self.bulletin, self.settings, classes)
-        self.notary = Notary(folder, self.store, self.settings)
+        self.task_queue = TaskQueue(
+            self.store, self.models, self.status_feed, self.settings, classes
+        )
+        self.notary = Statements(folder, self.store, self.settings)
         self._writing_report = threading.Lock()
 
-    def run(self, assessor: Assessor, aggregator: Aggregator = weighted_mean) -> Report:
+    def run(self, scorer: Scorer, aggregator: Aggregator = weighted_mean) -> Report:
         """After a failure, sites keep waiting, since the run can be resumed."""
         loop = RoundLoop(
             self.settings,
             self.schema,
             self.store,
             self.models,
-            self.board,
-            self.bulletin,
-            assessor,
+            self.task_queue,
+            self.status_feed,
+            scorer,
             aggregator,
         )
         try:
@@ -65,10 +67,10 @@ class Coordinator:
             if isinstance(error, FedmeritError):
                 with suppress(FedmeritError, OSError):
                     self.write_report()
-            self.bulletin.post(phase="failed", waiting_for=[], error=str(error) or repr(error))
+            self.status_feed.post(phase="failed", waiting_for=[], error=str(error) or repr(error))
             raise
-        self.board.finish()
-        self.bulletin.post(round=last.number, phase="finished", waiting_for=[])
+        self.task_queue.finish()
+        self.status_feed.post(round=last.number, phase="finished", waiting_for=[])
         return report
 
     def report(self) -> Report:
@@ -86,7 +88,7 @@ class Coordinator:
     def final_model(self, site: str) -> Path:
         if not self.report().model.sha256:
             raise OutOfTurn("There is no final model until the run is over.")
-        if self.board.admit(site).left:
+        if self.task_queue.admit(site).left:
             raise OutOfTurn(f"{site} has left the federation.")
         return self.folder.model_file
 

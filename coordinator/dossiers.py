@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from coordinator.records import Round
-from fedcore.assessment import Scores
+from fedcore.messages.scoring import Scores
 
 
 def dossiers(recent: Iterable[Round], latest: Scores | None) -> dict[str, dict[str, Any]]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from coordinator.records import Exclusion, Member, Round
-from fedcore.assessment import Fault, Finding
+from fedcore.messages.scoring import Fault, Finding
 from fedcore.settings import ScoringSettings
 from fedcore.text import counted
 

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from coordinator.records import Member, Round
 from fedcore.record import Record
+from fedcore.security.signatures import Head
 from fedcore.settings import Settings
-from fedcore.signatures import Head
 
 PAYMENT = {
     "audited": "points = accepted rounds × credited samples × merit ÷ sites that uploaded the same "

@@ -9,8 +9,8 @@ from fractions import Fraction
 from coordinator.contributions import earnings, points_of
 from coordinator.records import Member, Round
 from fedcore.errors import InvalidInput
+from fedcore.messages.tasks import MAX_SAMPLES
 from fedcore.record import Record
-from fedcore.tasks import MAX_SAMPLES
 
 NOTHING = Decimal("0.00")
 _AMOUNT = re.compile(r"[0-9]{1,15}(\.[0-9]{1,2})?")

@@ -1,9 +1,9 @@
 """What the run store keeps."""
 
-from fedcore.assessment import Finding, Measurement, Scores
+from fedcore.messages.reports import Phase, SiteStatus
+from fedcore.messages.scoring import Finding, Measurement, Scores
+from fedcore.messages.tasks import Claim
 from fedcore.record import Record
-from fedcore.reports import Phase, SiteStatus
-from fedcore.tasks import Claim
 
 
 class Member(Record):

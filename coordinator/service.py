@@ -9,20 +9,20 @@ from prometheus_client import REGISTRY
 
 from coordinator.core import Coordinator
 from coordinator.dashboard.standby import start_dashboard
-from coordinator.metrics import RunMetrics
-from coordinator.operator_servicer import OperatorServicer
-from coordinator.remote_assessor import RemoteAssessor
-from coordinator.roster import Roster
-from coordinator.servicer import EnrolmentServicer, SiteServicer
-from fedcore.authority import Authority
-from fedcore.background import in_background
+from coordinator.members.roster import Roster
+from coordinator.rpc.contribution_client import ContributionClient
+from coordinator.rpc.metrics import RunMetrics
+from coordinator.rpc.operator_servicer import OperatorServicer
+from coordinator.rpc.site_servicer import EnrolmentServicer, SiteServicer
 from fedcore.errors import FedmeritError
-from fedcore.folder import RunFolder
-from fedcore.identity import Identity
-from fedcore.logs import fields
 from fedcore.rpc.client import connect
 from fedcore.rpc.server import start_server
+from fedcore.security.authority import Authority
+from fedcore.security.identity import Identity
 from fedcore.stubs import coordinator_pb2_grpc, enrolment_pb2_grpc, operator_pb2_grpc
+from fedcore.system.background import in_background
+from fedcore.system.logs import fields
+from fedcore.system.run_folder import RunFolder
 
 logger = logging.getLogger("fedmerit.coordinator")
 
@@ -45,18 +45,18 @@ def start(folder: RunFolder) -> grpc.Server:
         )
 
     def on_wait(peer: str) -> None:
-        coordinator.board.raise_if_abandoned()
-        coordinator.bulletin.post_absent(peer)
+        coordinator.task_queue.raise_if_abandoned()
+        coordinator.status_feed.post_absent(peer)
 
     def end_with_server() -> None:
         server.wait_for_termination()
         stop_dashboard()
-        coordinator.board.abandon(SystemExit("The coordinator was stopped."))
+        coordinator.task_queue.abandon(SystemExit("The coordinator was stopped."))
 
     def play() -> None:
         channel = connect(network.address("contribution"), "contribution", identity)
         try:
-            coordinator.run(RemoteAssessor(channel, coordinator.models, on_wait))
+            coordinator.run(ContributionClient(channel, coordinator.models, on_wait))
         except Exception as error:
             is_bug = not isinstance(error, FedmeritError)
             logger.error("The run failed: %s", error, exc_info=is_bug, extra=fields("run_failed"))
@@ -64,7 +64,7 @@ def start(folder: RunFolder) -> grpc.Server:
     def log_rounds() -> None:
         latest = coordinator.store.latest_round()
         known = latest.number - (latest.phase != "finished") if latest else 0
-        for update in coordinator.bulletin.watch(after=known):
+        for update in coordinator.status_feed.watch(after=known):
             for entry in update.committed:
                 details = fields("round_committed", **entry.model_dump(exclude={"weights"}))
                 logger.info("Round %d is committed", entry.round, extra=details)
@@ -92,7 +92,7 @@ def at_rest(folder: RunFolder) -> Iterator[OperatorServicer]:
             is_between = (
                 latest.phase == "finished" and latest.number < coordinator.settings.training.rounds
             )
-            coordinator.bulletin.post(
+            coordinator.status_feed.post(
                 round=latest.number + is_between, phase="collect" if is_between else latest.phase
             )
         yield OperatorServicer(coordinator, roster)
@@ -101,4 +101,4 @@ def at_rest(folder: RunFolder) -> Iterator[OperatorServicer]:
 def _open(folder: RunFolder) -> tuple[Coordinator, Roster]:
     authority, coordinator = Authority(folder.authority), Coordinator(folder)
     days = coordinator.settings.network.certificate_days
-    return coordinator, Roster(coordinator.store, coordinator.board, authority, days)
+    return coordinator, Roster(coordinator.store, coordinator.task_queue, authority, days)

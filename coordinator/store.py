@@ -12,10 +12,10 @@ from pydantic import ValidationError
 from coordinator import ledger
 from coordinator.records import Delivery, Member, Origin, Round
 from fedcore.errors import DiskFull, FedmeritError, InvalidInput
-from fedcore.folder import AnyRecord
-from fedcore.preview import ExamPreview
-from fedcore.signatures import Head, line_hash
-from fedcore.tasks import TaskId
+from fedcore.messages.preview import ExamPreview
+from fedcore.messages.tasks import TaskId
+from fedcore.security.signatures import Head, line_hash
+from fedcore.system.run_folder import AnyRecord
 from fedcore.text import printable
 
 FORMAT = 1

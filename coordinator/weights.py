@@ -3,7 +3,7 @@
 import statistics
 
 from coordinator.records import Round
-from fedcore.assessment import Scores
+from fedcore.messages.scoring import Scores
 from fedcore.settings import ScoringSettings
 from fedcore.shares import merits_of, normalise, split_among_copies
 

@@ -30,7 +30,7 @@ NOT_INSTALLED = {
 NOT_BUNDLED = [
     "coordinator.service",
     "coordinator.dashboard",
-    "coordinator.pages",
+    "coordinator.reporting.render",
     "gan_service",
     "contribution_service",
     "tkinter",

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from fedcore.assessment import SiteScore
+from fedcore.messages.scoring import SiteScore
 
 
 def normalise(amounts: Mapping[str, float]) -> dict[str, float]:

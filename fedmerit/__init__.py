@@ -9,26 +9,26 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from fedcore.errors import FedmeritError as FedmeritError
     from fedcore.errors import InvalidInput as InvalidInput
-    from fedcore.reports import Report as Report
-    from fedcore.reports import Update as Update
+    from fedcore.messages.reports import Report as Report
+    from fedcore.messages.reports import Update as Update
     from fedmerit.api import read_report as read_report
     from fedmerit.api import run as run
     from fedmerit.api import simulate as simulate
-    from fedmerit.trained import Model as Model
-    from fedmerit.trained import Predictions as Predictions
-    from fedmerit.trained import load_model as load_model
+    from fedmerit.inference.model import Model as Model
+    from fedmerit.inference.model import Predictions as Predictions
+    from fedmerit.inference.model import load_model as load_model
 
 _HOMES = {
     "FedmeritError": "fedcore.errors",
     "InvalidInput": "fedcore.errors",
-    "Report": "fedcore.reports",
-    "Update": "fedcore.reports",
+    "Report": "fedcore.messages.reports",
+    "Update": "fedcore.messages.reports",
     "read_report": "fedmerit.api",
     "run": "fedmerit.api",
     "simulate": "fedmerit.api",
-    "Model": "fedmerit.trained",
-    "Predictions": "fedmerit.trained",
-    "load_model": "fedmerit.trained",
+    "Model": "fedmerit.inference.model",
+    "Predictions": "fedmerit.inference.model",
+    "load_model": "fedmerit.inference.model",
 }
 
 if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name

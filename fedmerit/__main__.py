@@ -1,4 +1,4 @@
-from fedmerit.cli import main
+from fedmerit.cli.app import main
 
 if __name__ == "__main__":
     main()

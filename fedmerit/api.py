@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from fedcore.errors import InvalidInput
-from fedcore.folder import Place, RunFolder
-from fedcore.reports import REPORT_FORMAT, Report, Update
+from fedcore.messages.reports import REPORT_FORMAT, Report, Update
 from fedcore.settings import Settings
 from fedcore.settings.file import load_settings, parse_settings
-from fedmerit.preparation import prepared, require_sites
+from fedcore.system.run_folder import Place, RunFolder
+from fedmerit.launch.prepare import prepared, require_sites
 
 Watcher = Callable[[Update], None]
 
@@ -22,9 +22,9 @@ def run(
 
     `settings` is a federation.toml, or its content with paths relative to the working directory.
     """
-    from fedmerit.mesh import running_mesh
+    from fedmerit.launch.services import running_services
 
-    with prepared(_read_settings(settings), Path(out)) as folder, running_mesh(folder) as mesh:
+    with prepared(_read_settings(settings), Path(out)) as folder, running_services(folder) as mesh:
         return mesh.follow(on_update)
 
 

@@ -11,11 +11,11 @@ from pydantic import ValidationError
 
 from coordinator import ledger
 from coordinator.contributions import Earnings, earnings, points_of, total_points
-from coordinator.notary import STATEMENT_INDENT, Statement
 from coordinator.records import Member, Round
-from fedcore.certificates import PublicKey
+from coordinator.reporting.statements import STATEMENT_INDENT, Statement
 from fedcore.errors import FedmeritError, InvalidInput
-from fedcore.signatures import Head, SignedHead, line_hash, open_signed
+from fedcore.security.certificates import PublicKey
+from fedcore.security.signatures import Head, SignedHead, line_hash, open_signed
 
 MAX_STATEMENT_BYTES = 64 << 20
 MAX_LINE_BYTES = 256 << 20

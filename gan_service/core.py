@@ -7,18 +7,18 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from fedcore.assessment import ExamOrder, GanProgress
 from fedcore.errors import InvalidInput, NotFound
-from fedcore.model_store import ModelStore
+from fedcore.messages.schema import Schema
+from fedcore.messages.scoring import ExamOrder, GanProgress
+from fedcore.models.store import ModelStore
+from fedcore.models.tensors import ModelLayout
 from fedcore.samples import Samples
-from fedcore.schema import Schema
 from fedcore.settings import Settings
-from fedcore.tensors import Blueprint
 from gan_service.exam_file import read_exam, write_exam
 from gan_service.recipe import recipe_for
 
 
-class ExamWriter:
+class ExamGenerator:
     """An exam depends on its order alone, so a restarted service writes the same one."""
 
     def __init__(self, settings: Settings, schema: Schema, models: ModelStore, cache: Path) -> None:
@@ -41,12 +41,12 @@ class ExamWriter:
             counts = self._latest[1].label_counts(len(self._schema.classes))
         yield GanProgress(step=self._recipe.steps, steps=self._recipe.steps, sample_counts=counts)
 
-    def blueprint(self) -> Blueprint:
-        from fedcore.networks import blank_classifier
-        from fedcore.state import take_state
+    def model_layout(self) -> ModelLayout:
+        from fedcore.models.networks import blank_classifier
+        from fedcore.models.state_dict import take_state
 
         model = self._settings.model
-        return Blueprint.of(
+        return ModelLayout.of(
             take_state(blank_classifier(self._schema, model.architecture, model.code))
         )
 

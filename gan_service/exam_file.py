@@ -4,10 +4,10 @@ from pathlib import Path
 
 from safetensors import safe_open
 
-from fedcore.assessment import ExamOrder
-from fedcore.files import write_durably
+from fedcore.messages.scoring import ExamOrder
+from fedcore.models.tensors import serialise
 from fedcore.samples import Samples
-from fedcore.tensors import serialise
+from fedcore.system.files import write_durably
 
 
 def write_exam(path: Path, order: ExamOrder, samples: Samples) -> None:

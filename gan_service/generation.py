@@ -2,19 +2,19 @@
 
 from collections.abc import Generator
 
-from fedcore.assessment import GanProgress
-from fedcore.networks import blank_classifier
+from fedcore.data.seed_set import load_seeds
+from fedcore.messages.schema import Schema
+from fedcore.messages.scoring import GanProgress
+from fedcore.models.networks import blank_classifier
+from fedcore.models.state_dict import set_state
+from fedcore.models.tensors import Tensors
 from fedcore.samples import Samples
-from fedcore.schema import Schema
-from fedcore.seed_set import load_seeds
 from fedcore.settings import Settings
-from fedcore.state import set_state
-from fedcore.tensors import Tensors
-from gan_service.images import ImageMedium
-from gan_service.medium import Medium
-from gan_service.pool import SamplePool
+from gan_service.data_adapter import DataAdapter
+from gan_service.images import ImageAdapter
 from gan_service.recipe import recipe_for
-from gan_service.tables import TableMedium
+from gan_service.reservoir import Reservoir
+from gan_service.tables import TableAdapter
 from gan_service.trainer import GanTrainer
 
 PROGRESS_EVERY = 25
@@ -28,9 +28,9 @@ def generate_exam(
     seeds = load_seeds(settings.task, schema)[0]
     joint = blank_classifier(schema, settings.model.architecture, settings.model.code)
     set_state(joint, joint_model)
-    medium: Medium = ImageMedium(seeds) if schema.image else TableMedium(seeds, schema)
-    trainer = GanTrainer(medium, seeds, joint, recipe, seed)
-    pool = SamplePool(seeds, classes, recipe.samples_per_class, seed)
+    adapter: DataAdapter = ImageAdapter(seeds) if schema.image else TableAdapter(seeds, schema)
+    trainer = GanTrainer(adapter, seeds, joint, recipe, seed)
+    pool = Reservoir(seeds, classes, recipe.samples_per_class, seed)
     for step in range(recipe.steps):
         generated, generator_loss, discriminator_loss = trainer.step(step)
         # At any one step the generator draws few kinds of sample; over time it draws many.

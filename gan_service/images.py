@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fedcore.batches import as_inputs, flip_and_shift
-from fedcore.hardware import best_device
 from fedcore.samples import Samples
-from gan_service.medium import NOISE_SIZE
+from fedcore.training.batches import as_inputs, flip_and_shift
+from fedcore.training.device import best_device
+from gan_service.data_adapter import NOISE_SIZE
 
 DRAFT_SIZE = (32, 32)
 GENERATED_SHARE = 0.45
@@ -45,7 +45,7 @@ class ImageDiscriminator(nn.Module):
         return (outputs[:, 0] + (outputs[:, 1:] * condition).sum(dim=1)).sigmoid()
 
 
-class ImageMedium:
+class ImageAdapter:
     def __init__(self, seeds: Samples) -> None:
         _, height, width, self._channels = seeds.features.shape
         self._size = (height, width)

@@ -2,21 +2,21 @@
 
 import grpc
 
-from fedcore.folder import RunFolder
-from fedcore.identity import Identity
-from fedcore.model_store import ModelStore
+from fedcore.models.store import ModelStore
 from fedcore.rpc.model_service import ModelServicer
 from fedcore.rpc.server import start_server
+from fedcore.security.identity import Identity
 from fedcore.stubs import gan_pb2_grpc, models_pb2_grpc
-from gan_service.core import ExamWriter
+from fedcore.system.run_folder import RunFolder
+from gan_service.core import ExamGenerator
 from gan_service.servicer import GanServicer
 
 
 def start(folder: RunFolder) -> grpc.Server:
     settings, schema = folder.settings(), folder.schema()
     models = ModelStore(folder.cache("gan"))
-    writer = ExamWriter(settings, schema, models, folder.cache("gan"))
-    receiver = ModelServicer(models, writer.blueprint)
+    writer = ExamGenerator(settings, schema, models, folder.cache("gan"))
+    receiver = ModelServicer(models, writer.model_layout)
 
     def register(server: grpc.Server) -> None:
         gan_pb2_grpc.add_GanServiceServicer_to_server(GanServicer(writer), server)

@@ -5,17 +5,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fedcore.assessment import ExamOrder
+from fedcore.messages.scoring import ExamOrder
 from fedcore.rpc.messages import from_message, to_message
 from fedcore.rpc.server import Context
 from fedcore.rpc.transfer import CHUNK_BYTES
 from fedcore.stubs import gan_pb2 as wire
 from fedcore.stubs import gan_pb2_grpc
-from gan_service.core import ExamWriter
+from gan_service.core import ExamGenerator
 
 
 class GanServicer(gan_pb2_grpc.GanServiceServicer):
-    def __init__(self, writer: ExamWriter) -> None:
+    def __init__(self, writer: ExamGenerator) -> None:
         self._writer = writer
 
     def Train(self, request: wire.TrainRequest, context: Context) -> Iterator[wire.TrainResponse]:

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fedcore.batches import as_inputs
-from fedcore.hardware import best_device
+from fedcore.messages.schema import Schema
 from fedcore.samples import Samples
-from fedcore.schema import Schema
-from gan_service.medium import NOISE_SIZE
+from fedcore.training.batches import as_inputs
+from fedcore.training.device import best_device
+from gan_service.data_adapter import NOISE_SIZE
 
 # A number column with this few values holds codes, and nothing between them is generated.
 FEW_VALUES = 12
@@ -55,7 +55,7 @@ class TableDiscriminator(nn.Module):
         return (outputs[:, 0] + (outputs[:, 1:] * condition).sum(dim=1)).sigmoid()
 
 
-class TableMedium:
+class TableAdapter:
     def __init__(self, seeds: Samples, schema: Schema) -> None:
         self._seeds = as_inputs(seeds.features, best_device())
         self._choices = [block for block in schema.blocks() if block.kind == "choice"]

@@ -8,14 +8,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fedcore.batches import balanced_rows
-from fedcore.hardware import best_device, fast_precision, seeded
-from fedcore.networks import tuned
-from fedcore.optimisers import AdamW
+from fedcore.models.networks import tuned
 from fedcore.samples import Samples
-from fedcore.training import predict_logits
+from fedcore.training.batches import balanced_rows
+from fedcore.training.device import best_device, fast_precision, seeded
+from fedcore.training.loop import predict_logits
+from fedcore.training.optimisers import AdamW
 from gan_service import losses
-from gan_service.medium import NOISE_SIZE, Medium
+from gan_service.data_adapter import NOISE_SIZE, DataAdapter
 from gan_service.recipe import GanRecipe
 
 # A one-hot class among 100 random numbers is too faint for the generator to notice soon.
@@ -37,9 +37,9 @@ class Generated(NamedTuple):
 
 class GanTrainer:
     def __init__(
-        self, medium: Medium, seeds: Samples, joint: nn.Module, recipe: GanRecipe, seed: int
+        self, adapter: DataAdapter, seeds: Samples, joint: nn.Module, recipe: GanRecipe, seed: int
     ) -> None:
-        self._medium, self._recipe, self._device = medium, recipe, best_device()
+        self._adapter, self._recipe, self._device = adapter, recipe, best_device()
         self._joint = joint.eval().requires_grad_(False)
         self._random = torch.Generator().manual_seed(seed)
         seed_logits = torch.from_numpy(predict_logits(joint, seeds.features)).to(self._device)
@@ -58,9 +58,9 @@ class GanTrainer:
         self._conditions = torch.eye(classes, classes * recipe.conditional, device=self._device)
         self._guidance = torch.full((classes,), recipe.guidance, device=self._device)
         with seeded(seed):
-            self._generator = tuned(medium.generator(recipe.width, self._conditions.shape[1]))
+            self._generator = tuned(adapter.generator(recipe.width, self._conditions.shape[1]))
             self._discriminator = tuned(
-                medium.discriminator(recipe.width, self._conditions.shape[1])
+                adapter.discriminator(recipe.width, self._conditions.shape[1])
             )
         self._generator_optimiser = AdamW(
             self._generator.parameters(), recipe.learning_rate, MOMENTUM
@@ -68,7 +68,7 @@ class GanTrainer:
         self._discriminator_optimiser = AdamW(
             self._discriminator.parameters(), recipe.learning_rate, MOMENTUM
         )
-        self._example = medium.seed_drafts(self._batches[0], self._random)
+        self._example = adapter.seed_drafts(self._batches[0], self._random)
 
     def step(self, number: int) -> tuple[Generated, float, float]:
         """One step of each network. Returns the generated batch and the two losses."""
@@ -76,7 +76,7 @@ class GanTrainer:
         labels = self._seed_labels[rows]
         generated = self.generate(rows)
 
-        real = self._judge(self._medium.seed_drafts(rows, self._random), labels)
+        real = self._judge(self._adapter.seed_drafts(rows, self._random), labels)
         fake = self._judge(generated.drafts.detach(), labels)
         fake_targets = losses.generated_targets(generated.distance, self._recipe)
         discriminator_loss = functional.mse_loss(real, self._seed_targets[rows])
@@ -106,8 +106,8 @@ class GanTrainer:
                 torch.cat([noise, CONDITION_GAIN * self._conditions[labels]], 1)
             )
         if self._recipe.conditional:
-            drafts = self._medium.graft(drafts, rows, self._random)
-        inputs = self._medium.render(drafts, self._random)
+            drafts = self._adapter.graft(drafts, rows, self._random)
+        inputs = self._adapter.render(drafts, self._random)
         with fast_precision(inputs):
             logits = self._joint(inputs if self._recipe.conditional else inputs.detach()).float()
         nearest, distance = losses.nearest_class(logits, self._recipe.norm)
@@ -129,7 +129,7 @@ class GanTrainer:
 
     def _judge(self, drafts: Tensor, labels: Tensor) -> Tensor:
         if self._recipe.conditional:
-            drafts = self._medium.disturb(drafts, self._random)
+            drafts = self._adapter.disturb(drafts, self._random)
         with fast_precision(drafts):
             verdicts: Tensor = self._discriminator(drafts, self._conditions[labels])
         return verdicts

@@ -9,22 +9,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fedcore.errors import FedmeritError, InvalidInput, OutOfTurn, Refused, Repeated
-from fedcore.files import move_durably, sha256_of, write_durably
-from fedcore.locks import exclusive
-from fedcore.logs import fields
-from fedcore.progress import tracked
-from fedcore.reports import Declining, SiteResult
+from fedcore.messages.reports import Declining, SiteResult
+from fedcore.messages.tasks import Federation, Task
+from fedcore.models.tensors import file_pieces, map_tensors
 from fedcore.rpc.messages import from_message, to_message
 from fedcore.rpc.transfer import CHUNK_BYTES, RESUMED_BYTES, HasChunk, piece_chunks
-from fedcore.signatures import SignedHead
+from fedcore.security.signatures import SignedHead
 from fedcore.stubs import coordinator_pb2 as wire
 from fedcore.stubs.models_pb2 import ModelHeader
-from fedcore.tasks import Federation, Task
-from fedcore.tensors import file_pieces, map_tensors
+from fedcore.system.files import move_durably, sha256_of, write_durably
+from fedcore.system.locks import exclusive
+from fedcore.system.logs import fields
+from fedcore.system.progress import tracked
+from participant.connection import Link
 from participant.download import Download
-from participant.home import task_digest
 from participant.limits import Limits
-from participant.link import Link
+from participant.site_folder import task_digest
 
 if TYPE_CHECKING:  # a bad invite is reported before torch is imported
     from participant.core import Performer

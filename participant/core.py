@@ -8,13 +8,13 @@ from typing import Protocol
 import numpy as np
 from torch import nn
 
-from fedcore.networks import blank_classifier
+from fedcore.messages.tasks import Claim, Federation, Task
+from fedcore.models.networks import blank_classifier
+from fedcore.models.state_dict import get_state, set_state
+from fedcore.models.tensors import Tensors
+from fedcore.random_seeds import derive_seed
 from fedcore.samples import Samples
-from fedcore.seeds import derive_seed
-from fedcore.state import get_state, set_state
-from fedcore.tasks import Claim, Federation, Task
-from fedcore.tensors import Tensors
-from fedcore.training import train
+from fedcore.training.loop import train
 
 HASHED_BYTES = 1 << 24
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from fedcore.errors import Corrupted
-from fedcore.progress import tracked
 from fedcore.rpc.transfer import HasChunk, checked_bytes
+from fedcore.system.progress import tracked
 from participant.limits import Limits
 
 

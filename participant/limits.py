@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from fedcore.errors import InvalidInput
 
 if TYPE_CHECKING:  # every command loads this file, for the defaults of `join`
-    from fedcore.reports import DeclineReason
-    from fedcore.tasks import Federation, Recipe, Task
+    from fedcore.messages.reports import DeclineReason
+    from fedcore.messages.tasks import Federation, Recipe, Task
 
 MAX_BATCH_SIZE = 65_536
 MAX_AUDIT_SAMPLES = 3_200_000
@@ -51,7 +51,7 @@ class Limits:
 
 def check_federation(federation: Federation) -> Federation:
     """Refuse terms that would exhaust this machine while its data is read."""
-    from fedcore.schema import MAX_IMAGE_SIDE
+    from fedcore.messages.schema import MAX_IMAGE_SIDE
 
     image = federation.data_schema.image
     if image and not (

@@ -15,8 +15,8 @@ import fedmerit.demo
 from benchmarks.harness import print_table
 from benchmarks.resilience import federations
 from benchmarks.resilience.federations import Document
-from fedcore.folder import RunFolder
 from fedcore.stubs import operator_pb2, operator_pb2_grpc
+from fedcore.system.run_folder import RunFolder
 from fedmerit.api import read_report
 
 # For each moment, the service whose work is cut. It is the victim of half the kills.

@@ -13,11 +13,11 @@ import torch
 from benchmarks.harness import print_table
 from benchmarks.resilience import federations
 from fedcore.data import load_samples
-from fedcore.folder import RunFolder
-from fedcore.tasks import Claim, Task
-from fedcore.tensors import Tensors
+from fedcore.messages.tasks import Claim, Task
+from fedcore.models.tensors import Tensors
+from fedcore.system.run_folder import RunFolder
 from fedmerit.api import read_report
-from fedmerit.commands.join import open_link
+from fedmerit.cli.commands.join import open_link
 from participant.client import Participant
 from participant.core import Site
 from participant.limits import Limits

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.harness import print_table
 from benchmarks.resilience import federations
-from fedcore.folder import RunFolder
+from fedcore.system.run_folder import RunFolder
 
 EARLY, WINDOW = 50, 9
 

@@ -13,12 +13,12 @@ from typing import Any
 import psutil
 import tomlkit
 
-from fedcore.folder import RunFolder
-from fedcore.reports import Report, Update
+from fedcore.messages.reports import Report, Update
 from fedcore.rpc.messages import from_message
 from fedcore.stubs import operator_pb2, operator_pb2_grpc
-from fedmerit.console import central_channel
+from fedcore.system.run_folder import RunFolder
 from fedmerit.demo.customers import write_customers
+from fedmerit.launch.operator_client import central_channel
 
 Document = dict[str, Any]
 BALLASTED_MODEL = """import torch

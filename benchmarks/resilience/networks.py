@@ -9,8 +9,8 @@ import numpy as np
 from benchmarks.harness import print_table
 from benchmarks.resilience import federations
 from benchmarks.resilience.relay import Relay
-from fedcore.folder import RunFolder
-from fedcore.tensors import map_tensors
+from fedcore.models.tensors import map_tensors
+from fedcore.system.run_folder import RunFolder
 from fedmerit.api import read_report
 
 

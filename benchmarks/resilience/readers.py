@@ -10,15 +10,15 @@ import numpy as np
 import safetensors.numpy
 from google.protobuf.message import DecodeError
 
-from coordinator.aggregation import weighted_mean
-from fedcore.authority import Authority
+from coordinator.rounds.aggregation import weighted_mean
 from fedcore.errors import FedmeritError
-from fedcore.invite import Invite
-from fedcore.model_store import ModelStore
+from fedcore.models.store import ModelStore
+from fedcore.models.tensors import ModelLayout, Tensors, serialise
 from fedcore.rpc.transfer import announced_bytes, piece_chunks
+from fedcore.security.authority import Authority
+from fedcore.security.invite import Invite
 from fedcore.stubs.coordinator_pb2 import UploadModelRequest
 from fedcore.stubs.models_pb2 import ModelHeader
-from fedcore.tensors import Blueprint, Tensors, serialise
 
 MODEL: Tensors = {
     "weight": np.array([[0.5, -1, 2], [3, 4, -5]], np.float32),
@@ -32,7 +32,7 @@ class UploadReader:
     def __init__(self, folder: Path) -> None:
         self._folder, self._models = folder, ModelStore(folder)
         self._start = self._models.add(MODEL)
-        self._blueprint = Blueprint.of(MODEL)
+        self._model_layout = ModelLayout.of(MODEL)
         self.file = serialise(MODEL)
         self.stream = BETWEEN_MESSAGES.join(part.SerializeToString() for part in _sent(self.file))
 
@@ -47,9 +47,9 @@ class UploadReader:
     def _read(self, messages: Iterator[UploadModelRequest]) -> bool:
         try:
             header = next(messages).header
-            body = announced_bytes(header, messages, self._blueprint.largest_file)
+            body = announced_bytes(header, messages, self._model_layout.largest_file)
             name = self._models.receive(
-                body, header.sha256, self._blueprint.check, offset=header.offset, sender="site"
+                body, header.sha256, self._model_layout.check, offset=header.offset, sender="site"
             )
         except (FedmeritError, DecodeError):
             assert len(list(self._folder.iterdir())) <= 2, "more is left than one spool"

@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
-from fedcore.background import in_background
 from fedcore.settings.network import split_address
+from fedcore.system.background import in_background
 
 Direction = Literal["up", "down"]
 

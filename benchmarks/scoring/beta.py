@@ -5,10 +5,10 @@ from PIL import Image
 
 from benchmarks.harness import Bench, print_table
 from benchmarks.scoring import published
-from fedcore.assessment import ExamOrder
-from fedcore.model_store import ModelStore
+from fedcore.messages.scoring import ExamOrder
+from fedcore.models.store import ModelStore
 from fedcore.samples import concatenate
-from gan_service.core import ExamWriter
+from gan_service.core import ExamGenerator
 
 
 def report(bench: Bench, values: tuple[float, ...] = (0.5, 1.0)) -> None:
@@ -23,7 +23,7 @@ def report(bench: Bench, values: tuple[float, ...] = (0.5, 1.0)) -> None:
                 "gan": base.gan.model_copy(update={"beta": beta}),
             }
         )
-        writer = ExamWriter(
+        writer = ExamGenerator(
             settings, schema, ModelStore(folder.models, durable=True), bench.work / f"beta-{beta}"
         )
         *_, last = writer.train(ExamOrder(joint_model=joint))

@@ -10,15 +10,15 @@ from scipy.stats import spearmanr
 
 from benchmarks.harness import Bench, Case, Outcome, print_table
 from benchmarks.scoring import mixed
-from contribution_service.core import open_examiner
-from fedcore.assessment import Scoring
-from fedcore.batches import as_inputs
+from contribution_service.core import open_scorer
 from fedcore.data import load_samples, open_dataset
-from fedcore.model_store import ModelStore
+from fedcore.messages.scoring import Scoring
+from fedcore.models.store import ModelStore
 from fedcore.samples import Array, concatenate
 from fedcore.settings import SeedFile, Settings
-from fedmerit.rehearsal.split import Deck, apportion
-from gan_service.core import ExamWriter
+from fedcore.training.batches import as_inputs
+from fedmerit.simulation.split import Deck, apportion
+from gan_service.core import ExamGenerator
 
 SMALL_SEED_SETS = 3
 
@@ -38,8 +38,8 @@ def rescore(outcome: Outcome, seed_file: Path, generated: int) -> tuple[Array, d
     models = ModelStore(mixed.kept(folder), durable=True)
     scoring = Scoring.model_validate_json((mixed.kept(folder) / "scoring.json").read_bytes())
     with TemporaryDirectory() as cache:
-        writer = ExamWriter(settings, schema, models, Path(cache))
-        scores = open_examiner(settings, schema, models, writer).score(scoring)
+        writer = ExamGenerator(settings, schema, models, Path(cache))
+        scores = open_scorer(settings, schema, models, writer).score(scoring)
     qualities = np.array([score.quality for score in scores.sites])
     if not generated:
         return qualities, {}

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import trim_mean
 
 from benchmarks.harness import Bench, Case, Document, print_table
-from fedcore.tensors import Tensors, read_tensors
+from fedcore.models.tensors import Tensors, read_tensors
 
 ROUNDS = 8
 HONEST_SITES = 14

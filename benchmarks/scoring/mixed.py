@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, cast
 
 from benchmarks.harness import Bench, Case, Document, Outcome
-from contribution_service.core import Examiner
-from fedcore.assessment import Assessor, Scores, Scoring
-from fedcore.folder import RunFolder
+from contribution_service.core import LocalScorer
+from fedcore.messages.scoring import Scorer, Scores, Scoring
+from fedcore.system.run_folder import RunFolder
 
 ROUNDS = 6
 HELD_OUT = {"bank": 1000}
@@ -53,15 +53,15 @@ def kept(folder: RunFolder) -> Path:
     return folder.root / "kept"
 
 
-def _keeping(folder: RunFolder, examiner: Examiner) -> Assessor:
+def _keeping(folder: RunFolder, scorer: LocalScorer) -> Scorer:
     class Keeper:
         def __getattr__(self, name: str) -> Any:
-            return getattr(examiner, name)
+            return getattr(scorer, name)
 
         def score(self, scoring: Scoring) -> Scores:
             shutil.rmtree(kept(folder), ignore_errors=True)
             shutil.copytree(folder.models, kept(folder))
             (kept(folder) / "scoring.json").write_text(scoring.model_dump_json())
-            return examiner.score(scoring)
+            return scorer.score(scoring)
 
-    return cast(Assessor, Keeper())
+    return cast(Scorer, Keeper())

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fedcore.models.tensors import Tensors
 from fedcore.samples import Array
-from fedcore.tensors import Tensors
 
 Coalition = frozenset[int]
 Utility = Callable[[Coalition], float]

@@ -13,17 +13,17 @@ from torch import Tensor, nn
 from benchmarks.harness import Bench, Case, Document, Outcome, print_table
 from benchmarks.scoring import rivals
 from benchmarks.scoring.rivals import Coalition, Exchange
-from contribution_service.starts import draw_start
-from coordinator.recipes import round_recipe
-from fedcore.cores import process_environment, usable_cores
+from contribution_service.initial_models import draw_start
+from coordinator.rounds.recipes import round_recipe
 from fedcore.data import load_samples
-from fedcore.folder import RunFolder
-from fedcore.networks import build_classifier
+from fedcore.messages.tasks import Task, TaskId
+from fedcore.models.networks import build_classifier
+from fedcore.models.state_dict import set_state
+from fedcore.models.tensors import Tensors
 from fedcore.samples import Samples
-from fedcore.state import set_state
-from fedcore.tasks import Task, TaskId
-from fedcore.tensors import Tensors
-from fedcore.training import predict_logits
+from fedcore.system.cpu import process_environment, usable_cores
+from fedcore.system.run_folder import RunFolder
+from fedcore.training.loop import predict_logits
 from participant.core import Site
 
 ROUNDS = 10

@@ -8,8 +8,8 @@ from distributed import Client, LocalCluster
 
 from benchmarks.harness import print_table, verdict
 from benchmarks.speed.simulated import image_federation, new_parser, timed, warm_up
-from fedcore.cores import usable_cores
-from fedcore.reports import Update
+from fedcore.messages.reports import Update
+from fedcore.system.cpu import usable_cores
 
 TARGET = 1.15
 KILL_AFTER_SECONDS = 0.2  # into the second round, so that the worker is in the middle of a job

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from fedcore.cores import usable_cores
+from fedcore.system.cpu import usable_cores
 
 PRINT_VERSIONS = "import importlib.metadata as m, sys; print(*map(m.version, sys.argv[1:]))"
 

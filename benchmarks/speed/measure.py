@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.speed.inputs import final_accuracy, write_inputs
 from benchmarks.speed.job import Job
 from benchmarks.speed.ports import is_listening
-from benchmarks.speed.processes import Processes
+from benchmarks.speed.processes import Supervisor
 from benchmarks.speed.results import Run
 from benchmarks.speed.run_fedmerit import (
     FEDERATION,
@@ -42,7 +42,7 @@ class Bench:
         job = self._job(workload, contender)
         try:
             programs = OUR_PROGRAMS if contender == OURS else self.peer_programs
-            with Processes(job, programs) as processes:
+            with Supervisor(job, programs) as processes:
                 run = RUNNERS[contender](workload, job, processes)
             if workload.measures_accuracy:
                 run.accuracy = final_accuracy(job, self.data)
@@ -54,7 +54,7 @@ class Bench:
         """`status` asks a federation that has all its sites and is in the middle of a round."""
         workload = Workload("commands", (OURS,), rounds=10_000)
         job = replace(self._job(workload, OURS), rounds=workload.rounds)
-        with Processes(job, OUR_PROGRAMS) as processes:
+        with Supervisor(job, OUR_PROGRAMS) as processes:
 
             def seconds(*arguments: str) -> list[float]:
                 command = ("fedmerit", *arguments)
@@ -87,7 +87,7 @@ class Bench:
         return job
 
 
-def _round_now(processes: Processes) -> int:
+def _round_now(processes: Supervisor) -> int:
     processes.log("status").unlink(missing_ok=True)
     processes.run("status", "fedmerit", "status", FEDERATION, "--json")
     return int(json.loads(processes.log("status").read_text())["round"])

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fedcore.data import infer_schema, load_samples
-from fedcore.networks import image_classifier
+from fedcore.models.networks import image_classifier
 
 BATCH_SIZE = 32
 

@@ -13,7 +13,7 @@ import psutil
 from benchmarks.speed.isolation import NO_TELEMETRY, require_isolation
 from benchmarks.speed.job import JOB_VARIABLE, Job
 from benchmarks.speed.ports import POLL_SECONDS
-from fedcore.cores import centre_threads, process_environment, threads_each
+from fedcore.system.cpu import centre_threads, process_environment, threads_each
 
 CHECKOUT = Path(__file__).parents[2]
 LONGEST_ROUND_SECONDS = 240
@@ -48,7 +48,7 @@ def _computing_environment(job: Job, threads: int) -> dict[str, str]:
     return settings
 
 
-class Processes:
+class Supervisor:
     def __init__(self, job: Job, programs: Path) -> None:
         require_isolation()
         self._job, self._programs = job, programs

@@ -15,24 +15,24 @@ from benchmarks.speed.job import BATCH_SIZE, LEARNING_RATE, Job
 from benchmarks.speed.memory import PeakMemory
 from benchmarks.speed.ports import SERVER_ADDRESS, SERVER_PORT, is_listening
 from benchmarks.speed.processes import (
-    Processes,
     RunFailed,
+    Supervisor,
     site_environment,
     with_descendants,
 )
 from benchmarks.speed.results import Run
 from benchmarks.speed.workloads import Workload
-from fedcore.background import in_background
-from fedcore.folder import RunFolder
 from fedcore.stubs import operator_pb2, operator_pb2_grpc
-from fedmerit.console import central_channel
+from fedcore.system.background import in_background
+from fedcore.system.run_folder import RunFolder
+from fedmerit.launch.operator_client import central_channel
 
 FEDERATION = "federation"
 Update = operator_pb2.WatchStatusResponse
 Updates = queue.SimpleQueue[tuple[float, Update | None]]
 
 
-def run_fedmerit(workload: Workload, job: Job, processes: Processes) -> Run:
+def run_fedmerit(workload: Workload, job: Job, processes: Supervisor) -> Run:
     folder = RunFolder(job.folder / FEDERATION)
     if job.work == "nudge":
         invite_partners(workload, job, processes)
@@ -62,7 +62,7 @@ def run_fedmerit(workload: Workload, job: Job, processes: Processes) -> Run:
     )
 
 
-def invite_partners(workload: Workload, job: Job, processes: Processes) -> None:
+def invite_partners(workload: Workload, job: Job, processes: Supervisor) -> None:
     changes = [
         f"--set={section}.{key}={json.dumps(value)}"
         for section, values in _settings(workload, job).items()
@@ -73,7 +73,7 @@ def invite_partners(workload: Workload, job: Job, processes: Processes) -> None:
 
 
 def start_with_partners(
-    job: Job, processes: Processes
+    job: Job, processes: Supervisor
 ) -> tuple[psutil.Process, list[psutil.Process]]:
     centre = processes.start("centre", "fedmerit", "up", FEDERATION)
     command = ("python", "-m", "benchmarks.speed.apps.fedmerit_site")
@@ -107,7 +107,7 @@ def _settings(workload: Workload, job: Job) -> dict[str, dict[str, object]]:
     return settings
 
 
-def _follow(workload: Workload, job: Job, folder: RunFolder, processes: Processes) -> list[int]:
+def _follow(workload: Workload, job: Job, folder: RunFolder, processes: Supervisor) -> list[int]:
     """Marks each round as it is committed. Returns those that had an audit."""
     committed = 0
     audits: list[int] = []

@@ -11,7 +11,7 @@ from benchmarks.speed.job import Job
 from benchmarks.speed.memory import PeakMemory
 from benchmarks.speed.ports import FIRST_SITE_PORT, SERVER_ADDRESS, SERVER_PORT, is_listening
 from benchmarks.speed.processes import (
-    Processes,
+    Supervisor,
     server_environment,
     site_environment,
     with_descendants,
@@ -24,7 +24,7 @@ FLOWER_POLL_SECONDS = 0.1
 NVFLARE_POLL_SECONDS = 0.05
 
 
-def run_flower_direct(workload: Workload, job: Job, processes: Processes) -> Run:
+def run_flower_direct(workload: Workload, job: Job, processes: Supervisor) -> Run:
     """The deprecated `start_server` and `start_client`, without TLS."""
     launched = time.monotonic()
     server = processes.start(
@@ -38,7 +38,7 @@ def run_flower_direct(workload: Workload, job: Job, processes: Processes) -> Run
     return _follow(workload, job, processes, server, launched)
 
 
-def run_flower_superlink(workload: Workload, job: Job, processes: Processes) -> Run:
+def run_flower_superlink(workload: Workload, job: Job, processes: Supervisor) -> Run:
     """A SuperLink with its state in memory, and a SuperNode for each site, without TLS."""
     _write_flower_app(job)
     polling = {"FLWR_SUPEREXEC_TASK_POLL_INTERVAL": str(FLOWER_POLL_SECONDS)}
@@ -62,7 +62,7 @@ def run_flower_superlink(workload: Workload, job: Job, processes: Processes) -> 
     return _follow(workload, job, processes, server, launched)
 
 
-def run_nvflare(workload: Workload, job: Job, processes: Processes) -> Run:
+def run_nvflare(workload: Workload, job: Job, processes: Supervisor) -> Run:
     """The startup kits of POC mode, started as its own scripts start them."""
     workspace = {"NVFLARE_POC_WORKSPACE": str(job.folder / "poc")}
     processes.start("prepare", "nvflare", "poc", "prepare", "-n", job.sites, environment=workspace)
@@ -83,7 +83,7 @@ def run_nvflare(workload: Workload, job: Job, processes: Processes) -> Run:
 
 
 def _follow(
-    workload: Workload, job: Job, processes: Processes, server: psutil.Process, launched: float
+    workload: Workload, job: Job, processes: Supervisor, server: psutil.Process, launched: float
 ) -> Run:
     with PeakMemory(workload.measures_memory, server=lambda: with_descendants([server])) as memory:
         processes.wait_until(job.final_model.exists, pause=0.1)

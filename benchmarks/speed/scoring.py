@@ -7,10 +7,10 @@ from typing import Any, cast
 
 from benchmarks.harness import Document, print_table, verdict
 from benchmarks.speed.simulated import image_federation, new_parser, scratch
-from contribution_service.core import Examiner
-from fedcore.assessment import Assessor, ExamOrder, GanProgress, Scores, Scoring
+from contribution_service.core import LocalScorer
+from fedcore.messages.scoring import ExamOrder, GanProgress, Scorer, Scores, Scoring
 from fedcore.settings.file import parse_settings
-from fedmerit.preparation import prepared
+from fedmerit.launch.prepare import prepared
 from fedmerit.simulation import simulate
 from gan_service.recipe import recipe_for
 
@@ -23,21 +23,21 @@ class Stopwatch:
     gan = grading = 0.0
     generated = 0
 
-    def observe(self, examiner: Examiner) -> Assessor:
-        self._examiner = examiner
-        return cast(Assessor, self)
+    def observe(self, scorer: LocalScorer) -> Scorer:
+        self._scorer = scorer
+        return cast(Scorer, self)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._examiner, name)
+        return getattr(self._scorer, name)
 
     def prepare_exam(self, order: ExamOrder, on_progress: Callable[[GanProgress], None]) -> None:
         pass
 
     def score(self, scoring: Scoring) -> Scores:
         began = time.perf_counter()
-        self._examiner.prepare_exam(scoring.exam, lambda progress: None)
+        self._scorer.prepare_exam(scoring.exam, lambda progress: None)
         self.gan = time.perf_counter() - began
-        scores = self._examiner.score(scoring)
+        scores = self._scorer.score(scoring)
         self.grading = time.perf_counter() - began - self.gan
         self.generated = sum(entry.generated for entry in scores.exam)
         return scores

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import fedmerit
 from benchmarks.harness import Document
-from fedcore.reports import Report, Update
+from fedcore.messages.reports import Report, Update
 
 
 class Timed(NamedTuple):

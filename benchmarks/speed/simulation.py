@@ -7,7 +7,7 @@ import loky
 from benchmarks.harness import print_table, verdict
 from benchmarks.speed.plain_loop import plain_rounds
 from benchmarks.speed.simulated import image_federation, new_parser, timed
-from fedcore.cores import process_environment, usable_cores
+from fedcore.system.cpu import process_environment, usable_cores
 
 TARGET = 0.4
 

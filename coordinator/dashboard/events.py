@@ -7,21 +7,23 @@ from collections.abc import AsyncIterator, Callable
 
 from starlette.concurrency import run_in_threadpool
 
-from coordinator.bulletin import Bulletin
-from fedcore.background import in_background
+from coordinator.rounds.status import StatusFeed
 from fedcore.settings import MAX_ROUNDS
+from fedcore.system.background import in_background
 
 SHORTEST_PAUSE = 0.25
 # A page that is slow to draw is drawn less often, so that the run keeps most of the time.
 PAUSE_PER_SECOND_OF_WORK = 9
 
 
-async def changes(bulletin: Bulletin, draw: Callable[[], dict[str, str]]) -> AsyncIterator[str]:
+async def changes(
+    status_feed: StatusFeed, draw: Callable[[], dict[str, str]]
+) -> AsyncIterator[str]:
     """The parts that differ from those last sent. It lasts until the page is closed."""
     loop, news, is_open = asyncio.get_running_loop(), asyncio.Event(), True
 
     def listen() -> None:
-        for _ in bulletin.watch(lambda: is_open, after=MAX_ROUNDS):  # statuses, and no rounds
+        for _ in status_feed.watch(lambda: is_open, after=MAX_ROUNDS):  # statuses, and no rounds
             loop.call_soon_threadsafe(news.set)
 
     in_background(listen)

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fedcore.errors import InvalidInput
-from fedcore.files import write_durably
-from fedcore.folder import RunFolder
 from fedcore.settings.network import LOOPBACK
+from fedcore.system.files import write_durably
+from fedcore.system.run_folder import RunFolder
 
 
 class Link(NamedTuple):

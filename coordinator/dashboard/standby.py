@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from coordinator.core import Coordinator
 from coordinator.dashboard.link import listen
-from fedcore.background import in_background
-from fedcore.logs import fields
+from fedcore.system.background import in_background
+from fedcore.system.logs import fields
 
 logger = logging.getLogger("fedmerit.dashboard")
 

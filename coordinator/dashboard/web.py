@@ -15,8 +15,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from coordinator.core import Coordinator
 from coordinator.dashboard.events import changes
-from coordinator.dashboard.screens import Screens
-from coordinator.pages.render import DASHBOARD_POLICY, render
+from coordinator.dashboard.page_parts import PageParts
+from coordinator.reporting.render import DASHBOARD_POLICY, render
 from fedcore.errors import NotFound
 from fedcore.settings.network import LOOPBACK
 
@@ -58,7 +58,7 @@ def serve(
 
 
 def _application(coordinator: Coordinator, token: str) -> Starlette:
-    screens = Screens(coordinator)
+    screens = PageParts(coordinator)
 
     def page(request: Request) -> Response:
         parts = screens.parts(request.query_params)
@@ -66,7 +66,7 @@ def _application(coordinator: Coordinator, token: str) -> Starlette:
 
     def events(request: Request) -> Response:
         screens.parts(request.query_params)  # an unknown site is refused before the stream begins
-        stream = changes(coordinator.bulletin, lambda: screens.parts(request.query_params))
+        stream = changes(coordinator.status_feed, lambda: screens.parts(request.query_params))
         return StreamingResponse(stream, media_type="text/event-stream")
 
     return Starlette(

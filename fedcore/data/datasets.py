@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from fedcore.data.dates import count_dates, iso_dates, read_dates
-from fedcore.data.encoding import encode_labels, label_column
-from fedcore.data.images import PictureArray, Pictures, usual_shape
+from fedcore.data.images.pictures import PictureArray, Pictures, usual_shape
 from fedcore.data.inference import count_classes
-from fedcore.data.numbers import count_numbers, read_numbers
 from fedcore.data.sources import file_errors, open_source
-from fedcore.data.table import Table, matches
+from fedcore.data.tables.dates import count_dates, iso_dates, read_dates
+from fedcore.data.tables.encoding import encode_labels, label_column
+from fedcore.data.tables.numbers import count_numbers, read_numbers
+from fedcore.data.tables.table import Table, matches
 from fedcore.errors import InvalidInput
 from fedcore.samples import Array
 

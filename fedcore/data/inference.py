@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fedcore.data import limits, names
-from fedcore.data.columns import IDENTIFIER, infer_columns
-from fedcore.data.encoding import class_counts, label_column
-from fedcore.data.images import Pictures, usual_shape
+from fedcore.data.images.pictures import Pictures, usual_shape
 from fedcore.data.messages import listed, problem, warn
 from fedcore.data.sources import open_source
-from fedcore.data.table import Table
+from fedcore.data.tables.columns import IDENTIFIER, infer_columns
+from fedcore.data.tables.encoding import class_counts, label_column
+from fedcore.data.tables.table import Table
 from fedcore.errors import InvalidInput
-from fedcore.schema import Schema
+from fedcore.messages.schema import Schema
 
 
 def infer_schema(

@@ -10,16 +10,16 @@ import numpy as np
 import pyarrow as pa
 
 from fedcore.data import names
-from fedcore.data.arrays import channels_last
-from fedcore.data.columns import named_like_id
-from fedcore.data.encoding import encode_features, encode_labels
-from fedcore.data.images import PictureArray, PictureFiles, Pictures
+from fedcore.data.images.arrays import channels_last
+from fedcore.data.images.pictures import PictureArray, PictureFiles, Pictures
 from fedcore.data.messages import problem
 from fedcore.data.sources import file_errors, open_for
-from fedcore.data.table import Table
-from fedcore.data.table_files import from_arrow
+from fedcore.data.tables.columns import named_like_id
+from fedcore.data.tables.encoding import encode_features, encode_labels
+from fedcore.data.tables.files import from_arrow
+from fedcore.data.tables.table import Table
+from fedcore.messages.schema import Schema
 from fedcore.samples import Array, Samples
-from fedcore.schema import Schema
 from fedcore.text import printable
 
 

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from fedcore.data.arrays import read_npz, read_torchvision
-from fedcore.data.folders import LAYOUT, read_folder
-from fedcore.data.images import PictureFiles, Pictures
+from fedcore.data.images.arrays import read_npz, read_torchvision
+from fedcore.data.images.folders import LAYOUT, read_folder
+from fedcore.data.images.pictures import PictureFiles, Pictures
+from fedcore.data.images.pixels import SUFFIXES
 from fedcore.data.messages import problem
-from fedcore.data.pixels import SUFFIXES
-from fedcore.data.table import Table
-from fedcore.data.table_files import read_table
-from fedcore.schema import Schema
+from fedcore.data.tables.files import read_table
+from fedcore.data.tables.table import Table
+from fedcore.messages.schema import Schema
 from fedcore.settings.values import is_torchvision
 
 

@@ -6,17 +6,17 @@ from pathlib import Path
 import numpy as np
 
 from fedcore.data import names
-from fedcore.data.dates import iso_dates, read_dates
-from fedcore.data.encoding import encode_features
-from fedcore.data.images import usual_shape
+from fedcore.data.images.pictures import usual_shape
 from fedcore.data.inference import count_classes, table_schema
 from fedcore.data.loading import encode
 from fedcore.data.messages import collected, note
-from fedcore.data.numbers import read_numbers
 from fedcore.data.sources import open_for, open_source
-from fedcore.data.table import Table
+from fedcore.data.tables.dates import iso_dates, read_dates
+from fedcore.data.tables.encoding import encode_features
+from fedcore.data.tables.numbers import read_numbers
+from fedcore.data.tables.table import Table
+from fedcore.messages.schema import Column, ImageShape, Schema
 from fedcore.record import Record
-from fedcore.schema import Column, ImageShape, Schema
 
 SHOWN_CATEGORIES = 20
 

@@ -1,6 +1,6 @@
 """Who may call what. A call that is not listed is refused."""
 
-from fedcore.identity import Role
+from fedcore.security.identity import Role
 
 _INVITE: set[Role] = {"invite"}
 _SITE: set[Role] = {"site"}

@@ -10,10 +10,10 @@ import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from fedcore.errors import Busy, Corrupted, Unreachable
-from fedcore.identity import Identity, Service, server_name
-from fedcore.logs import fields
 from fedcore.rpc.options import CLIENT_OPTIONS
 from fedcore.rpc.statuses import remote_errors
+from fedcore.security.identity import Identity, Service, server_name
+from fedcore.system.logs import fields
 
 logger = logging.getLogger("fedmerit.rpc")
 

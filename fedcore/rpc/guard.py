@@ -10,13 +10,13 @@ from typing import Any
 import grpc
 from google.protobuf.message import DecodeError
 
-from fedcore.certificates import Caller, caller_of
 from fedcore.errors import Busy, FedmeritError, InvalidInput, Refused, disk_errors
-from fedcore.identity import CENTRE
-from fedcore.logs import fields
 from fedcore.rpc.access import ACCESS
 from fedcore.rpc.metrics import CALLS, SECONDS
 from fedcore.rpc.statuses import code_of
+from fedcore.security.certificates import Caller, caller_of
+from fedcore.security.identity import CENTRE
+from fedcore.system.logs import fields
 
 logger = logging.getLogger("fedmerit.rpc")
 

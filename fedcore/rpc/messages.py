@@ -6,9 +6,9 @@ from google.protobuf.message import Message
 from pydantic import ValidationError
 
 from fedcore.errors import InvalidInput
-from fedcore.folder import AnyRecord
 from fedcore.record import Record
 from fedcore.rpc.fields import message_fields, record_fields
+from fedcore.system.run_folder import AnyRecord
 
 AnyMessage = TypeVar("AnyMessage", bound=Message)
 

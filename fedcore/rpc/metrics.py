@@ -3,7 +3,7 @@
 from prometheus_client import Counter, Histogram, start_http_server
 
 from fedcore.errors import InvalidInput
-from fedcore.identity import SERVICES, Service
+from fedcore.security.identity import SERVICES, Service
 from fedcore.settings.network import NetworkSettings
 
 # The labels are fixed names, never a caller's text.

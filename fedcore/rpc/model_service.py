@@ -6,18 +6,18 @@ from pathlib import Path
 
 import grpc
 
-from fedcore.model_store import ModelStore
+from fedcore.models.store import ModelStore
+from fedcore.models.tensors import ModelLayout
 from fedcore.rpc.server import Context
 from fedcore.rpc.transfer import announced_bytes, checked_bytes, file_chunks
 from fedcore.stubs import models_pb2 as wire
 from fedcore.stubs import models_pb2_grpc
-from fedcore.tensors import Blueprint
 
 
 class ModelServicer(models_pb2_grpc.ModelServiceServicer):
-    def __init__(self, models: ModelStore, blueprint: Callable[[], Blueprint]) -> None:
+    def __init__(self, models: ModelStore, model_layout: Callable[[], ModelLayout]) -> None:
         """Only an upload needs the blueprint, and some runs send a service none."""
-        self._models, self._blueprint = models, cache(blueprint)
+        self._models, self._model_layout = models, cache(model_layout)
 
     def ListMissingModels(
         self, request: wire.ListMissingModelsRequest, context: Context
@@ -31,8 +31,8 @@ class ModelServicer(models_pb2_grpc.ModelServiceServicer):
         self, request_iterator: Iterator[wire.PutModelRequest], context: Context
     ) -> wire.PutModelResponse:
         header = next(request_iterator, wire.PutModelRequest()).header
-        body = announced_bytes(header, request_iterator, self._blueprint().largest_file)
-        self._models.receive(body, header.sha256, self._blueprint().check, offset=header.offset)
+        body = announced_bytes(header, request_iterator, self._model_layout().largest_file)
+        self._models.receive(body, header.sha256, self._model_layout().check, offset=header.offset)
         return wire.PutModelResponse()
 
     def GetModel(

@@ -8,9 +8,9 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 from fedcore.errors import InvalidInput
-from fedcore.identity import Identity
 from fedcore.rpc.guard import Guard
 from fedcore.rpc.options import SERVER_OPTIONS
+from fedcore.security.identity import Identity
 from fedcore.settings import MAX_SITES
 
 Context = grpc.ServicerContext

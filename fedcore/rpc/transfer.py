@@ -7,7 +7,7 @@ from typing import Protocol
 from zlib_ng.zlib_ng import crc32  # zlib's own takes nine times as long
 
 from fedcore.errors import Corrupted, InvalidInput
-from fedcore.model_store import check_sha256
+from fedcore.models.store import check_sha256
 from fedcore.stubs.models_pb2 import Chunk, ModelHeader
 
 CHUNK_BYTES = 1 << 19

@@ -5,12 +5,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from fedcore.messages.schema import MAX_IMAGE_SIDE, Schema
+from fedcore.messages.tasks import Federation, Optimiser, ShareBasis
 from fedcore.record import Record
-from fedcore.schema import MAX_IMAGE_SIDE, Schema
 from fedcore.settings.model import ModelSettings
 from fedcore.settings.network import NetworkSettings
 from fedcore.settings.values import DataPath, SampleCount, Share, SiteName
-from fedcore.tasks import Federation, Optimiser, ShareBasis
 
 MAX_SITES = 10_000
 MAX_ROUNDS = 100_000

@@ -5,10 +5,10 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, ValidationInfo, model_validator
 
-from fedcore.model_names import CUSTOM, DEFAULT, check_model_name
+from fedcore.messages.tasks import Architecture
+from fedcore.models.names import CUSTOM, DEFAULT, check_model_name
 from fedcore.record import Record
 from fedcore.settings.values import DataPath
-from fedcore.tasks import Architecture
 
 
 def _present(path: Path, info: ValidationInfo) -> Path:

@@ -6,8 +6,8 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from fedcore.identity import SERVICES, Service
 from fedcore.record import Record
+from fedcore.security.identity import SERVICES, Service
 from fedcore.settings.values import Port
 
 LOOPBACK = "127.0.0.1"

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, ValidationInfo
 
-from fedcore.tasks import MAX_SAMPLES
+from fedcore.messages.tasks import MAX_SAMPLES
 
 TORCHVISION = "torchvision:"
 

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 from fedcore.errors import FedmeritError
 
 if TYPE_CHECKING:
-    from contribution_service.core import Examiner
-    from coordinator.rounds import Aggregator
-    from fedcore.assessment import Assessor
-    from fedcore.folder import RunFolder
-    from fedcore.reports import Report, Update
+    from contribution_service.core import LocalScorer
+    from coordinator.rounds.loop import Aggregator
+    from fedcore.messages.reports import Report, Update
+    from fedcore.messages.scoring import Scorer
     from fedcore.settings import Settings
+    from fedcore.system.run_folder import RunFolder
     from fedmerit.simulation.pool import Crew
 
 
@@ -25,7 +25,7 @@ def simulate(
     *,
     scheduler: str | None = None,
     aggregator: "Aggregator | None" = None,
-    observe: Callable[["Examiner"], "Assessor"] = lambda examiner: examiner,
+    observe: Callable[["LocalScorer"], "Scorer"] = lambda scorer: scorer,
 ) -> "Report":
     """With `aggregator` and `observe`, experiments can swap the mean and watch the scoring."""
     from fedmerit.simulation.pool import Pool

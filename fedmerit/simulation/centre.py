@@ -4,18 +4,18 @@ from collections.abc import Callable
 
 import torch
 
-from contribution_service.core import Examiner, open_examiner
-from coordinator.aggregation import weighted_mean
+from contribution_service.core import LocalScorer, open_scorer
 from coordinator.core import Coordinator
-from coordinator.rounds import Aggregator
-from fedcore.assessment import Assessor
-from fedcore.background import in_background
-from fedcore.cores import centre_threads, keep_freed_memory
-from fedcore.folder import RunFolder
-from fedcore.reports import Report, Update
+from coordinator.rounds.aggregation import weighted_mean
+from coordinator.rounds.loop import Aggregator
+from fedcore.messages.reports import Report, Update
+from fedcore.messages.scoring import Scorer
+from fedcore.system.background import in_background
+from fedcore.system.cpu import centre_threads, keep_freed_memory
+from fedcore.system.run_folder import RunFolder
 from fedmerit.simulation.pool import Pool
 from fedmerit.simulation.sites import play_sites
-from gan_service.core import ExamWriter
+from gan_service.core import ExamGenerator
 
 
 def run_centre(
@@ -23,7 +23,7 @@ def run_centre(
     pool: Pool,
     on_update: Callable[[Update], None],
     aggregator: Aggregator | None,
-    observe: Callable[[Examiner], Assessor],
+    observe: Callable[[LocalScorer], Scorer],
 ) -> Report:
     coordinator = Coordinator(folder)
     settings, schema, models = coordinator.settings, coordinator.schema, coordinator.models
@@ -31,18 +31,18 @@ def run_centre(
     torch.set_num_threads(centre_threads())
     keep_freed_memory()
     sites = in_background(lambda: play_sites(coordinator, pool))
-    sites.add_done_callback(lambda done: coordinator.board.abandon(done.exception()))
+    sites.add_done_callback(lambda done: coordinator.task_queue.abandon(done.exception()))
     try:
-        writer = ExamWriter(settings, schema, models, folder.cache("gan"))
-        assessor = observe(open_examiner(settings, schema, models, writer, pool))
-        outcome = in_background(lambda: coordinator.run(assessor, aggregator or weighted_mean))
-        for update in coordinator.bulletin.watch():
+        writer = ExamGenerator(settings, schema, models, folder.cache("gan"))
+        scorer = observe(open_scorer(settings, schema, models, writer, pool))
+        outcome = in_background(lambda: coordinator.run(scorer, aggregator or weighted_mean))
+        for update in coordinator.status_feed.watch():
             on_update(update)
         report = outcome.result()
         sites.result()
         return report
     except BaseException as error:
-        coordinator.board.abandon(error)
+        coordinator.task_queue.abandon(error)
         raise
     finally:
         torch.set_num_threads(owners_threads)

@@ -22,7 +22,7 @@ from distributed.comm.addressing import resolve_address
 from distributed.exceptions import WorkerStartTimeoutError
 
 from fedcore.errors import Incompatible, InvalidInput, Unreachable
-from fedcore.workers import Parcel
+from fedcore.system.workers import Parcel
 from fedmerit.simulation.errands import Errand, get_ready
 from fedmerit.simulation.pool import ROLL_CALL_SECONDS
 

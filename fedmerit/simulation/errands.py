@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from fedcore.cores import keep_freed_memory
-from fedcore.workers import Job, Parcel
+from fedcore.system.cpu import keep_freed_memory
+from fedcore.system.workers import Job, Parcel
 
 ABANDONED_SECONDS = 600
 

@@ -10,7 +10,7 @@ from typing import Any
 import loky
 from loky.process_executor import ShutdownExecutorError
 
-from fedcore.cores import process_environment, threads_each, usable_cores
+from fedcore.system.cpu import process_environment, threads_each, usable_cores
 from fedmerit.simulation.errands import Errand, get_ready
 
 WARM_SECONDS = 60

@@ -9,9 +9,9 @@ from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
-from fedcore.cores import centre_threads
 from fedcore.errors import FedmeritError
-from fedcore.workers import Job, Parcel, Result, parcels_in
+from fedcore.system.cpu import centre_threads
+from fedcore.system.workers import Job, Parcel, Result, parcels_in
 from fedmerit.simulation.errands import Errand, ParcelLost, Ticket, forget, run_errand
 
 logger = logging.getLogger("fedmerit")

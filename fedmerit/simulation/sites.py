@@ -5,19 +5,19 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from coordinator.board import Board
 from coordinator.core import Coordinator
-from fedcore.cores import threads_each
+from coordinator.rounds.task_queue import TaskQueue
 from fedcore.data import load_samples
 from fedcore.errors import InvalidInput, OutOfTurn
+from fedcore.messages.schema import Schema
+from fedcore.messages.tasks import Claim, Task
+from fedcore.models.tensors import Tensors, map_tensors, serialise
 from fedcore.samples import Samples
-from fedcore.schema import Schema
-from fedcore.tasks import Claim, Task
-from fedcore.tensors import Tensors, map_tensors, serialise
-from fedcore.workers import Parcel
-from fedmerit.rehearsal.behaviours import Stage
-from fedmerit.rehearsal.memory import Memory
-from fedmerit.rehearsal.roles import Role, roles_of
+from fedcore.system.cpu import threads_each
+from fedcore.system.workers import Parcel
+from fedmerit.simulation.attacks.behaviours import Stage
+from fedmerit.simulation.attacks.earlier_models import EarlierModels
+from fedmerit.simulation.attacks.roles import Role, roles_of
 from fedmerit.simulation.pool import Pool
 
 LOOKING_BACK = {"free-rider", "noisy-free-rider", "replay"}
@@ -25,7 +25,11 @@ LOOKING_BACK = {"free-rider", "noisy-free-rider", "replay"}
 
 def play_sites(coordinator: Coordinator, pool: Pool) -> None:
     """Until the run is over."""
-    settings, board, memory = coordinator.settings, coordinator.board, Memory(coordinator.folder)
+    settings, task_queue, memory = (
+        coordinator.settings,
+        coordinator.task_queue,
+        EarlierModels(coordinator.folder),
+    )
     # As under `fedmerit run`, since the rounding of a sum depends on how many threads share it.
     threads = threads_each(len(settings.sites))
     stage = Parcel.of(Stage(coordinator.federation, settings.model.code), lasting=True)
@@ -39,9 +43,9 @@ def play_sites(coordinator: Coordinator, pool: Pool) -> None:
     }
     claims = dict(zip(sites, pool.map(_claim, list(sites.values()), threads), strict=True))
     for name, claim in claims.items():
-        board.join(name, claim)
+        task_queue.join(name, claim)
 
-    while tasks := board.open_tasks():
+    while tasks := task_queue.open_tasks():
         task = next(iter(tasks.values()))
         start = Parcel(partial(map_tensors, coordinator.models.path(task.start_model)))
         earlier = dict.fromkeys(tasks, start)
@@ -51,14 +55,14 @@ def play_sites(coordinator: Coordinator, pool: Pool) -> None:
         # The longest jobs go first, so that no worker is left alone with one at the end.
         names = sorted(tasks, key=lambda name: -claims[name].samples)
         jobs = [(*sites[name], tasks[name], start, earlier[name]) for name in names]
-        pool.each(_perform, jobs, threads, partial(_deliver, board, names, task))
+        pool.each(_perform, jobs, threads, partial(_deliver, task_queue, names, task))
 
 
-def _deliver(board: Board, names: list[str], task: Task, index: int, model: bytes) -> None:
+def _deliver(task_queue: TaskQueue, names: list[str], task: Task, index: int, model: bytes) -> None:
     with suppress(
         InvalidInput, OutOfTurn
     ):  # the board has recorded why, as it would for a real site
-        board.deliver(names[index], task.id, model)
+        task_queue.deliver(names[index], task.id, model)
 
 
 def _load(path: Path, schema: Schema) -> Samples:

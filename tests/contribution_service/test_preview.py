@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from contribution_service import preview
+from contribution_service.scoring import preview
 from fedcore.data import infer_schema, load_samples
+from fedcore.messages.schema import Column, ImageShape, Schema
 from fedcore.samples import Samples
-from fedcore.schema import Column, ImageShape, Schema
 
 
 def test_a_table_is_shown_in_its_own_names_and_units(tmp_path):

@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from contribution_service import quality
-from contribution_service.exam import Questions, trace_sources
-from contribution_service.quality import Answers, basic_score, believed_shares
-from contribution_service.skill import skills, skills_knowing, weighted_skill
-from fedcore.assessment import Finding
+from contribution_service.scoring import quality
+from contribution_service.scoring.exam import ExamSamples, trace_sources
+from contribution_service.scoring.quality import Answers, basic_score, believed_shares
+from contribution_service.scoring.skill import skills, skills_knowing, weighted_skill
+from fedcore.messages.scoring import Finding
 from fedcore.samples import Samples
 
 SITE, CLASSES = Finding(site="north"), ["plane", "cat", "dog"]
@@ -135,6 +135,6 @@ def test_no_site_is_examined_on_its_own_seeds_or_on_what_grew_from_them():
     def rows(*values):
         return Samples(np.array(values, np.float32)[:, None], np.zeros(len(values), int))
 
-    seeds = Questions(rows(0, 10, 20), np.array(["north", "", "south"]))
+    seeds = ExamSamples(rows(0, 10, 20), np.array(["north", "", "south"]))
     assert seeds.for_site("north").tolist() == [1, 2]
     assert trace_sources(rows(1, 9, 19, 2), seeds).for_site("north").tolist() == [1, 2]

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from contribution_service.core import open_examiner
-from contribution_service.harm import statistics_stray
-from fedcore.assessment import Screening, Submission
+from contribution_service.core import open_scorer
+from contribution_service.screening.harm import statistics_stray
 from fedcore.data import infer_schema, load_samples
-from fedcore.model_store import ModelStore
+from fedcore.messages.scoring import Screening, Submission
+from fedcore.messages.tasks import Recipe, Task, TaskId
+from fedcore.models.store import ModelStore
 from fedcore.samples import Samples
 from fedcore.settings import Settings
-from fedcore.tasks import Recipe, Task, TaskId
 from fedmerit.demo.customers import write_customers
 from participant.core import Site
 
@@ -22,7 +22,7 @@ class Lab:
         schema = infer_schema([folder / "seed.csv"], label="tier")
         self.federation, self.data = settings.federation(schema), load_samples(table, schema)
         self.models = ModelStore(folder / "models")
-        self.examiner = open_examiner(settings, schema, self.models, gan=None)
+        self.scorer = open_scorer(settings, schema, self.models, gan=None)
         self.recipe = Recipe(
             optimiser=optimiser,
             learning_rate={"adam": 0.003, "sgd": 0.03}[optimiser],
@@ -30,7 +30,7 @@ class Lab:
             epochs=1,
         )
         self.older = self.train(
-            self.models.read(self.examiner.draw_model(1, for_audit=False)[0]), 0, 3000
+            self.models.read(self.scorer.draw_model(1, for_audit=False)[0]), 0, 3000
         )
         self.joint = self.train(self.older, 3000, 1000)
         self.honest = self.train(self.joint, 4000, 1000)
@@ -63,7 +63,7 @@ class Lab:
             for i, upload in enumerate(uploads)
         ]
         start, previous = (self.models.add(model) for model in (start or self.joint, self.older))
-        return self.examiner.screen(
+        return self.scorer.screen(
             Screening(start_model=start, previous_model=previous, submissions=submissions)
         )
 
@@ -158,7 +158,7 @@ def test_noisy_labels_are_not_harmful(lab):
 
 
 def test_a_reversed_update_is_harmful(lab):
-    fresh = lab.models.read(lab.examiner.draw_model(2, for_audit=False)[0])
+    fresh = lab.models.read(lab.scorer.draw_model(2, for_audit=False)[0])
     trained = lab.train(fresh, 0, 1000)
     found = lab.screen(lab.each(lambda n: 2 * fresh[n] - trained[n]), trained, start=fresh)
     assert [each.fault for each in found] == ["harmful", "none"]

@@ -1,6 +1,6 @@
 import numpy as np
 
-from contribution_service import updates
+from contribution_service.screening import update_statistics as updates
 
 
 def test_copies_are_found_across_the_parts_in_which_sites_are_compared(monkeypatch):

@@ -5,16 +5,16 @@ from contextlib import closing
 import numpy as np
 
 from coordinator.core import Coordinator
-from fedcore.assessment import Finding, Measurement, Scores, SiteScore
-from fedcore.authority import Authority
-from fedcore.background import in_background
-from fedcore.files import write_durably
-from fedcore.folder import RunFolder
-from fedcore.schema import ImageShape, Schema
+from fedcore.messages.schema import ImageShape, Schema
+from fedcore.messages.scoring import Finding, Measurement, Scores, SiteScore
+from fedcore.messages.tasks import Claim
+from fedcore.models.tensors import serialise
+from fedcore.security.authority import Authority
 from fedcore.settings import Settings
-from fedcore.tasks import Claim
-from fedcore.tensors import serialise
-from fedmerit.preparation import save_settings
+from fedcore.system.background import in_background
+from fedcore.system.files import write_durably
+from fedcore.system.run_folder import RunFolder
+from fedmerit.launch.prepare import save_settings
 
 SIZES = {"north": 100, "south": 300, "<script>": 200, "idle": 200}
 
@@ -81,22 +81,22 @@ def work(site, task, start):
 def play(folder, order=sorted, before=lambda coordinator: None, perform=work):
     """Returns the report, or raises what stopped the coordinator."""
     coordinator = Coordinator(folder)
-    board, models = coordinator.board, coordinator.models
+    task_queue, models = coordinator.task_queue, coordinator.models
     with closing(coordinator.store):
         for site, member in coordinator.store.members().items():
             if member.status == "active":
-                board.join(site, member.claim or claim_of(site))
+                task_queue.join(site, member.claim or claim_of(site))
         before(coordinator)
         outcome = in_background(lambda: coordinator.run(PaperAssessor(models)))
-        outcome.add_done_callback(lambda done: board.abandon(done.exception()))
+        outcome.add_done_callback(lambda done: task_queue.abandon(done.exception()))
         try:
-            while tasks := board.open_tasks():
+            while tasks := task_queue.open_tasks():
                 site = order(tasks)[0]
                 model = perform(site, tasks[site], models.read(tasks[site].start_model))
                 if model:
-                    board.deliver(site, tasks[site].id, serialise(model))
+                    task_queue.deliver(site, tasks[site].id, serialise(model))
         except BaseException as error:
-            board.abandon(error)
+            task_queue.abandon(error)
             outcome.exception()
             raise
         return outcome.result()

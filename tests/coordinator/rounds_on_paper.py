@@ -1,8 +1,8 @@
 """Small round records for the coordinator's pure decisions."""
 
 from coordinator.records import Member, Round, Stake
-from fedcore.assessment import Finding, Scores, SiteScore
-from fedcore.tasks import Claim
+from fedcore.messages.scoring import Finding, Scores, SiteScore
+from fedcore.messages.tasks import Claim
 
 
 def claim(samples, distinct=None):

@@ -4,12 +4,12 @@ from contextlib import closing
 
 from coordinator.records import Exclusion
 from coordinator.store import RunStore
-from fedcore.assessment import ClassResult, ExamClass, Finding, Measurement, Scores, SiteScore
-from fedcore.authority import Authority
-from fedcore.folder import RunFolder
-from fedcore.preview import ColumnPreview, Distribution, ExamPreview
-from fedcore.schema import Column, Schema
+from fedcore.messages.preview import ColumnPreview, Distribution, ExamPreview
+from fedcore.messages.schema import Column, Schema
+from fedcore.messages.scoring import ClassResult, ExamClass, Finding, Measurement, Scores, SiteScore
+from fedcore.security.authority import Authority
 from fedcore.settings import Settings
+from fedcore.system.run_folder import RunFolder
 from tests.coordinator.rounds_on_paper import played
 
 CLASSES = ["<i>secret", "=2+2", "机密 o'clock"]

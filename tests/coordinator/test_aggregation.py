@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ml_dtypes import bfloat16
 
-from coordinator.aggregation import weighted_mean
-from fedcore.model_store import ModelStore
+from coordinator.rounds.aggregation import weighted_mean
+from fedcore.models.store import ModelStore
 
 
 @pytest.fixture(scope="module")

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from coordinator.claims import stakes_of
 from coordinator.contributions import contributions, earnings
 from coordinator.exclusion import decide_exclusions
-from coordinator.recipes import round_recipe
 from coordinator.records import Member
+from coordinator.rounds.recipes import round_recipe
 from coordinator.weights import aggregation_weights
 from fedcore.settings import ScoringSettings, Settings
 from tests.coordinator.rounds_on_paper import claim, members, played, scores

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coordinator.contributions import contributions, earnings
-from coordinator.pages import charts, history
-from coordinator.pages.groups import grouped
 from coordinator.records import Exclusion
+from coordinator.reporting import charts, history
+from coordinator.reporting.groups import grouped
 from tests.coordinator.rounds_on_paper import members, played, scores
 
 

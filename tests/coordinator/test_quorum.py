@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coordinator.quorum import LATE, OFFLINE, Verdict, awaited, decide_closing
+from coordinator.rounds.quorum import LATE, OFFLINE, Verdict, awaited, decide_closing
 from fedcore.settings import Settings, TrainingSettings
 from tests.coordinator.rounds_on_paper import claim, members
 

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.resilience.federations import outcome
-from coordinator.quorum import OFFLINE
 from coordinator.records import Delivery
+from coordinator.rounds.quorum import OFFLINE
 from coordinator.store import RunStore
-from fedcore.tasks import TaskId
+from fedcore.messages.tasks import TaskId
 from tests.coordinator import paper_run
 
 
@@ -98,7 +98,7 @@ def test_a_site_whose_data_changes_is_audited_again_and_old_rounds_get_the_lower
 
     def perform(site, task, start):
         if site == "north" and task.id.round == 3:
-            run[0].board.join(site, paper_run.claim_of(site, "a" * 64))
+            run[0].task_queue.join(site, paper_run.claim_of(site, "a" * 64))
         if task.id.kind == "audit":
             audits.append((task.id.round, site))
         has_new_data = site == "north" and task.id.round > 3
@@ -161,18 +161,18 @@ def test_better_data_never_raises_the_price_of_earlier_rounds(tmp_path, trick, m
     better = paper_run.claim_of("north", "a" * 64)
 
     def perform(site, task, start):
-        board, now = run[0].board, (task.id.round, task.id.kind)
+        task_queue, now = run[0].task_queue, (task.id.round, task.id.kind)
         if site != "north":
             return paper_run.work(site, task, start)
         if now == (5, "audit") and trick == "decline":
-            return board.decline(site, task.id, "audits")
+            return task_queue.decline(site, task.id, "audits")
         if now == (5, "audit") and trick == "leave and join":
-            with board._lock:
-                board.leave(site)
-                return board.join(site, better)
-        is_better = board.admit(site).claim == better
+            with task_queue._lock:
+                task_queue.leave(site)
+                return task_queue.join(site, better)
+        is_better = task_queue.admit(site).claim == better
         if now == moment:
-            board.join(site, better)
+            task_queue.join(site, better)
         return paper_run.work("x" * (9 if is_better else 1), task, start)
 
     assert merit_by_round(paper_run.play(folder, before=run.append, perform=perform)) == merits
@@ -188,7 +188,7 @@ def test_a_site_that_the_operator_excludes_keeps_its_rounds_at_its_last_score(tm
 
     def perform(site, task, start):
         if (site, task.id.round) == ("north", 6):
-            run[0].board.amend(site, "excluded", {"status": "excluded"})
+            run[0].task_queue.amend(site, "excluded", {"status": "excluded"})
             return None
         return paper_run.work(site, task, start)
 
@@ -202,7 +202,7 @@ def test_the_upload_of_a_site_revoked_while_the_run_was_stopped_does_not_count(t
         return paper_run.work(site, task, start)
 
     def revoke(coordinator):
-        coordinator.board.amend("north", "revoked", {"status": "revoked"})
+        coordinator.task_queue.amend("north", "revoked", {"status": "revoked"})
 
     with pytest.raises(Crash):
         paper_run.play(folder := paper_run.new_run(tmp_path), perform=perform)
@@ -216,7 +216,9 @@ def test_reinstating_restores_the_rounds_before_an_audit_that_the_site_was_shut_
         return start if site == "north" and task.id.round > 2 else paper_run.work(site, task, start)
 
     def reinstate(coordinator):
-        coordinator.board.amend("north", "reinstated", {"status": "active", "forfeited": False})
+        coordinator.task_queue.amend(
+            "north", "reinstated", {"status": "active", "forfeited": False}
+        )
 
     assert merit_by_round(paper_run.play(folder, perform=perform)) == []
     assert merit_by_round(paper_run.play(folder, before=reinstate)) == [0.5, 0.5]

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 import torch
 
-from fedcore import model_names
-from fedcore.batches import example_inputs
 from fedcore.errors import InvalidInput
-from fedcore.networks import build_classifier
+from fedcore.messages.schema import Column, ImageShape, Schema
+from fedcore.messages.tasks import Architecture, Recipe
+from fedcore.models import names as model_names
+from fedcore.models.networks import build_classifier
+from fedcore.models.state_dict import get_state, set_state
 from fedcore.samples import Samples
-from fedcore.schema import Column, ImageShape, Schema
 from fedcore.settings.file import parse_settings
-from fedcore.state import get_state, set_state
-from fedcore.tasks import Architecture, Recipe
-from fedcore.training import predict_logits, train
+from fedcore.training.batches import example_inputs
+from fedcore.training.loop import predict_logits, train
 
 TABLE = Schema(classes=list("abc"), columns=[Column(name=name, type="number") for name in "wxyz"])
 ONE_EPOCH = Recipe(optimiser="adam", learning_rate=0.01, batch_size=4, epochs=1)

@@ -3,14 +3,14 @@ import pytest
 import safetensors.torch
 import torch
 
-from contribution_service.starts import draw_start
+from contribution_service.initial_models import draw_start
 from fedcore.errors import InvalidInput
-from fedcore.model_file import ModelCard, pack_model
-from fedcore.model_store import ModelStore
-from fedcore.networks import build_classifier
-from fedcore.schema import Column, ImageShape, Schema
+from fedcore.messages.schema import Column, ImageShape, Schema
+from fedcore.models.model_file import ModelCard, pack_model
+from fedcore.models.networks import build_classifier
+from fedcore.models.store import ModelStore
+from fedcore.models.tensors import serialise
 from fedcore.settings.model import ModelSettings
-from fedcore.tensors import serialise
 
 SCHEMA = Schema(classes=list("abc"), columns=[Column(name=name, type="number") for name in "wxyz"])
 # The head is defined first, and the last layer to be defined is as wide as it.

@@ -11,16 +11,16 @@ import pytest
 import torch
 from torch import nn
 
-from coordinator.recipes import round_recipe
-from fedcore.batches import plan_batches
-from fedcore.hardware import seeded
-from fedcore.optimisers import AdamW, Sgd
+from coordinator.rounds.recipes import round_recipe
+from fedcore.messages.schema import Schema
+from fedcore.messages.tasks import Architecture, Federation, Recipe
+from fedcore.models.state_dict import get_state
 from fedcore.samples import Samples
-from fedcore.schema import Schema
 from fedcore.settings.file import parse_settings
-from fedcore.state import get_state
-from fedcore.tasks import Architecture, Federation, Recipe
-from fedcore.training import train
+from fedcore.training.batches import plan_batches
+from fedcore.training.device import seeded
+from fedcore.training.loop import train
+from fedcore.training.optimisers import AdamW, Sgd
 from participant.core import Site
 
 

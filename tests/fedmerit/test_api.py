@@ -14,7 +14,7 @@ import torch
 from PIL import Image
 
 import fedmerit
-from fedcore.tensors import read_tensors
+from fedcore.models.tensors import read_tensors
 
 SITES = ["north", "south", "west"]
 TIERS = ["good", "premium", "very poor"]

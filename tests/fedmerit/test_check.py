@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from fedcore.data import infer_schema
 from fedcore.errors import InvalidInput
-from fedmerit.commands.check import check
+from fedmerit.cli.commands.check import check
 
 TABLE = """Customers
 id;age;joined;city;tier

@@ -14,7 +14,7 @@ from distributed import Client, LocalCluster
 
 import fedmerit
 from fedcore.errors import FedmeritError, Incompatible, InvalidInput, Unreachable
-from fedcore.workers import Parcel
+from fedcore.system.workers import Parcel
 from fedmerit.simulation import cluster as cluster_module
 from fedmerit.simulation.cluster import ClusterCrew
 from fedmerit.simulation.local import LocalCrew

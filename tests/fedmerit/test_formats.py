@@ -10,16 +10,16 @@ from pathlib import Path
 import pytest
 
 from coordinator.core import Coordinator
-from fedcore.authority import Authority
 from fedcore.errors import FedmeritError
-from fedcore.folder import RunFolder
-from fedcore.invite import Invite
+from fedcore.security.authority import Authority
+from fedcore.security.invite import Invite
+from fedcore.security.signatures import signed_file
 from fedcore.settings.file import load_settings
-from fedcore.signatures import signed_file
+from fedcore.system.run_folder import RunFolder
 from fedmerit import api, verification
-from fedmerit.preparation import prepared
-from fedmerit.trained import load_model
-from participant.home import Home
+from fedmerit.inference.model import load_model
+from fedmerit.launch.prepare import prepared
+from participant.site_folder import SiteFolder
 from tests.integration import kit
 
 ARCHIVES = sorted(Path(__file__).parents[1].glob("fixtures/format-*.tar.gz"))
@@ -45,7 +45,7 @@ def test_a_run_folder_gives_its_report_and_takes_more_rounds(stored):
 
 
 def test_a_site_keeps_its_identity_and_its_proof(stored):
-    home = Home(stored / "north.site", Invite.load(stored / "north.invite"))
+    home = SiteFolder(stored / "north.site", Invite.load(stored / "north.invite"))
     home.require_own()
     assert home.identity().certificate != home.invite.identity.certificate
     arguments = [home.statement_file, "--ledger=fed/statements/ledger.jsonl", "--json"]
@@ -62,7 +62,7 @@ def test_a_model_predicts_as_it_did(stored):
 
 def test_each_newer_format_is_refused(stored, monkeypatch):
     folder, invite = RunFolder(stored / "fed"), stored / "north.invite"
-    home = Home(stored / "north.site", Invite.load(invite))
+    home = SiteFolder(stored / "north.site", Invite.load(invite))
 
     def refused(read):
         with pytest.raises(FedmeritError, match="newer fedmerit"):
@@ -81,7 +81,7 @@ def test_each_newer_format_is_refused(stored, monkeypatch):
     ]:
         file.write_bytes(file.read_bytes().replace(old, new))
         refused(lambda read=read, file=file: read(file))
-    monkeypatch.setattr("fedcore.signatures.SIGNED_FORMAT", 9)
+    monkeypatch.setattr("fedcore.security.signatures.SIGNED_FORMAT", 9)
     authority, ledger = Authority(folder.authority), stored / "ledger.jsonl"
     home.statement_file.write_bytes(signed_file("statement", {}, authority, 1))
     ledger.write_bytes(b'{"number":1,"novel":2}\n' + signed_file("ledger", {}, authority, None))

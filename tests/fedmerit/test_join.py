@@ -9,10 +9,10 @@ import pytest
 
 from fedcore.data import infer_schema
 from fedcore.errors import InvalidInput
-from fedcore.networks import build_classifier
-from fedcore.schema import ImageShape, Schema
-from fedcore.tasks import Architecture, Federation
-from fedmerit.commands import join
+from fedcore.messages.schema import ImageShape, Schema
+from fedcore.messages.tasks import Architecture, Federation
+from fedcore.models.networks import build_classifier
+from fedmerit.cli.commands import join
 from fedmerit.demo.customers import write_customers
 
 

@@ -7,7 +7,7 @@ from coordinator.store import RunStore
 from fedcore.errors import InvalidInput
 from fedcore.settings.file import parse_settings
 from fedmerit.demo.customers import write_customers
-from fedmerit.preparation import prepared
+from fedmerit.launch.prepare import prepared
 
 
 @pytest.fixture

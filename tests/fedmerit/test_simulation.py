@@ -10,7 +10,7 @@ from fedcore.errors import FedmeritError
 from fedcore.settings.file import parse_settings
 from fedmerit import api
 from fedmerit.demo.customers import write_customers
-from fedmerit.preparation import prepared
+from fedmerit.launch.prepare import prepared
 from fedmerit.simulation import simulate
 
 REASONS = {

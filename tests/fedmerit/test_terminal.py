@@ -11,8 +11,8 @@ from contextlib import suppress
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from benchmarks.resilience import federations
-from fedmerit import gauges
-from fedmerit.activity import activity
+from fedmerit.cli import progress as gauges
+from fedmerit.cli.status_line import activity
 from tests.integration import kit
 
 NAMES = ["<script>", "=1+1", "优质用户", "[bold]x"]
@@ -36,7 +36,7 @@ def test_json_is_alone_on_standard_output_and_names_stay_text(tmp_path):
 def test_a_terminal_gets_a_bar_with_the_time_left_and_a_pipe_keeps_its_output():
     script = """if True:
         import time
-        from fedmerit import gauges
+        from fedmerit.cli import progress as gauges
         gauges.BAR_AFTER_SECONDS = 0
         with gauges.gauge("Reading [bold]x", 1000) as reach:
             for done in range(1, 6):

@@ -18,16 +18,16 @@ from typer.testing import CliRunner
 
 import fedmerit
 from fedcore.data import infer_schema
-from fedcore.hardware import seeded
-from fedcore.model_file import ModelCard, pack_model
-from fedcore.networks import build_classifier
-from fedcore.schema import ImageShape, Schema
+from fedcore.messages.schema import ImageShape, Schema
+from fedcore.models.model_file import ModelCard, pack_model
+from fedcore.models.networks import build_classifier
+from fedcore.models.state_dict import get_state
 from fedcore.settings.model import ModelSettings
-from fedcore.state import get_state
-from fedmerit import trained
-from fedmerit.cells import as_cell
-from fedmerit.commands.export import export
-from fedmerit.commands.predict import predict
+from fedcore.training.device import seeded
+from fedmerit.cli.commands.export import export
+from fedmerit.cli.commands.predict import predict
+from fedmerit.cli.csv_cells import as_cell
+from fedmerit.inference import model as trained
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "custom_model.py"
 COLUMNS = {

@@ -9,11 +9,11 @@ import typer
 from typer.testing import CliRunner
 
 from coordinator.core import Coordinator
-from fedcore.authority import Authority
 from fedcore.errors import FedmeritError
-from fedcore.signatures import signed_file
+from fedcore.security.authority import Authority
+from fedcore.security.signatures import signed_file
 from fedmerit import verification
-from fedmerit.commands import statements
+from fedmerit.cli.commands import statements
 from tests.coordinator import paper_run
 
 app = typer.Typer()
@@ -115,7 +115,7 @@ def test_a_signed_lie_fails_the_arithmetic(run, files, lie, words):
 def test_an_operator_who_signs_a_new_history_is_seen_by_the_heads(tmp_path):
     folder = finished(tmp_path / "run")[0]
     coordinator = Coordinator(folder)
-    coordinator.board.amend("north", "given an agreed count", {"agreed_samples": 90})
+    coordinator.task_queue.amend("north", "given an agreed count", {"agreed_samples": 90})
     (tmp_path / "heads.jsonl").write_text(coordinator.notary.head().model_dump_json() + "\n")
     arguments = ["verify", folder.root / "statements/ledger.jsonl", "--state", tmp_path]
     with pytest.raises(verification.Unverified, match="old copy"):

@@ -1,19 +1,19 @@
 import numpy as np
 import pytest
 
-from fedcore.assessment import ExamOrder
 from fedcore.data import infer_schema, load_samples
-from fedcore.hardware import seeded
-from fedcore.model_store import ModelStore
-from fedcore.networks import build_classifier
+from fedcore.messages.scoring import ExamOrder
+from fedcore.messages.tasks import Architecture, Recipe
+from fedcore.models.networks import build_classifier
+from fedcore.models.state_dict import get_state
+from fedcore.models.store import ModelStore
 from fedcore.samples import concatenate
 from fedcore.settings import Settings
-from fedcore.state import get_state
-from fedcore.tasks import Architecture, Recipe
-from fedcore.training import predict_logits, train
+from fedcore.training.device import seeded
+from fedcore.training.loop import predict_logits, train
 from fedmerit.demo.customers import write_customers
-from gan_service.core import ExamWriter
-from gan_service.pool import without_copies
+from gan_service.core import ExamGenerator
+from gan_service.reservoir import without_copies
 
 
 class Studio:
@@ -29,7 +29,7 @@ class Studio:
         self.model = self.models.add(get_state(self.joint))
 
     def exam(self, cache, seed=0):
-        writer = ExamWriter(self.settings, self.schema, self.models, cache)
+        writer = ExamGenerator(self.settings, self.schema, self.models, cache)
         self.progress = list(writer.train(ExamOrder(joint_model=self.model, seed=seed)))
         return concatenate([writer.samples(name) for name in self.schema.classes])
 

@@ -6,14 +6,14 @@ from unittest.mock import patch
 import pytest
 from typer.testing import CliRunner
 
-from fedcore.folder import RunFolder
-from fedcore.identity import SERVICES, Identity
-from fedcore.invite import Invite
-from fedcore.locks import exclusive
 from fedcore.rpc.client import connect
+from fedcore.security.identity import SERVICES, Identity
+from fedcore.security.invite import Invite
 from fedcore.stubs import operator_pb2, operator_pb2_grpc
-from fedmerit.cli import app
-from fedmerit.commands.serve import PACKAGES
+from fedcore.system.locks import exclusive
+from fedcore.system.run_folder import RunFolder
+from fedmerit.cli.app import app
+from fedmerit.cli.commands.serve import PACKAGES
 from tests.integration import kit
 
 

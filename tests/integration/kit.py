@@ -16,11 +16,11 @@ import psutil
 import pytest
 
 from benchmarks.resilience.federations import free_ports
-from fedcore.certificates import new_key, signing_request
-from fedcore.identity import Identity
-from fedcore.invite import Invite
 from fedcore.rpc.client import connect
 from fedcore.rpc.transfer import piece_chunks
+from fedcore.security.certificates import new_key, signing_request
+from fedcore.security.identity import Identity
+from fedcore.security.invite import Invite
 from fedcore.stubs import coordinator_pb2 as wire
 from fedcore.stubs import coordinator_pb2_grpc, enrolment_pb2, enrolment_pb2_grpc
 from fedcore.stubs.models_pb2 import ModelHeader

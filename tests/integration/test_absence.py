@@ -3,9 +3,9 @@
 import threading
 import time
 
-from fedcore.background import in_background
-from fedcore.tasks import Claim
-from fedmerit.commands.join import open_link
+from fedcore.messages.tasks import Claim
+from fedcore.system.background import in_background
+from fedmerit.cli.commands.join import open_link
 from participant.client import Participant
 from participant.limits import Limits
 from tests.integration import kit

@@ -16,10 +16,10 @@ from playwright.sync_api import expect, sync_playwright
 from coordinator.core import Coordinator
 from coordinator.dashboard.link import link_file, listen, saved_link
 from coordinator.dashboard.standby import start_dashboard
-from coordinator.pages.overview import read_overview
+from coordinator.reporting.overview import read_overview
 from fedcore.errors import InvalidInput
-from fedcore.folder import RunFolder
-from fedmerit.commands.report import report
+from fedcore.system.run_folder import RunFolder
+from fedmerit.cli.commands.report import report
 from tests.coordinator.run_on_paper import write_run
 from tests.integration import kit
 
@@ -185,7 +185,7 @@ IMPORTS = """
 import http.client, pathlib, sys
 from coordinator import service
 from coordinator.dashboard.link import saved_link
-from fedcore.folder import RunFolder
+from fedcore.system.run_folder import RunFolder
 
 def loaded():
     return sorted({"jinja2", "starlette", "uvicorn", "torch", "scipy"} & set(sys.modules))

@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 
-from fedcore.authority import Authority
-from fedcore.certificates import caller_of, new_key
 from fedcore.errors import Incompatible, InvalidInput, NotFound, OutOfTurn, Refused, Untrusted
+from fedcore.security.authority import Authority
+from fedcore.security.certificates import caller_of, new_key
 from fedcore.stubs import coordinator_pb2, enrolment_pb2, enrolment_pb2_grpc, operator_pb2
-from fedmerit.commands.join import open_link
+from fedmerit.cli.commands.join import open_link
 from tests.integration import kit
 
 
@@ -78,7 +78,7 @@ def test_a_wrong_authority_stops_at_once(centre):
 
 def test_another_protocol_stops_at_once_and_spares_the_invite(centre, monkeypatch):
     invite = centre.invite("future")
-    monkeypatch.setattr("participant.link.PROTOCOL", 2)
+    monkeypatch.setattr("participant.connection.PROTOCOL", 2)
     for options in ([], ["--dry-run"]):
         with pytest.raises(Incompatible, match="Install the operator's version"):
             centre.command("join", "future.invite", "--data=north.csv", *options)
@@ -141,7 +141,7 @@ def test_a_certificate_renews_itself_and_keeps_its_key(centre, monkeypatch):
         link.certify()
         assert link.holder == first
         with monkeypatch.context() as patch:
-            patch.setattr("fedcore.certificates.Caller.is_due", True)
+            patch.setattr("fedcore.security.certificates.Caller.is_due", True)
             link.certify()
         link.federation()
     kept = caller_of(link.home.identity().certificate)
@@ -151,7 +151,7 @@ def test_a_certificate_renews_itself_and_keeps_its_key(centre, monkeypatch):
 def test_an_expired_certificate_is_refused_on_a_connection_that_is_open(centre, monkeypatch):
     (site,) = centre.puppets("stale")
     site.join()
-    monkeypatch.setattr("fedcore.certificates.Caller.has_expired", True)
+    monkeypatch.setattr("fedcore.security.certificates.Caller.has_expired", True)
     with kit.fails("PERMISSION_DENIED", "expired"):
         site.join()
 

@@ -8,7 +8,7 @@ import sys
 import urllib.request
 from contextlib import ExitStack
 
-from fedcore.folder import RunFolder
+from fedcore.system.run_folder import RunFolder
 from tests.integration import kit
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from benchmarks.resilience import campaign, federations, networks
-from fedcore.invite import Invite
 from fedcore.rpc.client import patiently
+from fedcore.security.invite import Invite
 from fedmerit.api import read_report
 from tests.integration import kit
 

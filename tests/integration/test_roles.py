@@ -7,9 +7,9 @@ import grpc
 import pytest
 from grpc_health.v1 import health_pb2
 
-from fedcore.authority import Authority
-from fedcore.identity import SERVICES, Identity, server_name
 from fedcore.rpc.access import ACCESS
+from fedcore.security.authority import Authority
+from fedcore.security.identity import SERVICES, Identity, server_name
 from tests.integration import kit
 
 PROTOS = Path(__file__).parents[2] / "protos"

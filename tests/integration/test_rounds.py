@@ -9,10 +9,10 @@ import safetensors.numpy
 
 from coordinator.store import RunStore
 from fedcore.errors import InvalidInput
+from fedcore.messages.tasks import Claim
 from fedcore.stubs import coordinator_pb2 as wire
 from fedcore.stubs import operator_pb2
-from fedcore.tasks import Claim
-from fedmerit.commands.join import open_link
+from fedmerit.cli.commands.join import open_link
 from participant.client import Participant
 from participant.limits import Limits
 from tests.integration import kit

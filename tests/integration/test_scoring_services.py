@@ -9,11 +9,11 @@ import safetensors.numpy
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from fedcore.data import load_samples
-from fedcore.identity import SERVICES
+from fedcore.messages.tasks import Recipe, Task, TaskId
+from fedcore.models.tensors import serialise
+from fedcore.security.identity import SERVICES
 from fedcore.stubs import contribution_pb2 as wire
 from fedcore.stubs import contribution_pb2_grpc, gan_pb2, gan_pb2_grpc, models_pb2, models_pb2_grpc
-from fedcore.tasks import Recipe, Task, TaskId
-from fedcore.tensors import serialise
 from participant.core import Site
 from tests.integration import kit
 

@@ -3,16 +3,16 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
-from fedcore.model_store import ModelStore
-from fedcore.tasks import Recipe, Task, TaskId
+from fedcore.messages.tasks import Recipe, Task, TaskId
+from fedcore.models.store import ModelStore
 from participant.client import Participant
-from participant.home import Home
 from participant.limits import Limits
+from participant.site_folder import SiteFolder
 
 
 @pytest.mark.parametrize(("seeds", "sent"), [([1, 2, 3], 1), ([1] * 5, 3)])
 def test_one_round_and_start_do_not_get_past_the_cap_on_audits(tmp_path, seeds, sent):
-    link = Mock(home=Home(tmp_path, Mock()), call=lambda call: call())
+    link = Mock(home=SiteFolder(tmp_path, Mock()), call=lambda call: call())
     participant = Participant(link, Mock(), Limits(max_audits=1))
     models = ModelStore(tmp_path / "models")
     participant._download = lambda stream_from, sha256, size: models.path(sha256)

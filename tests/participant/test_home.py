@@ -4,14 +4,14 @@ from datetime import timedelta
 
 import pytest
 
-from fedcore.authority import Authority
-from fedcore.certificates import caller_of, load_key, new_key
 from fedcore.errors import Incompatible, InvalidInput
-from fedcore.invite import Invite
-from fedcore.logs import _Json, _Text
-from fedcore.tasks import Recipe, Task, TaskId
-from participant.home import Home, task_digest
-from participant.link import Link
+from fedcore.messages.tasks import Recipe, Task, TaskId
+from fedcore.security.authority import Authority
+from fedcore.security.certificates import caller_of, load_key, new_key
+from fedcore.security.invite import Invite
+from fedcore.system.logs import _Json, _Text
+from participant.connection import Link
+from participant.site_folder import SiteFolder, task_digest
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ def test_a_newer_invite_asks_for_an_upgrade(tmp_path):
 
 def test_a_key_lasts_as_long_as_its_invite(tmp_path, authority):
     first, second = invite_of(authority), invite_of(authority)
-    keys = [Home(tmp_path, invite).key() for invite in (first, first, second)]
+    keys = [SiteFolder(tmp_path, invite).key() for invite in (first, first, second)]
     assert keys[0] == keys[1] != keys[2]
 
 
@@ -71,7 +71,7 @@ def test_a_certificate_is_due_at_half_its_life(authority, monkeypatch):
 
 
 def enrolled(root, authority, name="north"):
-    home = Home(root, invite_of(authority, name))
+    home = SiteFolder(root, invite_of(authority, name))
     key = load_key(home.key()).public_key()
     home.keep(authority.certify("site", name, key, timedelta(days=1)).decode())
     return home
@@ -80,15 +80,15 @@ def enrolled(root, authority, name="north"):
 @pytest.mark.parametrize("has_enrolled", [True, False])
 def test_a_folder_with_anothers_key_is_refused(tmp_path, authority, has_enrolled):
     root, foreign = tmp_path / "state", Authority.create(tmp_path / "foreign.pem")
-    first = enrolled(root, authority) if has_enrolled else Home(root, invite_of(authority))
+    first = enrolled(root, authority) if has_enrolled else SiteFolder(root, invite_of(authority))
     key = first.key()
     for invite, whose in [
         (invite_of(authority, "south"), "north"),
         (invite_of(foreign), "north in another federation"),
     ]:
-        for start in (Link, Home.key):
+        for start in (Link, SiteFolder.key):
             with pytest.raises(InvalidInput, match=rf"key of the site {whose}\. .* --state"):
-                start(Home(root, invite))
+                start(SiteFolder(root, invite))
     assert [path.read_bytes() for path in root.rglob("tls.key")] == [key]
 
 
@@ -104,17 +104,22 @@ def audit(seed=0, steps=10):
 
 
 def test_audits_are_counted_across_restarts(tmp_path, authority):
-    home = Home(tmp_path, invite_of(authority))
+    home = SiteFolder(tmp_path, invite_of(authority))
     home.note_sending("trained model", task="other")
     with home.sent_file.open("a") as file:
         file.write('{"what": "audit mo')
     home.note_sending("audit model", task=task_digest(audit()))
     asked = [audit(), audit(), audit(seed=1), audit(steps=11)]
-    assert [Home(tmp_path, home.invite).audits_besides(task) for task in asked] == [0, 0, 1, 1]
+    assert [SiteFolder(tmp_path, home.invite).audits_besides(task) for task in asked] == [
+        0,
+        0,
+        1,
+        1,
+    ]
 
 
 def test_one_audit_cannot_be_asked_for_without_end(tmp_path, authority):
-    home, counts = Home(tmp_path, invite_of(authority)), []
+    home, counts = SiteFolder(tmp_path, invite_of(authority)), []
     for _ in range(7):
         counts.append(home.audits_besides(audit()))
         home.note_sending("audit model", task=task_digest(audit()))

@@ -1,8 +1,8 @@
 import pytest
 
 from fedcore.errors import InvalidInput
-from fedcore.schema import ImageShape, Schema
-from fedcore.tasks import Architecture, Federation, Recipe, Task, TaskId
+from fedcore.messages.schema import ImageShape, Schema
+from fedcore.messages.tasks import Architecture, Federation, Recipe, Task, TaskId
 from participant.limits import Limits, check_federation
 
 

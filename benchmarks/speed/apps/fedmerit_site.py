@@ -7,10 +7,10 @@ from benchmarks.speed.job import Job
 from benchmarks.speed.networks import CLASSES
 from benchmarks.speed.ports import await_server
 from benchmarks.speed.site_work import SiteWork
-from fedcore.logs import configure_logs
-from fedcore.tasks import Claim, Task
-from fedcore.tensors import Tensors
-from fedmerit.commands.join import open_link
+from fedcore.messages.tasks import Claim, Task
+from fedcore.models.tensors import Tensors
+from fedcore.system.logs import configure_logs
+from fedmerit.cli.commands.join import open_link
 from participant.client import Participant
 from participant.limits import Limits
 

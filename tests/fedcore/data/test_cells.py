@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedcore.data import names
-from fedcore.data.dates import iso_dates, read_dates
-from fedcore.data.numbers import read_numbers
-from fedcore.data.table import Table
+from fedcore.data.tables.dates import iso_dates, read_dates
+from fedcore.data.tables.numbers import read_numbers
+from fedcore.data.tables.table import Table
 from fedcore.errors import InvalidInput
 
 quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fedcore.data import cache, infer_schema, limits, load_inputs, load_samples, pixels
+from fedcore.data import infer_schema, limits, load_inputs, load_samples
+from fedcore.data.images import cache, pixels
 from fedcore.errors import InvalidInput
-from fedcore.schema import ImageShape, Schema
+from fedcore.messages.schema import ImageShape, Schema
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (6, 12, 16, 3), np.uint8)
 GREY = COLOUR[0, ..., 0]

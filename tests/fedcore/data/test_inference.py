@@ -7,7 +7,7 @@ import pytest
 
 from fedcore.data import infer_schema, load_samples
 from fedcore.errors import InvalidInput
-from fedcore.schema import Block, Column, Schema
+from fedcore.messages.schema import Block, Column, Schema
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@ import pytest
 
 from fedcore.data import infer_schema, load_samples
 from fedcore.errors import InvalidInput
+from fedcore.messages.schema import Schema
 from fedcore.rpc.messages import from_message, to_message
-from fedcore.schema import Schema
 from fedcore.stubs import schema_pb2
 
 SMALL = list(range(1, 91, 4))

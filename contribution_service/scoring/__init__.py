@@ -1,0 +1,1 @@
+"""The exam, and the scores that models get on it."""

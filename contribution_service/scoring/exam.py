@@ -1,0 +1,32 @@
+"""The samples that models are examined on, and who may not be examined on which."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from fedcore.samples import Array, Samples
+from fedcore.training.batches import as_inputs
+
+
+@dataclass(frozen=True)
+class ExamSamples:
+    """`sources` names the site that each sample came from, or is empty for the centre's own."""
+
+    samples: Samples
+    sources: Array
+
+    def for_site(self, site: str) -> Array:
+        """A site has probably trained on what it supplied, and may have learned it by heart."""
+        return np.flatnonzero(self.sources != site)
+
+
+def trace_sources(generated: Samples, seeds: ExamSamples) -> ExamSamples:
+    """A generated sample belongs to whoever supplied the seed that it most resembles."""
+    if not len(generated) or not any(seeds.sources):
+        return ExamSamples(generated, np.full(len(generated), ""))
+    ours, real = (
+        as_inputs(part.features, torch.device("cpu")).flatten(1)
+        for part in (generated, seeds.samples)
+    )
+    return ExamSamples(generated, seeds.sources[torch.cdist(ours, real).argmin(dim=1).numpy()])

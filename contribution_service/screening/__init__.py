@@ -1,0 +1,1 @@
+"""Checks of uploads for forgery and harm."""

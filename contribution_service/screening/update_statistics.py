@@ -1,0 +1,154 @@
+"""What an update's numbers give away, before the model is ever run.
+
+Honest updates can be almost parallel, so an angle proves nothing. What does is the part that is
+left once a suspected source is taken out. Training leaves sums of few outer products, whose rows
+are correlated. A forger leaves nothing, or independent noise.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import scipy  # loads each part on first use
+
+from fedcore.models.tensors import Tensors
+from fedcore.samples import Array
+
+Blocks = list[Array]
+
+BLOCK_SHAPE = (64, 96)
+MOST_BLOCKS = 12
+SMALLEST_TESTED_SIDE = 16
+ROUNDING = 0.002  # a residual under this share of the update is no residual
+NOISE_SIGMAS = 8.0
+# Updates are folded to a prime length first, which no layer's width divides.
+PROJECTION = np.random.default_rng(0).standard_normal((4093, 24))
+REPEAT_RESIDUAL = 0.001
+DESCENT_SIGMAS = 6.0
+COMPARED_AT_ONCE = 1024  # sites, each with all the others
+
+
+class Probe:
+    """The same secret rows and columns of each upload's weight matrices."""
+
+    def __init__(self, start: Tensors, names: Sequence[str], seed: int) -> None:
+        random = np.random.default_rng(seed)
+        matrices = [name for name in names if start[name].ndim > 1] or list(names)
+        self._picks = {}
+        for name in sorted(matrices, key=lambda name: -start[name].size)[:MOST_BLOCKS]:
+            sides = zip(_matrix(start[name]).shape, BLOCK_SHAPE, strict=True)
+            self._picks[name] = np.ix_(*(random.permutation(side)[:most] for side, most in sides))
+        self.start = self._blocks(start)
+
+    def update(self, model: Tensors) -> Blocks:
+        return [now - then for now, then in zip(self._blocks(model), self.start, strict=True)]
+
+    def _blocks(self, model: Tensors) -> Blocks:
+        return [
+            _matrix(model[name])[picks].astype(np.float64) for name, picks in self._picks.items()
+        ]
+
+
+def is_explained_by(update: Blocks, *sources: Blocks) -> bool:
+    """Whether `update` is a mix of `sources` and at most noise."""
+    residual = [_residual(block, others) for block, *others in zip(update, *sources, strict=True)]
+    return _length(residual) <= ROUNDING * _length(update) or is_noise(residual)
+
+
+def is_noise(blocks: Blocks) -> bool:
+    """Whether no block's rows are more correlated than those of independent numbers."""
+    tested = [block for block in blocks if min(block.shape) >= SMALLEST_TESTED_SIDE and block.any()]
+    return bool(tested) and all(structure(block) < NOISE_SIGMAS for block in tested)
+
+
+def structure(block: Array) -> float:
+    """The squared cosines between rows, in standard deviations above those of noise."""
+    block = block / np.maximum(np.linalg.norm(block, axis=0), 1e-300)
+    lengths = np.linalg.norm(block, axis=1)
+    rows = block[lengths > 0] / lengths[lengths > 0, None]
+    count, columns = len(rows), int(block.any(axis=0).sum())
+    if min(count, columns) < SMALLEST_TESTED_SIDE:
+        return np.inf  # noise leaves no rows or columns empty
+    pairs = count * (count - 1) / 2
+    squared_cosines = (np.square(rows @ rows.T).sum() - count) / 2
+    return float((columns * squared_cosines - pairs) / np.sqrt(2 * pairs))
+
+
+def copy_groups(updates: Mapping[str, Blocks]) -> dict[str, str]:
+    """For each site that shares its update with others, the first name among them."""
+    sites = sorted(updates)
+    if len(sites) < 2:
+        return {}
+    nearest = _most_alike(np.stack([_direction(updates[site]) for site in sites]))
+    links = [
+        (one, other)
+        for one, other in enumerate(nearest)
+        if is_explained_by(updates[sites[one]], updates[sites[other]])
+    ]
+    if not links:
+        return {}
+    shape = (len(sites), len(sites))
+    graph = scipy.sparse.coo_array((np.ones(len(links)), np.transpose(links)), shape=shape)
+    _, component = scipy.sparse.csgraph.connected_components(graph, directed=False)
+    linked = sorted({index for link in links for index in link})
+    first = {component[index]: sites[index] for index in reversed(linked)}
+    return {sites[index]: first[component[index]] for index in linked}
+
+
+def measure_update(model: Tensors, start: Tensors, names: Sequence[str]) -> tuple[float, Array]:
+    """The update's length, and its sketch: a few fixed random projections."""
+    squares, folded = 0.0, np.zeros(len(PROJECTION))
+    for name in names:
+        change = np.subtract(model[name], start[name], dtype=np.float64).ravel()
+        squares += float(np.einsum("i,i", change, change))
+        rest = len(change) % len(folded)
+        folded[:rest] += change[:rest]
+        folded += change[rest:].reshape(-1, len(folded)).sum(axis=0)
+    return squares**0.5, folded @ PROJECTION
+
+
+def is_repeat(sketch: Array, earlier: Array) -> bool:
+    """Each holds the sketch of an update, then that of the whole model."""
+    (update, model), (earlier_update, earlier_model) = sketch.reshape(2, -1), earlier.reshape(2, -1)
+    nearest = min(_length([_residual(update, [earlier_update])]), _length([model - earlier_model]))
+    return nearest < REPEAT_RESIDUAL * _length([update])
+
+
+def descends_from(model: Tensors, start: Tensors, fresh: Sequence[str]) -> bool:
+    """Whether the freshly drawn values still show, more than chance would make them."""
+    now, then = (
+        np.concatenate([tensors[name].ravel() for name in fresh]).astype(np.float64)
+        for tensors in (model, start)
+    )
+    # A tiny model cannot be many deviations from chance even when it is untouched.
+    needed = min(DESCENT_SIGMAS / np.sqrt(len(now)), 0.25)
+    return bool(now @ then > needed * np.linalg.norm(now) * np.linalg.norm(then))
+
+
+def _most_alike(directions: Array) -> list[int]:
+    nearest = []
+    for first in range(0, len(directions), COMPARED_AT_ONCE):
+        likeness = np.abs(directions[first : first + COMPARED_AT_ONCE] @ directions.T)
+        np.fill_diagonal(likeness[:, first:], -1)
+        nearest += likeness.argmax(axis=1).tolist()
+    return nearest
+
+
+def _matrix(array: Array) -> Array:
+    return array.reshape(len(array) if array.ndim else 1, -1)
+
+
+def _residual(target: Array, sources: Sequence[Array]) -> Array:
+    basis = np.stack([source.ravel() for source in sources])
+    mix = np.linalg.lstsq(basis @ basis.T, basis @ target.ravel())[0]
+    residual: Array = target - (mix @ basis).reshape(target.shape)
+    return residual
+
+
+def _length(blocks: Blocks) -> float:
+    return float(np.sqrt(sum(np.square(block).sum() for block in blocks)))
+
+
+def _direction(blocks: Blocks) -> Array:
+    flat = np.concatenate([block.ravel() for block in blocks])
+    direction: Array = (flat / max(_length([flat]), 1e-300)).astype(np.float32)
+    return direction

@@ -1,0 +1,34 @@
+"""Which sites have joined since the coordinator started, and when each was last heard."""
+
+import math
+import time
+
+
+class PresenceTracker:
+    """Until the clock is started, sites are taken to be in this process, and always there."""
+
+    def __init__(self, offline_seconds: float) -> None:
+        self.joined: set[str] = set()
+        self._patience = offline_seconds
+        self._started = math.inf
+        self._heard: dict[str, float] = {}
+
+    def start_clock(self) -> None:
+        """The time before, when no coordinator answered, is not held against the sites."""
+        self._started = time.monotonic()
+
+    @property
+    def end_of_grace(self) -> float:
+        return self._started + self._patience
+
+    def hear(self, site: str) -> bool:
+        """Returns whether it has come back."""
+        was_offline = self.is_offline(site)
+        self._heard[site] = time.monotonic()
+        return was_offline
+
+    def last_heard(self, site: str) -> float:
+        return self._heard.get(site, self._started)
+
+    def is_offline(self, site: str) -> bool:
+        return self.last_heard(site) + self._patience <= time.monotonic()

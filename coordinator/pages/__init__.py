@@ -1,1 +1,0 @@
-"""The pages that the dashboard and the report share."""

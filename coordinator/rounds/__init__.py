@@ -1,0 +1,1 @@
+"""The round loop, and the tasks that it gives to sites."""

@@ -1,0 +1,57 @@
+"""What the run is doing now, for anyone who watches."""
+
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from coordinator.reporting.report import round_report
+from coordinator.store import RunStore
+from fedcore.messages.reports import Status, Update
+
+QUIET_SECONDS = 20.0  # after which a watcher is checked for life
+PAUSE_SECONDS = 0.2  # between two updates within a round
+
+
+class StatusFeed:
+    def __init__(self, store: RunStore, rounds: int) -> None:
+        self._store = store
+        lock = threading.Lock()
+        self._changed, self._advanced = threading.Condition(lock), threading.Condition(lock)
+        self._posted = self.status = Status(rounds=rounds)
+        self._absent: list[str] = []
+
+    def post(self, **changes: Any) -> None:
+        with self._changed:
+            before, self._posted = self._posted, self._posted.model_copy(update=changes)
+            self._publish()
+            if self._posted.round != before.round or self._posted.is_over:
+                self._advanced.notify_all()
+
+    def post_absent(self, service: str) -> None:
+        """Name the service that does not answer, or none. Sites may be awaited meanwhile."""
+        with self._changed:
+            if (absent := [service] if service else []) != self._absent:
+                self._absent = absent
+                self._publish()
+
+    def watch(
+        self, is_wanted: Callable[[], bool] = lambda: True, after: int = 0
+    ) -> Iterator[Update]:
+        """A watcher skips statuses, but never a committed round."""
+        seen: Status | None = None
+        reported = after
+        while is_wanted() and not (seen and seen.is_over):
+            with self._changed:
+                if seen and seen.round == self.status.round and not self.status.is_over:
+                    self._advanced.wait(PAUSE_SECONDS)
+                if self.status is seen and not self._changed.wait(QUIET_SECONDS):
+                    continue
+                seen = self.status
+            committed = [round_report(record) for record in self._store.committed_rounds(reported)]
+            reported += len(committed)
+            yield Update(status=seen, committed=committed)
+
+    def _publish(self) -> None:
+        waiting = [] if self._posted.is_over else [*self._absent, *self._posted.waiting_for]
+        self.status = self._posted.model_copy(update={"waiting_for": waiting})
+        self._changed.notify_all()

@@ -1,0 +1,297 @@
+"""Where the round loop posts tasks and sites hand in their work."""
+
+import logging
+import math
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from coordinator.members.presence import PresenceTracker
+from coordinator.records import Delivery, Member
+from coordinator.rounds.quorum import awaited, decide_closing
+from coordinator.rounds.status import StatusFeed
+from coordinator.store import RunStore
+from fedcore.errors import InvalidInput, OutOfTurn, Refused, Repeated, Unreachable
+from fedcore.messages.reports import DeclineReason, Presence
+from fedcore.messages.tasks import Claim, Task, TaskId
+from fedcore.models.store import ModelStore
+from fedcore.models.tensors import ModelLayout
+from fedcore.settings import Settings
+from fedcore.system.logs import fields
+from fedcore.text import counted
+
+logger = logging.getLogger("fedmerit.board")
+
+MOST_DEPARTURES = 10  # in a round: each one makes the ledger longer
+DECLINED: dict[DeclineReason, str] = {
+    "cohort": "The site declined: too few sites take part.",
+    "audits": "The site declined: it allows no more audits.",
+    "recipe": "The site declined: the training is past its limits.",
+}
+
+
+class TaskQueue:
+    """Real participants reach it through gRPC, and simulated ones directly."""
+
+    def __init__(
+        self,
+        store: RunStore,
+        models: ModelStore,
+        status_feed: StatusFeed,
+        settings: Settings,
+        classes: int,
+    ) -> None:
+        self._store, self._models, self._status_feed = store, models, status_feed
+        self._settings, self._classes = settings, classes
+        self.attendance = PresenceTracker(settings.training.offline_seconds)
+        # Apart, so that an upload wakes the round loop and not every waiting site.
+        self._lock = threading.RLock()
+        self._for_loop, self._for_sites = (threading.Condition(self._lock) for _ in range(2))
+        self._open: dict[str, Task] = {}
+        self._with_model: set[str] = set()
+        self._task_id: TaskId | None = None
+        self._model_layout: ModelLayout | None = None
+        self._departures: Counter[str] = Counter()
+        self.cohort = 0
+        self._finished = False
+        self._failure: BaseException | None = None
+
+    # The round loop's side.
+
+    def await_sites(self) -> None:
+        """Until enough sites have joined."""
+        begun, grace = self._store.latest_round() is not None, self.attendance.end_of_grace
+        with self._lock:
+            while True:
+                is_patient = time.monotonic() < grace
+                waiting = awaited(
+                    self._store.members().values(),
+                    self.attendance.joined,
+                    self._settings,
+                    begun=begun,
+                    is_patient=is_patient,
+                )
+                self._status_feed.post(phase="join", waiting_for=waiting)
+                if not waiting:
+                    return
+                self._wait(grace if is_patient else math.inf)
+
+    def collect(
+        self, task_id: TaskId, tasks: Mapping[str, Task], *, is_optional: bool = False
+    ) -> dict[str, Delivery]:
+        """Sites that delivered before a restart are not asked again.
+
+        A site that is shut out meanwhile has no delivery: its key may have been in other hands.
+        """
+        training, opened = self._settings.training, time.monotonic()
+        self._status_feed.post(deadline=time.time() + training.deadline_seconds)
+        with self._lock:
+            self._post(task_id, tasks)
+            while self._open:
+                heard = {site: self.attendance.last_heard(site) for site in self._open}
+                verdict = decide_closing(
+                    heard,
+                    models=len(self._with_model),
+                    opened=opened,
+                    now=time.monotonic(),
+                    training=training,
+                    is_optional=is_optional,
+                )
+                if verdict.given_up:
+                    self._give_up(task_id, verdict.given_up)
+                    break
+                lacking = [counted(verdict.lacking, "more upload")] if verdict.lacking else []
+                self._status_feed.post(waiting_for=[*self._open, *lacking])
+                self._wait(verdict.until)
+            self._status_feed.post(waiting_for=[], deadline=None)
+            return self._store.deliveries(task_id)
+
+    def finish(self) -> None:
+        with self._lock:
+            self._finished = True
+            self._for_sites.notify_all()
+
+    def raise_if_abandoned(self) -> None:
+        if self._failure:
+            raise self._failure
+
+    def _post(self, task_id: TaskId, tasks: Mapping[str, Task]) -> None:
+        members = self._store.members()
+        for site in tasks:
+            if members[site].status != "active":  # perhaps while no coordinator ran
+                self._store.discard_delivery(site, task_id)
+        delivered = self._store.deliveries(task_id)
+        self._departures.clear()
+        able = {site for site, member in members.items() if member.takes_part and member.claim}
+        asked = [site for site in tasks if site in able]
+        if asked and not self._model_layout:
+            self._model_layout = ModelLayout.of(self._models.path(tasks[asked[0]].start_model))
+        # One site may be audited alone, which is no smaller a federation.
+        self._task_id, self.cohort = task_id, len(asked if task_id.kind == "train" else able)
+        self._with_model = {site for site, delivery in delivered.items() if delivery.model}
+        self._open = {site: tasks[site] for site in asked if site not in delivered}
+        self._for_sites.notify_all()
+
+    def _give_up(self, task_id: TaskId, reasons: Mapping[str, str]) -> None:
+        absent = {site: Delivery(problem=reason, absent=True) for site, reason in reasons.items()}
+        self._store.save_deliveries(task_id, absent)
+        self._open = {}
+        details = fields("sites_absent", round=task_id.round, kind=task_id.kind, reasons=reasons)
+        logger.warning("Going on without %s", counted(len(absent), "site"), extra=details)
+
+    def _wait(self, until: float) -> None:
+        self.raise_if_abandoned()
+        self._for_loop.wait(until - time.monotonic() if until < math.inf else None)
+        self.raise_if_abandoned()
+
+    # The roster's side.
+
+    def amend(self, site: str, deed: str, changes: dict[str, Any]) -> Member:
+        """Change a member. If it no longer takes part, nothing waits for it."""
+        with self._lock:
+            member = self._store.update_member(site, deed, changes)
+            if member.status != "active" and self._open and self._task_id:
+                self._store.discard_delivery(site, self._task_id)
+                self._with_model.discard(site)
+            if not (member.takes_part and member.claim):
+                self.attendance.joined.discard(site)
+                self._open.pop(site, None)
+                self._for_sites.notify_all()
+            self._for_loop.notify_all()
+            self._status_feed.post()  # the dashboard shows members too
+            return member
+
+    def presence(self, member: Member) -> Presence:
+        if member.left:
+            return "left"
+        if member.takes_part and member.claim and self.attendance.is_offline(member.name):
+            return "offline"
+        if member.takes_part and member.name in self.attendance.joined:
+            return "joined"
+        return "enrolled" if member.fingerprint else "invited"
+
+    # The sites' side.
+
+    def abandon(self, failure: BaseException | None) -> None:
+        """The sites will never answer, so the round loop raises `failure` instead of waiting."""
+        with self._lock:
+            self._failure = self._failure or failure
+            self._for_loop.notify_all()
+            self._for_sites.notify_all()
+
+    def admit(self, site: str) -> Member:
+        member = self._store.member(site)
+        if member is None:
+            raise Refused(f"{site} is not a site of this federation.")
+        if member.status != "active":
+            raise Refused(f"{site} is {member.status}. {member.reason}".strip())
+        return member
+
+    def hear(self, site: str) -> None:
+        if self.attendance.hear(site):
+            with self._lock:
+                self._for_loop.notify_all()
+
+    def join(self, site: str, claim: Claim) -> None:
+        self.admit(site)
+        if len(claim.label_counts) != self._classes or not any(claim.label_counts):
+            raise InvalidInput(f"A claim needs {self._classes} label counts, not all zero.")
+        if claim.distinct_samples > claim.samples:
+            raise InvalidInput("A claim cannot have more distinct samples than samples.")
+        with self._lock:
+            self.admit(site)
+            self.amend(site, "joined", {"claim": claim, "left": False, "reason": ""})
+            self.attendance.joined.add(site)
+
+    def leave(self, site: str) -> None:
+        with self._lock:
+            if not self.admit(site).left:
+                self._departures[site] += 1
+            if self._departures[site] > MOST_DEPARTURES:
+                raise OutOfTurn(f"{site} has left {MOST_DEPARTURES} times within this round.")
+            changes = {"claim": None, "left": True, "reason": "It left the federation."}
+            self.amend(site, "left", changes)
+        logger.info("%s left", site, extra=fields("site_left", site=site))
+
+    def next_task(self, site: str, timeout: float) -> tuple[Task | None, bool]:
+        """The site's task as soon as it has one, and whether the run is over."""
+        joined = self.attendance.joined
+        with self._lock:
+            self._for_sites.wait_for(
+                lambda: site in self._open or self._finished or site not in joined, timeout
+            )
+            if self.admit(site).left:
+                raise Refused(f"{site} has left the federation. Run join again to come back.")
+            if site not in joined:
+                raise OutOfTurn("Join before you ask for a task.")
+            return self._open.get(site), self._finished
+
+    def open_tasks(self) -> dict[str, Task]:
+        """All tasks, as soon as there are any. Empty when the run is over."""
+        with self._lock:
+            self._for_sites.wait_for(lambda: self._open or self._finished or self._failure)
+            if not (self._open or self._finished):
+                self.raise_if_abandoned()
+            return dict(self._open)
+
+    def start_model(self, site: str, task_id: TaskId) -> Path:
+        return self._models.path(self.require_open(site, task_id).start_model)
+
+    def require_open(self, site: str, task_id: TaskId) -> Task:
+        task = self._open.get(site)
+        if task and task.id == task_id:
+            return task
+        self.admit(site)
+        name = f"{task_id.kind} task of round {task_id.round}"
+        delivery = self._store.delivery(site, task_id)
+        if delivery and not delivery.absent:
+            raise Repeated(f"{site} has already answered the {name}, so it is not open.")
+        if delivery or (self._task_id and task_id.round < self._task_id.round):
+            raise OutOfTurn(f"The {name} is stale: the round went on without {site}.")
+        if not self._task_id and (latest := self._store.latest_round()):
+            phase = "collect" if task_id.kind == "train" else "audit"
+            if (latest.number, latest.phase) == (task_id.round, phase):
+                raise Unreachable("The coordinator has restarted, and will open the task again.")
+        raise OutOfTurn(f"The {name} is not open for {site}.")
+
+    def model_layout(self, site: str, task_id: TaskId) -> ModelLayout:
+        self.require_open(site, task_id)
+        assert self._model_layout
+        return self._model_layout
+
+    def has_delivered(self, site: str, task_id: TaskId, sha256: str) -> bool:
+        """True for a repeat of an upload whose answer was lost."""
+        delivery = self._store.delivery(site, task_id)
+        return bool(sha256 and delivery and delivery.model == sha256)
+
+    def deliver(self, site: str, task_id: TaskId, model: bytes) -> None:
+        self.receive(site, task_id, lambda check: self._models.add_file([model], check))
+
+    def receive(
+        self, site: str, task_id: TaskId, store: Callable[[Callable[[Path], None]], str]
+    ) -> None:
+        """`store` keeps a model that passes a check. One that fails it ends the task."""
+        model_layout = self.model_layout(site, task_id)
+        try:
+            model = store(model_layout.check)
+        except InvalidInput as error:
+            self._close(site, task_id, Delivery(problem=str(error)))
+            raise
+        self._close(site, task_id, Delivery(model=model))
+
+    def decline(self, site: str, task_id: TaskId, reason: DeclineReason) -> None:
+        self._close(site, task_id, Delivery(problem=DECLINED[reason]))
+
+    def _close(self, site: str, task_id: TaskId, delivery: Delivery) -> None:
+        with self._lock:
+            self.require_open(site, task_id)
+            if task_id.kind == "audit" and (claim := self.admit(site).claim):
+                delivery = delivery.model_copy(update={"data_mark": claim.data_mark})
+            self._store.save_deliveries(task_id, {site: delivery})
+            del self._open[site]
+            if delivery.model:
+                self._with_model.add(site)
+            self._for_loop.notify_all()

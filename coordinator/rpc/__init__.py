@@ -1,0 +1,1 @@
+"""The coordinator's gRPC servicers, its client of the contribution service, and its metrics."""

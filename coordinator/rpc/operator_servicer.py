@@ -1,0 +1,77 @@
+"""The operator's calls over gRPC."""
+
+from collections.abc import Iterator
+
+from coordinator.core import Coordinator
+from coordinator.members.roster import Roster
+from fedcore.messages.reports import SiteEntry
+from fedcore.rpc.messages import to_message
+from fedcore.rpc.server import Context
+from fedcore.stubs import operator_pb2 as wire
+from fedcore.stubs import operator_pb2_grpc
+
+
+class OperatorServicer(operator_pb2_grpc.OperatorServiceServicer):
+    def __init__(self, coordinator: Coordinator, roster: Roster) -> None:
+        self._coordinator, self._roster = coordinator, roster
+
+    def GetStatus(self, request: wire.GetStatusRequest, context: Context) -> wire.GetStatusResponse:
+        status = to_message(self._coordinator.status_feed.status, wire.Status)
+        return wire.GetStatusResponse(status=status)
+
+    def WatchStatus(
+        self, request: wire.WatchStatusRequest, context: Context
+    ) -> Iterator[wire.WatchStatusResponse]:
+        for update in self._coordinator.status_feed.watch(context.is_active):
+            yield to_message(update, wire.WatchStatusResponse)
+
+    def GetReport(self, request: wire.GetReportRequest, context: Context) -> wire.GetReportResponse:
+        return to_message(self._coordinator.report(), wire.GetReportResponse)
+
+    def ListSites(self, request: wire.ListSitesRequest, context: Context) -> wire.ListSitesResponse:
+        sites = [to_message(site, wire.SiteEntry) for site in self._roster.sites()]
+        return wire.ListSitesResponse(sites=sites)
+
+    def InviteSite(
+        self, request: wire.InviteSiteRequest, context: Context
+    ) -> wire.InviteSiteResponse:
+        identity = self._roster.invite(request.site, request.days)
+        network = self._coordinator.settings.network
+        invite = wire.Invite(
+            address=network.public_address,
+            authority=identity.authority.decode(),
+            certificate=identity.certificate.decode(),
+            key=identity.key.decode(),
+        )
+        return wire.InviteSiteResponse(invite=invite, bound=network.bound("coordinator"))
+
+    def ExcludeSite(
+        self, request: wire.ExcludeSiteRequest, context: Context
+    ) -> wire.ExcludeSiteResponse:
+        site = self._roster.exclude(request.site, request.reason)
+        return wire.ExcludeSiteResponse(site=self._changed(site))
+
+    def ReinstateSite(
+        self, request: wire.ReinstateSiteRequest, context: Context
+    ) -> wire.ReinstateSiteResponse:
+        site = self._roster.reinstate(request.site)
+        return wire.ReinstateSiteResponse(site=self._changed(site))
+
+    def RevokeSite(
+        self, request: wire.RevokeSiteRequest, context: Context
+    ) -> wire.RevokeSiteResponse:
+        site = self._roster.revoke(request.site, request.reason)
+        return wire.RevokeSiteResponse(site=self._changed(site))
+
+    def AgreeSamples(
+        self, request: wire.AgreeSamplesRequest, context: Context
+    ) -> wire.AgreeSamplesResponse:
+        samples = request.samples if request.HasField("samples") else None
+        site = self._roster.agree(request.site, samples)
+        return wire.AgreeSamplesResponse(site=self._changed(site))
+
+    def _changed(self, site: SiteEntry) -> wire.SiteEntry:
+        """A change after the run, such as an agreed count, can still move the shares."""
+        if self._coordinator.folder.report_file.exists():
+            self._coordinator.write_report()
+        return to_message(site, wire.SiteEntry)

@@ -1,0 +1,54 @@
+"""The centre's few real samples."""
+
+import numpy as np
+
+from fedcore.data import load_samples
+from fedcore.errors import InvalidInput
+from fedcore.messages.schema import Schema
+from fedcore.samples import Array, Samples, concatenate
+from fedcore.settings import TaskSettings
+
+# Every upload is run on the seeds in every round, and more than this sharpens nothing.
+MOST_SEEDS = 10_000
+FEWEST_KEPT_OF_A_CLASS = 20
+# Above this chance that two rows are equal, 1% of an honest site's 200,000 rows are repeats.
+NOTICEABLE_COLLISIONS = 1e-7
+
+
+def load_seeds(task: TaskSettings, schema: Schema) -> tuple[Samples, Array]:
+    """The samples, and for each the site that supplied it, or "" if none did."""
+    parts = [load_samples(file.path, schema) for file in task.seed_data]
+    sources = np.repeat([file.site or "" for file in task.seed_data], [len(part) for part in parts])
+    seeds = concatenate(parts)
+    if len(seeds) <= MOST_SEEDS:
+        return seeds, sources
+    order = np.random.default_rng(0).permutation(len(seeds))
+    each = max(FEWEST_KEPT_OF_A_CLASS, MOST_SEEDS // len(schema.classes))
+    rows = np.sort(
+        np.concatenate(
+            [order[seeds.labels[order] == label][:each] for label in np.unique(seeds.labels)]
+        )
+    )
+    return seeds.take(rows), sources[rows]
+
+
+def check_suppliers(seeds: Samples, sources: Array, schema: Schema) -> None:
+    for site in sorted(set(sources) - {""}):
+        counts = np.bincount(seeds.labels[sources != site], minlength=len(schema.classes))
+        if not counts.all():
+            raise InvalidInput(
+                f"Every seed sample of the class {schema.classes[counts.argmin()]!r} comes from "
+                f"{site}, which may not be examined on its own samples. Add seeds from elsewhere."
+            )
+
+
+def rows_repeat_by_chance(seeds: Samples, schema: Schema) -> bool:
+    """Whether a table has so few possible rows that an honest site holds many of them twice."""
+    if schema.image:
+        return False
+    chance, count = 1.0, len(seeds)
+    for block in schema.blocks():
+        values = seeds.features[:, block.start : block.start + block.width]
+        alike = np.unique(values, axis=0, return_counts=True)[1]
+        chance *= float(alike @ (alike - 1)) / (count * (count - 1))
+    return chance > NOTICEABLE_COLLISIONS

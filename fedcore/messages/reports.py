@@ -1,0 +1,124 @@
+"""What a run tells its operator and its sites: live status, and `report.json`."""
+
+from typing import Literal
+
+from fedcore.messages.scoring import ClassResult, ExamClass, GanProgress
+from fedcore.messages.tasks import TaskId
+from fedcore.record import Record
+
+Phase = Literal[
+    "join", "collect", "screen", "aggregate", "audit", "score", "commit", "finished", "failed"
+]
+SiteStatus = Literal["active", "excluded", "revoked"]
+Presence = Literal["invited", "enrolled", "joined", "offline", "left"]
+DeclineReason = Literal["cohort", "audits", "recipe"]
+Flag = Literal["count", "shares", "copy"]
+
+REPORT_FORMAT = 1
+
+
+class Status(Record):
+    round: int = 0
+    rounds: int
+    phase: Phase = "join"
+    waiting_for: list[str] = []
+    # When the round stops waiting for slow sites, in seconds since 1970.
+    deadline: float | None = None
+    gan: GanProgress | None = None
+    error: str = ""
+
+    @property
+    def is_over(self) -> bool:
+        return self.phase in ("finished", "failed")
+
+
+class SiteEntry(Record):
+    name: str
+    status: SiteStatus
+    presence: Presence
+    reason: str
+    fingerprint: str
+    samples_claimed: int
+    samples_agreed: int | None = None
+
+
+class Declining(Record):
+    task: TaskId
+    reason: DeclineReason
+
+
+class RoundReport(Record):
+    round: int
+    seconds: float
+    test_accuracy: float | None = None
+    scored: bool
+    weights: dict[str, float]
+    refused: dict[str, str]
+    excluded: dict[str, str]
+
+
+class Update(Record):
+    status: Status
+    committed: list[RoundReport]
+
+
+class ModelReport(Record):
+    sha256: str
+    test_accuracy: float | None = None
+    balanced_accuracy: float | None = None
+    class_accuracy: dict[str, float] = {}
+
+
+class Earning(Record):
+    """`points` is rounds × samples × merit ÷ copies. The basic rule counts the merit alone."""
+
+    first_round: int
+    last_round: int
+    # The round whose score gave the merit. Zero while there is none, and all count alike.
+    scored_in: int
+    # Those of these rounds in which the site's upload was accepted.
+    rounds: int = 1
+    samples: int = 1
+    merit: float
+    copies: int = 1
+    points: float
+
+
+class SiteReport(Record):
+    name: str
+    status: SiteStatus
+    reason: str
+    examined: bool
+    quality: float
+    quality_low: float
+    quality_high: float
+    contribution: float
+    samples_claimed: int
+    samples_credited: int
+    samples_agreed: int | None = None
+    rounds_accepted: int
+    flags: list[Flag]
+    classes: list[ClassResult]
+    earnings: list[Earning]
+
+    @property
+    def margin(self) -> float:
+        """An interval is cut off at -1 and 1, so its longer arm is the margin."""
+        return max(self.quality - self.quality_low, self.quality_high - self.quality)
+
+
+class SiteResult(Record):
+    """The part of the report that a site may see."""
+
+    site: SiteReport
+    model: ModelReport
+
+
+class Report(Record):
+    format: int = REPORT_FORMAT
+    rule: str
+    model: ModelReport
+    rounds: list[RoundReport]
+    sites: list[SiteReport]
+    exam: list[ExamClass]
+    notes: list[str]

@@ -1,0 +1,151 @@
+"""What the coordinator asks of the contribution and GAN services, and what they answer."""
+
+from collections.abc import Callable, Collection
+from typing import Annotated, Literal, Protocol
+
+from pydantic import Field
+
+from fedcore.messages.preview import ExamPreview
+from fedcore.messages.tasks import Count
+from fedcore.record import Record
+
+Fault = Literal[
+    "none",
+    "invalid",
+    "unchanged",
+    "noise",
+    "replay",
+    "oversized",
+    "constant",
+    "harmful",
+    "wrong_start",
+]
+
+
+class Submission(Record):
+    site: str
+    model: str
+    label_counts: list[Count]
+    credited_samples: Count = 1
+    max_update_norm: float | None = None
+    previous_sketch: list[float] = []
+    proven_quality: float = 0.0
+    did_harm: bool = False
+    shares_doubted: bool = False
+
+
+class Screening(Record):
+    """A round's uploads, and the joint models that the round and the one before began with."""
+
+    start_model: str
+    previous_model: str = ""
+    submissions: list[Submission]
+    seed: Annotated[int, Field(ge=0)] = 0
+
+    @property
+    def models(self) -> set[str]:
+        uploads = (submission.model for submission in self.submissions)
+        return {self.start_model, self.previous_model, *uploads} - {""}
+
+
+class Finding(Record):
+    """Sites that uploaded one model between them have the same `copy_group`."""
+
+    site: str
+    fault: Fault = "none"
+    detail: str = ""
+    copy_group: str = ""
+    update_norm: float = 0.0
+    sketch: list[float] = []
+
+
+class ExamOrder(Record):
+    joint_model: str
+    seed: Annotated[int, Field(ge=0)] = 0
+
+
+class GanProgress(Record):
+    step: int
+    steps: int
+    generator_loss: float = 0.0
+    discriminator_loss: float = 0.0
+    sample_counts: list[int] = []
+
+
+class Scoring(Record):
+    """With an `audit_start` the submissions are audit models, and otherwise a round's uploads."""
+
+    exam: ExamOrder
+    audit_start: str = ""
+    submissions: list[Submission]
+
+    @property
+    def models(self) -> set[str]:
+        uploads = (submission.model for submission in self.submissions)
+        return {self.exam.joint_model, self.audit_start, *uploads} - {""}
+
+
+class ClassResult(Record):
+    """Accuracy and skill are unset where the site could not be examined on the class."""
+
+    name: str
+    share: float
+    accuracy: float | None = None
+    skill: float | None = None
+
+
+class SiteScore(Record):
+    """`merit` is the quality that counts: never negative, and less where it may be luck."""
+
+    finding: Finding
+    examined: bool = False
+    quality: float = 0.0
+    quality_low: float = 0.0
+    quality_high: float = 0.0
+    merit: float = 0.0
+    weight: float = 0.0
+    note: str = ""
+    classes: list[ClassResult] = []
+    shares_doubted: bool = False
+
+
+class ExamClass(Record):
+    name: str
+    seeds: int
+    generated: int
+
+
+class Scores(Record):
+    sites: list[SiteScore]
+    exam: list[ExamClass]
+    preview: ExamPreview | None = None
+
+
+class Measurement(Record):
+    """A model's results on the test data. All is unset or empty when there is none."""
+
+    accuracy: float | None = None
+    balanced_accuracy: float | None = None
+    class_accuracy: dict[str, float] = {}
+
+
+class Scorer(Protocol):
+    """The contribution service, whether it is across a network or in this process.
+
+    Every model that a call names or returns is in the caller's model store.
+    """
+
+    def draw_model(self, seed: int, *, for_audit: bool) -> tuple[str, int]:
+        """A freshly initialised model, and its number of trainable values."""
+
+    def screen(self, screening: Screening) -> list[Finding]: ...
+
+    def prepare_exam(
+        self, order: ExamOrder, on_progress: Callable[[GanProgress], None]
+    ) -> None: ...
+
+    def score(self, scoring: Scoring) -> Scores: ...
+
+    def measure(self, model: str) -> Measurement: ...
+
+    def keep_only(self, models: Collection[str]) -> None: ...

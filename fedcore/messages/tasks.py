@@ -1,0 +1,75 @@
+"""What the coordinator and a site tell each other."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from fedcore.messages.schema import Schema
+from fedcore.record import Record
+
+TaskKind = Literal["train", "audit"]
+Optimiser = Literal["adam", "sgd"]
+ShareBasis = Literal["all", "trained", "sample"]
+
+MAX_SAMPLES = 10**10
+CHANCE_REPEATS = 0.01
+Count = Annotated[int, Field(ge=0, le=MAX_SAMPLES)]
+
+
+class Architecture(Record):
+    name: str = "default"
+
+
+class Federation(Record):
+    """What a site needs before it can read its data."""
+
+    data_schema: Schema
+    architecture: Architecture
+    share_basis: ShareBasis = "all"
+    share_sample_size: int = 100
+    max_samples: int = 0
+
+
+class Claim(Record):
+    """What a site says of its data. The centre cannot see whether it is true."""
+
+    samples: Annotated[Count, Field(ge=1)]
+    distinct_samples: Annotated[Count, Field(ge=1)]
+    label_counts: list[Count]
+    # The SHA-256 of all that the site trains on. When it changes, the site is audited again.
+    data_mark: Annotated[str, Field(pattern="^([0-9a-f]{64})?$")] = ""
+
+    def counted(self, *, repeats: bool) -> int:
+        """Real data has a few repeats by chance, which are not held against it."""
+        if repeats or self.distinct_samples >= (1 - CHANCE_REPEATS) * self.samples:
+            return self.samples
+        return self.distinct_samples
+
+
+class Recipe(Record):
+    """How to train. With `steps`, batches are class-balanced and the rate falls to zero."""
+
+    optimiser: Optimiser
+    learning_rate: float
+    batch_size: int
+    epochs: int = 0
+    steps: int = 0
+    momentum: float = 0.9
+    weight_decay: float = 0.0
+    proximal_mu: float = 0.0
+    augment: bool = False
+    balance_classes: bool = False
+    max_update_norm: float | None = None
+
+
+class TaskId(Record):
+    round: int
+    kind: TaskKind
+
+
+class Task(Record):
+    id: TaskId
+    start_model: str
+    model_bytes: int = 0
+    seed: int
+    recipe: Recipe

@@ -1,0 +1,1 @@
+"""Networks, their tensors, and the files that hold them."""

@@ -1,0 +1,141 @@
+"""Where things are in a run's folder."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from fedcore.errors import InvalidInput
+
+if TYPE_CHECKING:  # `fedmerit status` cannot afford to build these classes
+    from fedcore.messages.schema import Schema
+    from fedcore.record import Record
+    from fedcore.settings import Settings
+
+Place = str | os.PathLike[str]
+AnyRecord = TypeVar("AnyRecord", bound="Record")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    root: Path
+
+    @property
+    def federation_file(self) -> Path:
+        """The settings that the operator edits, in a folder that `init` made."""
+        return self.root / "federation.toml"
+
+    @property
+    def address_file(self) -> Path:
+        """Where the operator's commands reach the coordinator."""
+        return self.root / "address"
+
+    @property
+    def settings_file(self) -> Path:
+        """The settings in force, with paths and ports resolved."""
+        return self.root / "settings.json"
+
+    @property
+    def requested_file(self) -> Path:
+        """The settings as the user gave them, to tell whether a run may be resumed."""
+        return self.root / "requested.json"
+
+    @property
+    def inputs_file(self) -> Path:
+        """A hash of each file that the settings named when the run began."""
+        return self.root / "inputs.json"
+
+    @property
+    def schema_file(self) -> Path:
+        return self.root / "schema.json"
+
+    @property
+    def database(self) -> Path:
+        return self.root / "run.db"
+
+    @property
+    def models(self) -> Path:
+        return self.root / "models"
+
+    @property
+    def report_file(self) -> Path:
+        return self.root / "report.json"
+
+    @property
+    def model_file(self) -> Path:
+        return self.root / "model.safetensors"
+
+    @property
+    def split_data(self) -> Path:
+        return self.root / "split"
+
+    @property
+    def lock(self) -> Path:
+        return self.root / "run.lock"
+
+    def lock_of(self, name: str) -> Path:
+        return self.root / f"{name}.lock"
+
+    @property
+    def authority(self) -> Path:
+        return self.tls / "authority.pem"
+
+    @property
+    def tls(self) -> Path:
+        return self.root / "tls"
+
+    @property
+    def listed_sites(self) -> Path:
+        """The invites and own folders of the sites that the launcher runs."""
+        return self.tls / "sites"
+
+    @property
+    def logs(self) -> Path:
+        return self.root / "logs"
+
+    @property
+    def is_simulation(self) -> bool:
+        return self.settings_file.exists() and not (self.tls / "operator").exists()
+
+    def cache(self, owner: str) -> Path:
+        """Files that their owner can get or make again."""
+        return self.root / "cache" / owner
+
+    def settings(self) -> "Settings":
+        return self._settings_in(self.settings_file)
+
+    def requested(self) -> "Settings":
+        return self._settings_in(self.requested_file)
+
+    def inner(self, path: Path) -> Path:
+        """How stored settings name a file. One inside the folder moves with it."""
+        return path.relative_to(self.root) if path.is_relative_to(self.root) else path
+
+    def schema(self) -> "Schema":
+        from fedcore.messages.schema import Schema
+
+        return self._load(self.schema_file, Schema)
+
+    def address(self) -> str:
+        return self._read(self.address_file).decode(errors="replace").strip()
+
+    def _settings_in(self, file: Path) -> "Settings":
+        from fedcore.settings import Settings
+        from fedcore.settings.paths import with_paths
+
+        return with_paths(self._load(file, Settings), lambda path: self.root / path)
+
+    def _load(self, path: Path, kind: type[AnyRecord]) -> AnyRecord:
+        try:
+            return kind.model_validate_json(self._read(path))
+        except ValueError as error:
+            if "type=extra_forbidden" in str(error):
+                raise InvalidInput(f"{path} has keys from a newer fedmerit. Upgrade.") from error
+            raise InvalidInput(
+                f"{path} is damaged. Restore it from a backup, or start again in a new folder."
+            ) from error
+
+    def _read(self, path: Path) -> bytes:
+        if not path.is_file():
+            raise InvalidInput(f"{self.root} holds no federation: {path.name} is missing.")
+        return path.read_bytes()

@@ -1,0 +1,85 @@
+"""The one training loop, for rounds and audits alike, and the one way to run a model."""
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+from fedcore.messages.tasks import Recipe
+from fedcore.models.user_code import user_errors
+from fedcore.samples import Array, Samples
+from fedcore.system.progress import tracked
+from fedcore.training.batches import as_inputs, flip_and_shift, plan_batches
+from fedcore.training.device import fast_precision, seeded
+from fedcore.training.optimisers import AdamW, Sgd
+
+INFERENCE_VALUES = 100_000  # inputs in one batch; more spill out of the processor's cache
+
+
+@user_errors()
+def train(model: nn.Module, samples: Samples, classes: int, recipe: Recipe, seed: int) -> None:
+    batches = plan_batches(samples.labels, recipe, np.random.default_rng(seed))
+    if not batches:
+        return
+    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    device = parameters[0].device
+    needs_start = recipe.proximal_mu or recipe.max_update_norm is not None
+    start = [parameter.detach().clone() for parameter in parameters] if needs_start else []
+    optimiser = (Sgd if recipe.optimiser == "sgd" else AdamW)(
+        parameters, recipe.learning_rate, recipe.momentum, recipe.weight_decay
+    )
+    # Adding the site's own log prior keeps that prior out of the model: rare classes are
+    # learned as well as common ones, and classes that the site lacks are not unlearned.
+    log_prior = torch.tensor(samples.label_counts(classes), device=device).add(1.0).log()
+    model.train()
+    with seeded(seed):
+        for step, rows in enumerate(tracked(batches, "Training", len(batches))):
+            if recipe.steps:
+                optimiser.rate = recipe.learning_rate * (1 - step / recipe.steps)
+            inputs = as_inputs(samples.features[rows], device)
+            if recipe.augment and inputs.ndim == 4:
+                inputs = flip_and_shift(inputs)
+            with fast_precision(inputs):
+                logits = model(inputs).float()
+            if recipe.balance_classes:
+                logits = logits + log_prior
+            loss = functional.cross_entropy(
+                logits, torch.from_numpy(samples.labels[rows]).to(device)
+            )
+            if recipe.proximal_mu:
+                loss = loss + recipe.proximal_mu / 2 * _squared_distance(parameters, start)
+            loss.backward()
+            optimiser.step()
+    if recipe.max_update_norm is not None:
+        _shorten_update(parameters, start, recipe.max_update_norm)
+
+
+@user_errors()
+@torch.inference_mode()
+def predict_logits(model: nn.Module, features: Array, *, exact: bool = False) -> Array:
+    """With `exact`, float32 throughout, so that answers do not depend on the hardware."""
+    model.eval()
+    device = next(model.parameters()).device
+    batch_size = max(1, INFERENCE_VALUES // features[0].size)
+    outputs = []
+    for first in range(0, len(features), batch_size):
+        inputs = as_inputs(features[first : first + batch_size], device)
+        with torch.autocast(device.type, enabled=False) if exact else fast_precision(inputs):
+            outputs.append(model(inputs).float())
+    return torch.cat(outputs).cpu().numpy()
+
+
+def _squared_distance(parameters: list[nn.Parameter], start: list[torch.Tensor]) -> torch.Tensor:
+    pairs = zip(parameters, start, strict=True)
+    return torch.stack([(now - then).float().square().sum() for now, then in pairs]).sum()
+
+
+@torch.no_grad()
+def _shorten_update(
+    parameters: list[nn.Parameter], start: list[torch.Tensor], bound: float
+) -> None:
+    """An honest site keeps to the bound by itself, so a longer update is never an accident."""
+    length = float(_squared_distance(parameters, start).sqrt())
+    if length > bound:
+        for now, then in zip(parameters, start, strict=True):
+            now.lerp_(then, 1 - bound / length)

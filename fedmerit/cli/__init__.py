@@ -1,0 +1,1 @@
+"""The `fedmerit` command, and what it prints and writes."""

@@ -1,0 +1,26 @@
+"""fedmerit export: a trained model as ONNX."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedmerit.cli.commands.predict import ModelCode, ModelFile
+
+
+def export(
+    model: ModelFile,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The .onnx file. By default it is beside the model."),
+    ] = None,
+    model_code: ModelCode = None,
+) -> None:
+    """Write a trained model as ONNX, with its classes and preprocessing."""
+    from fedmerit.inference.model import load_model
+
+    trained = load_model(model, model_code=model_code)
+    graph, description = trained.export(
+        out or (model / "model.onnx" if model.is_dir() else model.with_suffix(".onnx"))
+    )
+    print(f"Model: {graph}\nClasses and preprocessing: {description}")

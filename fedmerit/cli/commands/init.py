@@ -1,0 +1,106 @@
+"""fedmerit init: a new federation."""
+
+import os
+import secrets
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedcore.errors import InvalidInput
+from fedcore.security.identity import SERVICES
+from fedcore.system.files import write_durably
+from fedcore.system.run_folder import RunFolder
+from fedcore.text import counted
+from fedmerit.cli.options import Folder
+
+TEMPLATE = Path(__file__).with_name("federation.template.toml")
+
+
+def init(
+    path: Folder,
+    seed_data: Annotated[
+        list[Path],
+        typer.Option(metavar="PATH", help="The centre's few real samples. May be repeated."),
+    ],
+    label: Annotated[
+        str, typer.Option(metavar="COLUMN", help="The table column that holds the class.")
+    ] = "",
+    test_data: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Only for reporting accuracy.")
+    ] = None,
+    port: Annotated[
+        int,
+        typer.Option(min=1, max=65533, help="The coordinator's. The others take the next two."),
+    ] = 7450,
+    changes: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="SECTION.KEY=VALUE", help="Any setting. May be repeated."),
+    ] = None,
+) -> None:
+    """Make a federation's folder: its settings, schema and certificate authority."""
+    import shlex
+    import shutil
+    import tomllib
+
+    from fedcore.settings.file import parse_settings
+    from fedmerit.launch.prepare import issue_central_identities, prepared
+
+    folder, is_new = RunFolder(path.resolve()), not path.exists()
+    if folder.federation_file.exists() or folder.settings_file.exists():
+        raise InvalidInput(f"{path} already holds a federation. Name another folder.")
+    values: dict[str, object] = {
+        "task.seed_data": [_as_setting(file, folder.root) for file in seed_data],
+        "task.label": label or None,
+        "task.test_data": _as_setting(test_data, folder.root) if test_data else None,
+        "training.random_seed": secrets.randbits(63),
+        **{f"network.{name}_port": port + offset for offset, name in enumerate(SERVICES)},
+    }
+    text = _fill_template(values | dict(map(_parse_change, changes or [])))
+    try:
+        with prepared(parse_settings(tomllib.loads(text), folder.root, "--set"), path):
+            issue_central_identities(folder)
+            write_durably(folder.federation_file, text.encode())
+    except InvalidInput:
+        if is_new:
+            shutil.rmtree(path, ignore_errors=True)
+        raise
+    schema, name = folder.schema(), shlex.quote(str(path))
+    kind = "images" if schema.image else counted(len(schema.used_columns), "column")
+    print(
+        f"Made {path / folder.federation_file.name}: {len(schema.classes)} classes, {kind}. Next:\n"
+        f"  fedmerit invite {name} SITE...\n  fedmerit up {name}"
+    )
+
+
+def _as_setting(file: Path, root: Path) -> str:
+    """Relative if it is inside the folder, so that the two can move together."""
+    from fedcore.settings.values import is_torchvision
+
+    if is_torchvision(file):
+        return str(file)
+    whole = file.expanduser().resolve()
+    return os.fspath(whole.relative_to(root) if whole.is_relative_to(root) else whole)
+
+
+def _parse_change(change: str) -> tuple[str, object]:
+    import tomllib
+
+    key, equals, value = change.partition("=")
+    if not equals or key.count(".") != 1 or not all(key.strip().split(".")):
+        raise InvalidInput(f"--set is {change!r}, but should be like training.rounds=10.")
+    try:
+        return key.strip(), tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key.strip(), value  # text needs no quotes
+
+
+def _fill_template(values: dict[str, object]) -> str:
+    import tomlkit
+
+    document = tomlkit.parse(TEMPLATE.read_text())
+    for key, value in values.items():
+        section, name = key.split(".")
+        if value is not None:
+            document.setdefault(section, tomlkit.table())[name] = value
+    return tomlkit.dumps(document)

@@ -1,0 +1,182 @@
+"""fedmerit join, leave and statement: what a partner asks of the coordinator."""
+
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fedcore.errors import InvalidInput
+from fedcore.system.cpu import process_environment
+from fedcore.system.logs import LogFormat, configure_logs
+from fedcore.text import counted, printable
+from participant.limits import MEGABYTE, Limits
+
+if TYPE_CHECKING:
+    from fedcore.messages.tasks import Federation
+    from participant.connection import Link
+    from participant.core import Site
+
+InviteFile = Annotated[Path, typer.Argument(metavar="SITE.invite", help="From the operator.")]
+State = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR", help="For the site's key and results. Default: SITE.site, by the invite."
+    ),
+]
+Address = Annotated[
+    str, typer.Option(metavar="HOST:PORT", help="Dial this instead of the invite's address.")
+]
+Proxy = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="An HTTP proxy. Default: https_proxy and no_proxy."),
+]
+
+
+def join(
+    invite: InviteFile,
+    data: Annotated[Path, typer.Option(metavar="PATH", help="The site's table or images.")],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check everything, and list what would be sent.")
+    ] = False,
+    model_code: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Your own copy of the federation's model code."),
+    ] = None,
+    min_cohort: Annotated[
+        int, typer.Option(min=1, help="Decline tasks that fewer sites are given.")
+    ] = Limits.min_cohort,
+    max_audits: Annotated[
+        int | None, typer.Option(min=0, help="Decline audits after this many.")
+    ] = Limits.max_audits,
+    max_epochs: Annotated[
+        int, typer.Option(min=0, help="Decline longer rounds.")
+    ] = Limits.max_epochs,
+    max_model_mb: Annotated[
+        int, typer.Option(min=1, help="Stop at a larger model.")
+    ] = Limits.max_model_bytes // MEGABYTE,
+    threads: Annotated[
+        int | None, typer.Option(min=1, max=1024, help="For training. Default: one a core.")
+    ] = None,
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    state: State = None,
+    address: Address = "",
+    proxy: Proxy = None,
+    log_format: LogFormat = "text",
+) -> None:
+    """Take part in a federation with this site's data, until the run is over."""
+    configure_logs(log_format)
+    _confine(threads, device)
+    from fedcore.settings.values import is_torchvision
+    from participant.client import Participant
+
+    for path in (data, model_code):
+        if path and not path.exists() and not is_torchvision(path):
+            raise InvalidInput(f"There is nothing at {path}.")
+    limits = Limits(min_cohort, max_audits, max_epochs, max_model_mb * MEGABYTE)
+
+    def prepare(federation: "Federation") -> "Site":
+        from fedcore.data import load_samples
+
+        samples = load_samples(data, federation.data_schema)
+        from fedcore.training.device import best_device
+        from participant.core import Site
+
+        if device.startswith("cuda") and best_device().type != "cuda":
+            raise InvalidInput(f"There is no device {device} here. Try --device cpu.")
+        site = Site(link.holder.name, samples, federation, model_code)
+        limits.check_model_size(site.model_bytes)
+        return site
+
+    with open_link(invite, state, address, proxy) as link:
+        if dry_run:
+            federation = link.federation()
+            _list_what_leaves(link, federation, prepare(federation), limits)
+            return
+        participant = Participant(link, prepare, limits)
+        participant.take_part()
+        own = participant.fetch_result().site
+    quality = f"Quality {own.quality:.2f}, contribution" if own.examined else "Contribution"
+    print(printable(f"The run is over. {quality} {own.contribution:.1%}. {own.reason}".strip()))
+    print(f"Model: {link.home.model_file}\nResult: {link.home.result_file}")
+    print(f"Statement: {link.home.statement_file}")
+
+
+def leave(
+    invite: InviteFile, state: State = None, address: Address = "", proxy: Proxy = None
+) -> None:
+    """Stop taking part. No round waits for the site, until it joins again."""
+    from participant import client
+
+    with open_link(invite, state, address, proxy) as link:
+        client.leave(link)
+    print(printable(f"{link.holder.name} has left the federation."))
+
+
+def statement(
+    invite: InviteFile, state: State = None, address: Address = "", proxy: Proxy = None
+) -> None:
+    """Fetch this site's signed statement, as of the last round."""
+    from participant.client import fetch_statement
+
+    with open_link(invite, state, address, proxy) as link:
+        print(f"Statement: {fetch_statement(link)}")
+
+
+def open_link(
+    invite: Path, state: Path | None = None, address: str = "", proxy: str | None = None
+) -> "Link":
+    from fedcore.security.invite import Invite
+    from participant.connection import Link
+    from participant.site_folder import SiteFolder
+
+    content = Invite.load(invite)
+    return Link(SiteFolder(state or invite.with_suffix(".site"), content), address, proxy)
+
+
+def _confine(threads: int | None, device: str) -> None:
+    """torch reads both from the environment, as it is imported."""
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", device):
+        raise InvalidInput(f"--device is {device!r}, but it should be auto, cpu, cuda or cuda:N.")
+    if device == "cpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    elif number := device.partition(":")[2]:
+        os.environ["CUDA_VISIBLE_DEVICES"] = _visible_device(int(number))
+    if threads:
+        os.environ.update(process_environment(threads))
+
+
+def _visible_device(number: int) -> str:
+    """As in torch, N counts among the devices that a scheduler has left visible."""
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+        return str(number)
+    devices = visible.replace(",", " ").split()
+    if number >= len(devices):
+        raise InvalidInput(
+            f"There is no device cuda:{number}: CUDA_VISIBLE_DEVICES is {visible!r}, and N counts "
+            "from 0 within it. Choose a lower N, or --device cpu."
+        )
+    return devices[number]
+
+
+def _list_what_leaves(link: "Link", federation: "Federation", site: "Site", limits: Limits) -> None:
+    claim, holder = site.claim(), link.holder
+    labels = zip(federation.data_schema.classes, claim.label_counts, strict=True)
+    size = f"{site.model_bytes / MEGABYTE:.2f} MB"
+    audits = "" if limits.max_audits is None else f", at most {limits.max_audits} in all"
+    key = f"Key fingerprint: {holder.fingerprint}" if link.is_enrolled else "The invite is unused."
+    for line in (
+        f"The coordinator at {link.address} answers, and knows this site as {holder.name}.",
+        key,
+        f"The data fits the federation's schema: {counted(claim.samples, 'sample')}.",
+        "A real run would send:",
+        "  once: the site's public key",
+        f"  on joining: the sample count ({claim.samples:,}, {claim.distinct_samples:,} distinct)",
+        f"  on joining: label counts ({', '.join(f'{name} {count:,}' for name, count in labels)})",
+        "  on joining: one SHA-256 of all the data, which shows only whether it has changed",
+        f"  each round: the joint model, trained further on this data ({size})",
+        f"  each audit: an audit model, trained on this data alone ({size}){audits}",
+        "None of this was sent.",
+    ):
+        print(printable(line))

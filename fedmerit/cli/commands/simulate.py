@@ -1,0 +1,35 @@
+"""fedmerit simulate: a federation on a pool of workers."""
+
+from typing import Annotated
+
+import typer
+
+from fedmerit.cli.following import concluding
+from fedmerit.cli.options import AsJson, File, Out, TensorBoard
+
+Scheduler = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ADDRESS", help="Use this Dask cluster's workers, such as tcp://HOST:8786."
+    ),
+]
+
+
+def simulate(
+    file: File,
+    out: Out,
+    scheduler: Scheduler = None,
+    as_json: AsJson = False,
+    tensorboard: TensorBoard = None,
+) -> None:
+    """Run the same federation on a pool of workers, with no process for each site."""
+    from fedcore.settings.file import load_settings
+    from fedmerit import simulation
+    from fedmerit.cli.display import live_progress
+    from fedmerit.launch.prepare import prepared, require_sites
+
+    settings = require_sites(load_settings(file))
+    with concluding(out, as_json=as_json) as conclude:
+        with prepared(settings, out) as folder, live_progress(tensorboard) as show:
+            report = simulation.simulate(folder, show, scheduler=scheduler)
+        conclude(report)

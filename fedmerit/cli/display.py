@@ -1,0 +1,124 @@
+"""Progress and results in the terminal. Users' names stay text."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from coordinator.reporting.groups import grouped
+from fedcore.messages.reports import Report, RoundReport, SiteReport, Update
+from fedcore.text import counted, printable
+from fedmerit.cli.progress import bar, time_left
+from fedmerit.cli.status_line import activity
+from fedmerit.cli.tensorboard import event_files
+
+PLAIN_WIDTH = 120
+PLAIN_SECONDS = 10  # between lines about one round, when there is no bar to redraw
+
+
+def console() -> Console:
+    return Console(
+        markup=False,
+        highlight=False,
+        emoji=False,
+        width=None if sys.stdout.isatty() else PLAIN_WIDTH,
+    )
+
+
+@contextmanager
+def live_progress(tensorboard: Path | None = None) -> Iterator[Callable[[Update], None]]:
+    with ExitStack() as held:
+        record = held.enter_context(event_files(tensorboard)) if tensorboard else None
+        move = held.enter_context(bar(None)) if sys.stderr.isatty() else None
+        last_line = time.monotonic()
+        # The first rounds that this process is told of may be from before a resume.
+        first: tuple[int, float] | None = None
+
+        def show(update: Update) -> None:
+            nonlocal last_line, first
+            status, now = update.status, time.monotonic()
+            doing, done = activity(status.model_dump()), max(status.round - 1, 0)
+            lines = [
+                line for entry in update.committed for line in _round_lines(entry, status.rounds)
+            ]
+            first = first or ((done, now) if status.round else None)
+            if move:
+                move(done, doing, status.rounds)
+            elif lines and first and first[0] < done and not status.is_over:
+                lines[-1 - len(update.committed[-1].excluded)] += (
+                    f" ({time_left(now - first[1], done - first[0], status.rounds - first[0])})"
+                )
+            elif not lines and now - last_line > PLAIN_SECONDS:
+                lines = [doing]
+            for line in lines:
+                print(printable(line), flush=True)
+                last_line = now
+            if record:
+                record(update)
+
+        yield show
+
+
+def show_report(report: Report) -> None:
+    table = Table(box=box.SIMPLE_HEAD, title="Who contributed what", title_justify="left")
+    for heading in ("Site", "Status", "Samples", "Quality", "Contribution", "Why"):
+        is_number = heading in ("Samples", "Quality", "Contribution")
+        table.add_column(
+            heading, justify="right" if is_number else "left", no_wrap=heading != "Why"
+        )
+    # Sites whose intervals overlap are in name order, so that none seems to rank above another.
+    for site in (site for group in grouped(report.sites) for site in group.sites):
+        cells = [
+            site.name,
+            site.status,
+            f"{site.samples_credited:,}",
+            _quality(site),
+            f"{site.contribution:.1%}",
+            _why(site, report),
+        ]
+        table.add_row(*(Text(printable(cell)) for cell in cells))
+    screen = console()
+    screen.print(table)
+    if (accuracy := report.model.test_accuracy) is not None:
+        screen.print(
+            f"Test accuracy: {accuracy:.1%} (balanced: {report.model.balanced_accuracy:.1%})"
+        )
+    for note in report.notes:
+        screen.print(printable(note))
+
+
+def _round_lines(entry: RoundReport, rounds: int) -> Iterator[str]:
+    parts = [f"{entry.seconds:.1f} s"]
+    if entry.test_accuracy is not None:
+        parts.append(f"accuracy {entry.test_accuracy:.1%}")
+    if entry.scored:
+        parts.append("scored")
+    if entry.refused:
+        parts.append(
+            f"refused {', '.join(entry.refused) if len(entry.refused) <= 6 else len(entry.refused)}"
+        )
+    yield f"Round {entry.round}/{rounds}: {', '.join(parts)}"
+    for site, reason in entry.excluded.items():
+        yield f"  Excluded {site}. {reason}"
+
+
+def _quality(site: SiteReport) -> str:
+    if not site.examined:
+        return "-"
+    return f"{site.quality:.2f} ±{site.margin:.2f}"
+
+
+def _why(site: SiteReport, report: Report) -> str:
+    if site.reason:
+        return site.reason
+    held = f"{sum(result.share > 0 for result in site.classes)} of {len(site.classes)} classes"
+    if report.rule == "basic":
+        return f"Accuracy on generated samples of its {held}."
+    rounds = counted(site.rounds_accepted, "accepted round")
+    return f"Quality on {held} × samples × {rounds}." if site.examined else f"Samples × {rounds}."

@@ -1,0 +1,73 @@
+"""A run's report as HTML, JSON and CSV."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from coordinator.reporting.overview import Overview
+from coordinator.reporting.render import render
+from fedcore.system.files import write_durably
+from fedmerit.cli.csv_cells import as_cell
+
+
+def write_report(view: Overview, out: Path) -> list[Path]:
+    """None is named report.json, and the full report never replaces the members'."""
+    stem = "contributions-full" if view.is_full else "contributions"
+    contents = {
+        out / f"{stem}.html": render("report", view=view, title=view.title).encode(),
+        out / f"{stem}.json": as_json(view).encode(),
+        out / f"{stem}.csv": _as_csv(view).encode("utf-8-sig"),  # Excel needs the mark for UTF-8
+    }
+    for path, content in contents.items():
+        write_durably(path, content)
+    return list(contents)
+
+
+def as_json(view: Overview) -> str:
+    document = {
+        **view.report.model_dump(mode="json"),
+        "full": view.is_full,
+        "finished": view.is_finished,
+        "rounds_planned": view.rounds_planned,
+        "cautions": view.cautions,
+        "quality_groups": [
+            [site.name for site in group.sites] for group in view.groups if group.number
+        ],
+        "ledger_head": view.ledger_head and view.ledger_head.model_dump(),
+        "payout": view.payout and view.payout.model_dump(mode="json"),
+    }
+    return json.dumps(document, indent=1)
+
+
+def _as_csv(view: Overview) -> str:
+    rows = list(_rows(view))
+    lines = [list(rows[0]) if rows else ["site"], *(row.values() for row in rows)]
+    return "".join(
+        ",".join(as_cell("" if value is None else str(value)) for value in line) + "\r\n"
+        for line in lines
+    )
+
+
+def _rows(view: Overview) -> Iterator[dict[str, object]]:
+    for group in view.groups:
+        for site in group.sites:
+            row: dict[str, object] = {
+                "site": site.name,
+                "status": site.status,
+                "contribution": f"{site.contribution:.8f}",
+            }
+            if payout := view.payout:
+                row["paid"] = f"{payout.paid.get(site.name, 0):.2f}"
+                row["held"] = f"{payout.held.get(site.name, 0):.2f}"
+            row["quality_group"] = group.number
+            for name in ("quality", "quality_low", "quality_high"):
+                row[name] = f"{getattr(site, name):.4f}" if site.examined else None
+            for name in ("samples_credited", "samples_agreed", "rounds_accepted", "reason"):
+                row[name] = getattr(site, name)
+            row["run_finished"] = "yes" if view.is_finished else "no"
+            if view.is_full:
+                results = {result.name: result for result in site.classes}
+                for entry in view.report.exam:
+                    for name in ("share", "skill", "accuracy"):
+                        row[f"{name}_{entry.name}"] = getattr(results.get(entry.name), name, None)
+            yield row

@@ -1,0 +1,95 @@
+"""A trained model as ONNX, with a description of its input."""
+
+import copy
+import io
+import json
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from fedcore.errors import InvalidInput
+from fedcore.messages.schema import ENCODING, IMAGE_ENCODING, Schema
+from fedcore.models.model_file import METADATA_KEY
+from fedcore.models.user_code import one_line
+from fedcore.training.batches import scale_pixels
+
+try:
+    import onnx
+    import onnxscript  # noqa: F401  (torch's exporter needs it)
+except ImportError:
+    raise InvalidInput(
+        "Export needs onnx and onnxscript. In fedmerit's folder, run: pip install '.[export]'"
+    ) from None
+
+OUTPUT = "probabilities"
+
+
+class Exported(nn.Module):
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = copy.deepcopy(network).cpu()
+
+    def forward(self, batch: Tensor) -> Tensor:
+        logits: Tensor = self.network(scale_pixels(batch) if batch.ndim == 4 else batch)
+        return logits.float().softmax(dim=1)
+
+
+def write_onnx(network: nn.Module, schema: Schema, path: Path) -> tuple[Path, Path]:
+    if path.suffix != ".onnx" or not path.parent.is_dir():
+        raise InvalidInput(f"Cannot write {path}. Name a .onnx file in a folder that exists.")
+    name, dtype = ("images", torch.uint8) if schema.image else ("features", torch.float32)
+    about = {
+        "input": name,
+        "output": OUTPUT,
+        "encoding": IMAGE_ENCODING if schema.image else ENCODING,
+        **schema.model_dump(mode="json"),
+    }
+    description = json.dumps(about, indent=1, ensure_ascii=False)
+    graph = _convert(
+        Exported(network).eval(), torch.zeros(2, *schema.sample_shape, dtype=dtype), name
+    )
+    onnx.helper.set_model_props(graph, {METADATA_KEY: description})
+    onnx.save(graph, path)
+    # Not report.json or schema.json, whatever the model is called.
+    beside = path.with_name(f"{path.name}.json")
+    beside.write_text(description + "\n", encoding="utf-8")
+    return path, beside
+
+
+def _convert(module: nn.Module, example: Tensor, name: str) -> onnx.ModelProto:
+    try:
+        with _quiet():
+            program = torch.onnx.export(
+                module,
+                (example,),
+                input_names=[name],
+                output_names=[OUTPUT],
+                dynamic_shapes=({0: "samples"},),
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise InvalidInput(
+            "The model cannot be written as ONNX. Its forward must not branch on a tensor's "
+            f"values. {one_line(error.__cause__ or error)}"
+        ) from error
+    assert program
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with the paths of this computer
+    return program.model_proto
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter reports on its own internals, which users cannot act on."""
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(before)

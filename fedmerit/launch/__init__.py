@@ -1,0 +1,1 @@
+"""Preparing a run's folder, and starting its services as local processes."""

@@ -1,0 +1,60 @@
+"""Reads all of a new run's data, so that any fault in it shows before anything starts."""
+
+from typing import Any
+
+from fedcore.data import infer_schema, load_samples
+from fedcore.data.seed_set import check_suppliers, load_seeds, rows_repeat_by_chance
+from fedcore.errors import InvalidInput
+from fedcore.messages.schema import Schema
+from fedcore.messages.tasks import Claim
+from fedcore.settings import Settings, SiteSettings
+from fedcore.settings.model import ModelSettings
+from fedcore.system.progress import tracked
+from fedcore.system.run_folder import RunFolder
+from fedmerit.simulation.split import split_into_files
+
+
+def check_data(requested: Settings, folder: RunFolder) -> tuple[Settings, Schema]:
+    """The settings with all that the data decides filled in, and the schema."""
+    settings = split_into_files(requested, folder.split_data)
+    task = settings.task
+    schema = infer_schema(
+        [file.path for file in task.seed_data],
+        label=task.label,
+        image_size=task.image_size,
+        ignore=task.ignore_columns,
+        categories=task.category_columns,
+    )
+    if settings.model != ModelSettings():  # checking the built-in model would only load torch
+        from contribution_service.initial_models import draw_start
+
+        draw_start(schema, settings.model, 1, for_audit=False)
+    if task.test_data:
+        load_samples(task.test_data, schema)
+    seeds, sources = load_seeds(task, schema)
+    check_suppliers(seeds, sources, schema)
+    if settings.scoring.count_repeats is None:
+        repeats = rows_repeat_by_chance(seeds, schema) or settings.scoring.rule != "audited"
+        settings = settings.model_copy(
+            update={"scoring": settings.scoring.model_copy(update={"count_repeats": repeats})}
+        )
+    sites = [
+        _complete(site, settings, schema)
+        for site in tracked(settings.sites, "Checking the sites' data", len(settings.sites))
+    ]
+    return settings.model_copy(update={"sites": sites}), schema
+
+
+def _complete(site: SiteSettings, settings: Settings, schema: Schema) -> SiteSettings:
+    """The size of a listed file counts as agreed."""
+    samples = load_samples(site.data, schema)
+    size = Claim(samples=len(samples), distinct_samples=samples.count_distinct(), label_counts=[])
+    changes: dict[str, Any] = {}
+    if site.agreed_samples is None:
+        changes["agreed_samples"] = size.counted(repeats=bool(settings.scoring.count_repeats))
+    if site.behaviour == "copycat" and not site.copies:
+        honest = [other.name for other in settings.sites if other.behaviour == "honest"]
+        if not honest:
+            raise InvalidInput(f"The copycat {site.name} needs an honest site to copy.")
+        changes["copies"] = honest[0]
+    return site.model_copy(update=changes)

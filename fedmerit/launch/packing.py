@@ -1,0 +1,70 @@
+"""A folder for one part of the centre, holding only what that part needs."""
+
+import shutil
+from contextlib import closing
+from itertools import count
+from pathlib import Path
+
+from coordinator.store import RunStore
+from fedcore.errors import InvalidInput
+from fedcore.security.identity import Identity, Role
+from fedcore.settings import Settings
+from fedcore.settings.paths import with_paths
+from fedcore.system.files import write_durably
+from fedcore.system.locks import holder_of
+from fedcore.system.run_folder import RunFolder
+from fedmerit.launch.prepare import save_settings
+
+
+def pack_folder(source: RunFolder, part: Role, out: Path) -> None:
+    settings, identity = source.settings(), Identity.load(source.tls / part)
+    if settings.sites:
+        raise InvalidInput(f"{source.root} runs listed sites. Pack a folder that `init` made.")
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise InvalidInput(f"{out} is not empty. Name a new folder.")
+    if part == "coordinator" and _is_in_use(source):
+        raise InvalidInput(
+            f"{source.root} is already in use as the coordinator's folder, and a copy would not "
+            "know its sites. Move the whole folder instead."
+        )
+    out.mkdir(mode=0o700, parents=True, exist_ok=True)
+    target = RunFolder(out)
+    identity.save(target.tls / part)
+    if part == "operator":
+        write_durably(target.address_file, settings.network.public_address.encode())
+        return
+    if part == "coordinator":
+        write_durably(target.authority, source.authority.read_bytes())
+        Identity.load(source.tls / "operator").save(target.tls / "operator")
+    write_durably(target.schema_file, source.schema_file.read_bytes())
+    numbers = count(1)
+
+    def bring(path: Path) -> Path:
+        place = Path("data", str(next(numbers)), path.name)
+        # The coordinator only needs to know that there is such a file.
+        if part != "coordinator":
+            (out / place).parent.mkdir(mode=0o700, parents=True)
+            (shutil.copytree if path.is_dir() else shutil.copyfile)(path, out / place)
+        return place
+
+    save_settings(target, with_paths(_needed_by(part, settings), bring))
+
+
+def _is_in_use(folder: RunFolder) -> bool:
+    """A store that only `status` has opened holds nothing that a copy would lack."""
+    if holder_of(folder.lock_of("coordinator")):
+        return True
+    if not folder.database.exists():
+        return False
+    with closing(RunStore(folder.database)) as store:
+        return bool(store.names())
+
+
+def _needed_by(part: Role, settings: Settings) -> Settings:
+    """Whoever has the random seed can foresee the audits, so it stays with the coordinator."""
+    task, training = settings.task, settings.training
+    if part != "coordinator":
+        training = training.model_copy(update={"random_seed": 0})
+    if part == "gan":
+        task = task.model_copy(update={"test_data": None})
+    return settings.model_copy(update={"task": task, "training": training, "split": None})

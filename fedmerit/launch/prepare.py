@@ -1,0 +1,138 @@
+"""From a user's settings to a run's folder."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from fedcore.errors import InvalidInput
+from fedcore.security.authority import Authority
+from fedcore.security.identity import CENTRE, SERVICES
+from fedcore.settings import Settings
+from fedcore.settings.file import load_settings
+from fedcore.settings.paths import with_paths
+from fedcore.system.files import write_durably
+from fedcore.system.locks import exclusive, holder_of
+from fedcore.system.run_folder import RunFolder
+from fedmerit.launch.resume import check_inputs, is_as_recorded, record_inputs, resumed_settings
+
+logger = logging.getLogger("fedmerit")
+
+
+@contextmanager
+def prepared(requested: Settings, out: Path) -> Iterator[RunFolder]:
+    """A new folder, or one to resume. Nothing else can use it meanwhile."""
+    folder = RunFolder(out.resolve())
+    if folder.root.is_file():
+        raise InvalidInput(f"{out} is a file. Name a folder for the run.")
+    folder.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    refusal = f"{out} is in use by a running federation. Stop it, or name another folder."
+    with ExitStack() as held:
+        with exclusive(folder.lock_of("settings"), None):
+            held.enter_context(exclusive(folder.lock, refusal))
+            if _is_served(folder):
+                raise InvalidInput(refusal)
+            _apply(requested, folder)
+        yield folder
+
+
+def refresh(folder: RunFolder) -> None:
+    """Put any edits to the federation.toml of `init` in force, if nothing is running."""
+    if not folder.requested_file.exists():
+        return
+    with exclusive(folder.lock_of("settings"), None):
+        earlier = folder.requested()
+        if _lists_sites(earlier):
+            return
+        if (requested := load_settings(folder.federation_file)) == earlier:
+            if _has_begun(folder):
+                check_inputs(requested, folder)
+            return
+        if holder_of(folder.lock) or _is_served(folder):
+            logger.warning(
+                "%s has changed. That takes effect once every service in the folder is restarted.",
+                folder.federation_file,
+            )
+        else:
+            _apply(requested, folder)
+
+
+def issue_central_identities(folder: RunFolder) -> None:
+    authority = Authority(folder.authority)
+    for role in CENTRE:
+        if not (folder.tls / role / "tls.key").exists():
+            authority.issue(role, role).save(folder.tls / role)
+
+
+def require_sites(settings: Settings) -> Settings:
+    if not _lists_sites(settings):
+        raise InvalidInput(
+            "The settings list no sites. Add [[sites]], each with a name and its data."
+        )
+    return settings
+
+
+def save_settings(folder: RunFolder, settings: Settings) -> None:
+    _save(folder, folder.settings_file, settings)
+    write_durably(folder.address_file, settings.network.address("coordinator").encode())
+
+
+def _lists_sites(settings: Settings) -> bool:
+    return bool(settings.sites or settings.groups)
+
+
+def _is_served(folder: RunFolder) -> bool:
+    return any(holder_of(folder.lock_of(service)) for service in SERVICES)
+
+
+def _apply(requested: Settings, folder: RunFolder) -> None:
+    """Sites may have been invited, but any setting can change until the first model is drawn."""
+    if _has_begun(folder) or is_as_recorded(requested, folder):
+        save_settings(folder, resumed_settings(requested, folder))
+    else:
+        _create(requested, folder)
+    _save(folder, folder.requested_file, requested)
+
+
+def _has_begun(folder: RunFolder) -> bool:
+    has_store = folder.database.exists() and folder.requested_file.exists()
+    has_models = any(folder.models.glob("*.safetensors"))
+    if has_models and folder.requested_file.exists() and not has_store:
+        raise InvalidInput(
+            f"{folder.root} holds a run whose {folder.database.name} is missing. "
+            "Restore it from a backup, or name another folder for a new run."
+        )
+    return has_store and (has_models or _lists_sites(folder.requested()))
+
+
+def _save(folder: RunFolder, file: Path, settings: Settings) -> None:
+    """Files inside the folder are named from there, so that it can be restored elsewhere."""
+    portable = with_paths(settings, folder.inner)
+    write_durably(file, portable.model_dump_json(indent=1).encode())
+
+
+def _create(requested: Settings, folder: RunFolder) -> None:
+    outputs = (
+        folder.model_file,
+        folder.report_file,
+        folder.database,
+        folder.settings_file,
+        folder.schema_file,
+        folder.split_data,
+        folder.models,
+        folder.address_file,
+    )
+    if not folder.requested_file.exists() and (
+        taken := [path for path in outputs if path.exists()]
+    ):
+        raise InvalidInput(f"{taken[0]} would be overwritten. Name another folder for the run.")
+    if not folder.requested_file.exists():  # it marks the folder as ours
+        _save(folder, folder.requested_file, requested)
+    from fedmerit.launch.check_data import check_data  # what reads data is slow to import
+
+    settings, schema = check_data(requested, folder)
+    if not any(folder.tls.glob("*/*.key")):  # a new authority would shut every site out
+        Authority.create(folder.authority)
+    record_inputs(requested, folder)
+    write_durably(folder.schema_file, schema.model_dump_json(indent=1).encode())
+    save_settings(folder, settings)

@@ -1,0 +1,230 @@
+"""Cheats, each wrapped around an honest site."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from torch import nn
+
+from fedcore.data import load_samples
+from fedcore.messages.tasks import Claim, Federation, Recipe, Task
+from fedcore.models.networks import blank_classifier
+from fedcore.models.tensors import Tensors, is_float, read_tensors
+from fedcore.random_seeds import derive_seed
+from fedcore.samples import Array, Samples
+from fedcore.settings import Settings
+from fedcore.system.run_folder import RunFolder
+from fedcore.training.loop import predict_logits, train
+from fedmerit.simulation.attacks.earlier_models import EarlierModels
+from fedmerit.simulation.attacks.roles import Role, roles_of
+from participant.core import Performer, Site
+
+Recall = Callable[[Task, Tensors], Tensors]
+
+
+def rehearse(folder: RunFolder, settings: Settings, name: str, federation: Federation) -> Performer:
+    """The listed site `name`, in a process of its own."""
+    role, memory = roles_of(settings)[name], EarlierModels(folder)
+    stage = Stage(federation, settings.model.code)
+
+    def recall(task: Task, start: Tensors) -> Tensors:
+        return read_tensors(memory.joint_before(task, start))
+
+    return stage.cast(role, load_samples(role.data, federation.data_schema), recall)
+
+
+@dataclass
+class Stage:
+    """What sites that take turns in one process share."""
+
+    federation: Federation
+    code: Path | None
+
+    @cached_property
+    def model(self) -> nn.Module:
+        return self.new_model()
+
+    def new_model(self) -> nn.Module:
+        return blank_classifier(
+            self.federation.data_schema, self.federation.architecture, self.code
+        )
+
+    def site(self, name: str, samples: Samples) -> Site:
+        return Site(name, samples, self.federation, model=self.model)
+
+    def cast(self, role: Role, samples: Samples, recall: Recall) -> Performer:
+        if role.behaviour == "honest":
+            return self.site(role.name, samples)
+        return CHEATS[role.behaviour](role, samples, self, recall)
+
+
+@dataclass
+class Cheat:
+    role: Role
+    samples: Samples
+    stage: Stage
+    recall: Recall  # the joint model of the last training task before this one
+
+    def __post_init__(self) -> None:
+        self.classes = len(self.stage.federation.data_schema.classes)
+        self.honest = self.stage.site(self.role.works_as, self.samples)
+
+    def claim(self) -> Claim:
+        return self.honest.claim()
+
+    def perform(self, task: Task, start: Tensors) -> Tensors:
+        return self.honest.perform(task, start)
+
+    def joint(self, task: Task, start: Tensors) -> Tensors:
+        earlier = self.recall(task, start)
+        return earlier if task.id.kind == "audit" else start
+
+    def with_noise(self, model: Tensors, task: Task, size: float) -> Tensors:
+        random = np.random.default_rng(derive_seed(task.seed, self.role.name))
+        return _change(
+            model, lambda name, array: array + size * random.standard_normal(array.shape)
+        )
+
+    def flipped(self) -> Site:
+        labels = (self.samples.labels + 1) % self.classes
+        return self.stage.site(self.role.works_as, Samples(self.samples.features, labels))
+
+    def claim_only(self, label: int) -> Claim:
+        claim = self.honest.claim()
+        counts = [claim.samples * (index == label) for index in range(self.classes)]
+        return claim.model_copy(update={"label_counts": counts})
+
+
+class FreeRider(Cheat):
+    def perform(self, task: Task, start: Tensors) -> Tensors:
+        return self.joint(task, start)
+
+
+class NoisyFreeRider(Cheat):
+    def perform(self, task: Task, start: Tensors) -> Tensors:
+        return self.with_noise(self.joint(task, start), task, task.recipe.learning_rate)
+
+
+class Replay(Cheat):
+    """Honest in audits, so that only the round's screen can catch it."""
+
+    def perform(self, task: Task, start: Tensors) -> Tensors:
+        if task.id.kind == "audit":
+            return super().perform(task, start)
+        return _stretch(start, self.recall(task, start), -1)
+
+
+class Copycat(Cheat):
+    def perform(self, task: Task, start: Tensors) -> Tensors:
+        return self.with_noise(super().perform(task, start), task, task.recipe.learning_rate / 10)
+
+
+class Constant(Cheat):
+    def claim(self) -> Claim:
+        return self.claim_only(0)
+
+    def perform(self, task: Task, start: Tensors) -> Tensors:
+        model = super().perform(task, start)
+        for name in _last_layer(model):
+            model[name][...] = 0
+            if model[name].ndim == 1:
+                model[name][0] = 1
+        return model
+
+
+class ShareLiar(Cheat):
+    def claim(self) -> Claim:
+        """Only the class that a trial model of its own learns best."""
+        held_out = np.arange(len(self.samples)) % 4 == 0
+        trial, test = self.samples.take(~held_out), self.samples.take(held_out)
+        model = self.stage.new_model()
+        train(
+            model,
+            trial,
+            self.classes,
+            Recipe(optimiser="adam", learning_rate=0.002, batch_size=32, steps=60),
+            0,
+        )
+        right = predict_logits(model, test.features).argmax(axis=1) == test.labels
+        hits = np.bincount(test.labels, right, minlength=self.classes)
+        return self.claim_only(
+            int(np.argmax(hits / np.maximum(test.label_counts(self.classes), 1)))
+        )
+
+
+class CountLiar(Cheat):
+    def claim(self) -> Claim:
+        claim = super().claim()
+        return claim.model_copy(
+            update={
+                "samples": 100 * claim.samples,
+                "distinct_samples": 100 * claim.samples,
+                "label_counts": [100 * count for count in claim.label_counts],
+            }
+        )
+
+
+class Sharpen(Cheat):
+    def perform(self, task: Task, start: Tensors) -> Tensors:
+        model = super().perform(task, start)
+        return model | {name: 3 * model[name] for name in _last_layer(model)}
+
+
+class LabelFlip(Cheat):
+    def claim(self) -> Claim:
+        return self.flipped().claim()
+
+    def perform(self, task: Task, start: Tensors) -> Tensors:
+        return self.flipped().perform(task, start)
+
+
+class SignFlip(Cheat):
+    def perform(self, task: Task, start: Tensors) -> Tensors:
+        return _stretch(start, super().perform(task, start), -1)
+
+
+class Scale(Cheat):
+    def perform(self, task: Task, start: Tensors) -> Tensors:
+        return _stretch(start, super().perform(task, start), 50)
+
+
+class Turncoat(Cheat):
+    def perform(self, task: Task, start: Tensors) -> Tensors:
+        return (self.honest if task.id.kind == "audit" else self.flipped()).perform(task, start)
+
+
+CHEATS: dict[str, type[Cheat]] = {
+    "free-rider": FreeRider,
+    "noisy-free-rider": NoisyFreeRider,
+    "replay": Replay,
+    "copycat": Copycat,
+    "constant": Constant,
+    "share-liar": ShareLiar,
+    "count-liar": CountLiar,
+    "sharpen": Sharpen,
+    "label-flip": LabelFlip,
+    "sign-flip": SignFlip,
+    "scale": Scale,
+    "turncoat": Turncoat,
+}
+
+
+def _change(model: Tensors, change: Callable[[str, Array], Array]) -> Tensors:
+    """Batch-norm statistics stay plausible, since a negative variance would give the cheat away."""
+    return {
+        name: np.asarray(change(name, array), array.dtype)
+        if is_float(array) and "running_" not in name
+        else array
+        for name, array in model.items()
+    }
+
+
+def _stretch(start: Tensors, model: Tensors, factor: float) -> Tensors:
+    return _change(model, lambda name, array: start[name] + factor * (array - start[name]))
+
+
+def _last_layer(model: Tensors) -> list[str]:
+    layer = [name for name, array in model.items() if array.ndim > 1][-1].rpartition(".")[0]
+    return [name for name in model if name.rpartition(".")[0] == layer]

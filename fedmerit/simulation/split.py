@@ -1,0 +1,129 @@
+"""One data set, shared out among a seed set, a test set and groups of sites."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from fedcore.data import Dataset, open_dataset
+from fedcore.errors import InvalidInput
+from fedcore.random_seeds import derive_seed
+from fedcore.samples import Array
+from fedcore.settings import Conduct, GroupSettings, SeedFile, Settings, SiteSettings
+
+
+def split_into_files(settings: Settings, folder: Path) -> Settings:
+    """Write the parts as ordinary files, and return settings that list them."""
+    if not (split := settings.split):
+        return settings
+    task = settings.task
+    data = open_dataset(
+        split.data,
+        task.label,
+        image_size=task.image_size,
+        ignore=task.ignore_columns,
+        categories=task.category_columns,
+    )
+    random = np.random.default_rng(derive_seed(settings.training.random_seed, "split"))
+    deck = Deck(data.labels, len(data.classes), random)
+    (folder / "sites").mkdir(parents=True, exist_ok=True)
+
+    def set_aside(counts: Array, name: str) -> Path:
+        if counts.sum() >= len(data) or (counts > deck.sizes).any():
+            raise InvalidInput(f"{split.data} has too few samples for split.{name}_samples.")
+        rows = deck.remove(counts)
+        return data.write(rows, data.labels[rows], folder / name)
+
+    if not task.seed_data:
+        even = apportion(split.seed_samples, np.ones(len(data.classes)))
+        seeds = set_aside(np.minimum(even, np.maximum(deck.sizes // 2, 1)), "seed")
+        task = task.model_copy(update={"seed_data": [SeedFile(path=seeds)]})
+    if split.test_samples and not task.test_data:
+        test = set_aside(apportion(split.test_samples, deck.sizes), "test")
+        task = task.model_copy(update={"test_data": test})
+    sites = [
+        SiteSettings(
+            name=name,
+            data=_write_site(data, deck, group, random, folder / "sites" / name),
+            **group.model_dump(include=set(Conduct.model_fields)),
+        )
+        for group in settings.groups
+        for name in group.site_names
+    ]
+    return settings.model_copy(
+        update={"task": task, "sites": settings.sites + sites, "split": None, "groups": []}
+    )
+
+
+class Deck:
+    """Rows by class. Sites overlap only once all are dealt, and never hold a row twice."""
+
+    def __init__(self, labels: Array, classes: int, random: np.random.Generator) -> None:
+        self._random = random
+        self._rows = [
+            random.permutation(np.flatnonzero(labels == label)) for label in range(classes)
+        ]
+        self._dealt = [0] * classes
+
+    @property
+    def sizes(self) -> Array:
+        return np.array([len(rows) for rows in self._rows])
+
+    def remove(self, counts: Array) -> Array:
+        taken = [rows[:count] for rows, count in zip(self._rows, counts, strict=True)]
+        self._rows = [rows[count:] for rows, count in zip(self._rows, counts, strict=True)]
+        return self._random.permutation(np.concatenate(taken))
+
+    def deal(self, counts: Array) -> Array:
+        hand = []
+        for label, count in enumerate(counts):
+            if self._dealt[label] + count > len(self._rows[label]):
+                self._random.shuffle(self._rows[label])
+                self._dealt[label] = 0
+            hand.append(self._rows[label][self._dealt[label] :][:count].copy())
+            self._dealt[label] += count
+        return self._random.permutation(np.concatenate(hand))
+
+
+def apportion(total: int, weights: Array) -> Array:
+    """Whole numbers in proportion to `weights` that sum to `total`."""
+    bounds = np.rint(np.cumsum(weights) / np.sum(weights) * total).astype(int)
+    return np.asarray(np.diff(bounds, prepend=0))
+
+
+def _write_site(
+    data: Dataset, deck: Deck, group: GroupSettings, random: np.random.Generator, stem: Path
+) -> Path:
+    classes = len(data.classes)
+    if group.pixel_noise and not data.is_images:
+        raise InvalidInput(f"The group {group.name} has pixel_noise, but the data is a table.")
+    if (group.classes or 0) > classes:
+        raise InvalidInput(
+            f"The group {group.name} has {group.classes} classes, but the data has {classes}."
+        )
+    held = random.permutation(classes) < (group.classes or classes)
+    weights = deck.sizes * held
+    if group.samples > weights.sum():
+        raise InvalidInput(
+            f"Each site of {group.name} needs {group.samples:,} samples, "
+            f"but its classes have only {weights.sum():,} left to share."
+        )
+    if group.dirichlet:
+        weights = held * (random.dirichlet(np.full(classes, group.dirichlet)) + 1e-9)
+    counts = random.multinomial(group.samples, weights / weights.sum())
+    spare = np.maximum(deck.sizes - counts, 0) * held
+    if excess := np.maximum(counts - deck.sizes, 0).sum():
+        counts = np.minimum(counts, deck.sizes) + apportion(excess, spare)
+    rows = deck.deal(counts)
+    labels = data.labels[rows]
+    wrong = round(group.wrong_labels * len(rows))
+    labels[:wrong] = (labels[:wrong] + random.integers(1, classes, wrong)) % classes
+    order = random.permutation(len(rows))
+    noise = partial(_add_pixel_noise, group.pixel_noise, random) if group.pixel_noise else None
+    return data.write(rows[order], labels[order], stem, noise)
+
+
+def _add_pixel_noise(share: float, random: np.random.Generator, images: Array) -> Array:
+    """That share of the pixels gets a random colour."""
+    hit = random.random((*images.shape[:3], 1), np.float32) < share
+    return np.where(hit, random.integers(0, 256, images.shape, np.uint8), images)

@@ -1,0 +1,179 @@
+"""A site's own folder: its key, the record of what it sent, and its results."""
+
+import hashlib
+import json
+import logging
+import math
+import os
+import shutil
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+from fedcore.errors import Incompatible, InvalidInput
+from fedcore.messages.tasks import Task
+from fedcore.security.certificates import caller_of, load_key, new_key
+from fedcore.security.identity import Identity
+from fedcore.security.invite import Invite
+from fedcore.security.signatures import SignedHead, authority_key
+from fedcore.system.files import write_durably
+from fedcore.system.logs import fields
+from fedcore.text import printable
+
+logger = logging.getLogger("fedmerit.participant")
+
+# A restart at either end asks for the same audit again. So many sendings count as one.
+SENDINGS_OF_AN_AUDIT = 3
+STATEMENT_FILE = "statement.json"
+HEADS_FILE = "heads.jsonl"
+HOME_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class SiteFolder:
+    root: Path
+    invite: Invite
+
+    @property
+    def lock(self) -> Path:
+        return self.root / "join.lock"
+
+    @property
+    def connected(self) -> Path:
+        """Exists while the coordinator answers, for a health check to look at."""
+        return self.root / "connected"
+
+    @property
+    def sent_file(self) -> Path:
+        return self.root / "sent.jsonl"
+
+    @property
+    def model_file(self) -> Path:
+        return self.root / "model.safetensors"
+
+    @property
+    def download_file(self) -> Path:
+        return self.root / "download"
+
+    @property
+    def result_file(self) -> Path:
+        return self.root / "result.json"
+
+    @property
+    def statement_file(self) -> Path:
+        return self.root / STATEMENT_FILE
+
+    @property
+    def heads_file(self) -> Path:
+        return self.root / HEADS_FILE
+
+    @property
+    def keys(self) -> Path:
+        """Each invite gets a key of its own, so a new invite leaves a leaked key behind."""
+        return self.root / "keys" / f"{self.invite.holder.serial:x}"
+
+    def require_own(self) -> None:
+        """Sites that shared a folder would overwrite each other's keys, records and results."""
+        version = self.root / "format"
+        if version.exists() and version.read_bytes().strip() != b"%d" % HOME_FORMAT:
+            raise Incompatible(f"{self.root} is from a newer fedmerit. Upgrade fedmerit here.")
+        for folder in self.keys.parent.glob("*"):
+            if (owner := _owner(folder)) and owner != self._owner:
+                elsewhere = "" if owner[1] == self._owner[1] else " in another federation"
+                raise InvalidInput(
+                    printable(
+                        f"{self.root} holds the key of the site {owner[0]}{elsewhere}. "
+                        f"Name another folder for {self._owner[0]} with --state."
+                    )
+                )
+
+    @property
+    def _owner(self) -> tuple[str, bytes]:
+        return self.invite.holder.name, self.invite.identity.authority
+
+    def key(self) -> bytes:
+        """On disk before it is enrolled, so that a lost answer does not waste the invite."""
+        path = self.keys / "tls.key"
+        if not path.exists():
+            self.require_own()
+            write_durably(self.root / "format", b"%d\n" % HOME_FORMAT)
+            # These say whose key it is until its own certificate arrives.
+            write_durably(self.keys / "ca.crt", self.invite.identity.authority)
+            write_durably(self.keys / "invite.crt", self.invite.identity.certificate)
+            write_durably(path, new_key())
+        return path.read_bytes()
+
+    def identity(self) -> Identity | None:
+        """None until the site has enrolled."""
+        if not (self.keys / "tls.crt").exists():
+            return None
+        identity = Identity.load(self.keys)
+        try:
+            if load_key(identity.key).public_key() == caller_of(identity.certificate).key:
+                return identity
+        except ValueError:
+            pass
+        raise InvalidInput(f"The key in {self.keys} is damaged. Ask the operator for a new invite.")
+
+    def keep(self, certificate: str) -> Identity:
+        identity = Identity(self.invite.identity.authority, certificate.encode(), self.key())
+        identity.save(self.keys)
+        for earlier in self.keys.parent.iterdir():
+            if earlier != self.keys and _owner(earlier) == self._owner:
+                shutil.rmtree(earlier)
+        return identity
+
+    def note_sending(self, what: str, **details: object) -> None:
+        """Called before anything leaves, so the record may show too much but never too little.
+
+        Only a power cut can lose a round's line. An audit's, on which a limit rests, outlasts that.
+        """
+        entry = {"time": datetime.now(UTC).isoformat(timespec="seconds"), "what": what, **details}
+        _append(self.sent_file, json.dumps(entry), durably=what != "trained model")
+        words = ", ".join(f"{name} {value}" for name, value in details.items())
+        logger.info("Sending %s: %s", what, words, extra=fields("sending", what=what, **details))
+
+    def note_head(self, head: SignedHead) -> None:
+        """With these, `verify` can tell whether the ledger was rewritten later."""
+        if head.is_by(authority_key(self.invite.identity.authority)):
+            _append(self.heads_file, head.model_dump_json(), durably=False)
+        else:
+            logger.warning("The ledger's head has a false signature", extra=fields("false_head"))
+
+    def audits_besides(self, task: Task) -> int:
+        """How many other audits were sent. A restart must not reset the cap on them."""
+        sendings = Counter([task_digest(task)])
+        for line in self.sent_file.read_text().splitlines() if self.sent_file.exists() else []:
+            try:
+                entry = json.loads(line)
+            except ValueError:  # cut short by a crash, so nothing was sent
+                continue
+            if entry["what"] == "audit model":
+                sendings[entry.get("task", line)] += 1
+        return sum(math.ceil(count / SENDINGS_OF_AN_AUDIT) for count in sendings.values()) - 1
+
+
+def task_digest(task: Task) -> str:
+    """Equal for tasks that give the same model: one round, start, seed and recipe."""
+    return hashlib.sha256(task.model_dump_json().encode()).hexdigest()[:32]
+
+
+def _append(path: Path, line: str, *, durably: bool) -> None:
+    with open(path, "a+b", opener=partial(os.open, mode=0o600)) as file:
+        # A line that a crash cut short must not swallow this one.
+        is_whole = not file.tell() or os.pread(file.fileno(), 1, file.tell() - 1) == b"\n"
+        file.write((b"" if is_whole else b"\n") + line.encode() + b"\n")
+        file.flush()
+        if durably:
+            os.fsync(file.fileno())
+
+
+def _owner(keys: Path) -> tuple[str, bytes] | None:
+    """The site and the authority that a key belongs to, unless its files are too damaged to say."""
+    for name in ("invite.crt", "tls.crt"):
+        with suppress(OSError, ValueError):
+            return caller_of((keys / name).read_bytes()).name, (keys / "ca.crt").read_bytes()
+    return None
