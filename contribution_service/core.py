@@ -35,7 +35,7 @@ from fedcore.models.tensors import ModelLayout, map_tensors
 from fedcore.samples import Array, Samples, concatenate
 from fedcore.settings import Settings
 from fedcore.shares import merits_of, normalise, split_among_copies
-from fedcore.system.workers import Parcel, Result, Workers
+from fedcore.system.workers import Result, SharedValue, Workers
 
 UNTRAINED_MODELS = 16
 # One model's answers are shared out among workers in pieces, which depend on the data alone.
@@ -67,7 +67,7 @@ class LocalScorer:
         self._settings, self._classes, self._models = settings, schema.classes, models
         self._schema, self._seeds, self._test, self._gan = schema, seeds, test, gan
         self._workers, self._starts = workers, InitialModels(schema, settings.model)
-        self._runner = Parcel.of(ModelRunner(schema, settings.model), lasting=True)
+        self._runner = SharedValue.of(ModelRunner(schema, settings.model), lasting=True)
         self._seed_pieces = _pieces(seeds.samples.features)
         self._test_pieces = _pieces(test.features) if test else []
 
@@ -102,11 +102,11 @@ class LocalScorer:
                 "The audited rule needs an audit_start, and the basic rule takes none."
             )
         generated = self._generated(scoring.exam)
-        paper = Parcel.of(Exam(self._classes, self._seeds, generated))
+        shared_exam = SharedValue.of(Exam(self._classes, self._seeds, generated))
         if audited:
-            scores = self._audit(scoring, paper)
+            scores = self._audit(scoring, shared_exam)
         else:
-            scores = self._for_each(scoring.submissions, grade_upload, paper)
+            scores = self._for_each(scoring.submissions, grade_upload, shared_exam)
         counts = [
             part.samples.label_counts(len(self._classes)) for part in (self._seeds, generated)
         ]
@@ -150,10 +150,10 @@ class LocalScorer:
         for model in models:
             self._models.path(model)
 
-    def _audit(self, scoring: Scoring, paper: Parcel) -> list[SiteScore]:
+    def _audit(self, scoring: Scoring, shared_exam: SharedValue) -> list[SiteScore]:
         baseline = self._baseline(scoring.audit_start, scoring.exam.seed, is_audit=True)
         graded = self._for_each(
-            scoring.submissions, grade_audit, paper, baseline, self._lucky_skills
+            scoring.submissions, grade_audit, shared_exam, baseline, self._lucky_skills
         )
         findings = with_copies([inspection for inspection, _ in graded])
         return [
@@ -165,8 +165,8 @@ class LocalScorer:
 
     def _baseline(
         self, start: str, seed: int, previous: str = "", *, is_audit: bool = False
-    ) -> Parcel:
-        return Parcel.of(
+    ) -> SharedValue:
+        return SharedValue.of(
             Baseline(
                 self._seeds,
                 self._starts.structure,
@@ -181,9 +181,9 @@ class LocalScorer:
 
     @cached_property
     def _lucky_skills(self) -> Array:
-        seeds = Parcel.of(self._seeds.samples)
+        seeds = SharedValue.of(self._seeds.samples)
         jobs = [
-            (self._runner, seeds, Parcel(partial(self._starts.draw, seed, for_audit=True)))
+            (self._runner, seeds, SharedValue(partial(self._starts.draw, seed, for_audit=True)))
             for seed in range(UNTRAINED_MODELS)
         ]
         return np.stack(self._workers.map(untrained_skills, jobs))
@@ -191,19 +191,19 @@ class LocalScorer:
     def _for_each(
         self, submissions: Sequence[Submission], work: Callable[..., Result], *shared: object
     ) -> list[Result]:
-        jobs = [(self._runner, *shared, entry, self._parcel(entry.model)) for entry in submissions]
+        jobs = [(self._runner, *shared, entry, self._tensors(entry.model)) for entry in submissions]
         return self._workers.map(work, jobs)
 
-    def _answers(self, model: str, pieces: list[Parcel]) -> Array:
+    def _answers(self, model: str, pieces: list[SharedValue]) -> Array:
         # Every worker that takes part holds a copy of the model.
         is_large = self._models.path(model).stat().st_size > LARGEST_SHARED_MODEL_BYTES
         shares = [pieces] if is_large else [[piece] for piece in pieces]
-        tensors = self._parcel(model)
+        tensors = self._tensors(model)
         jobs = [(self._runner, tensors, *share) for share in shares]
         return np.concatenate(self._workers.map(ModelRunner.answer, jobs))
 
-    def _parcel(self, model: str) -> Parcel:
-        return Parcel(partial(map_tensors, self._models.path(model)))
+    def _tensors(self, model: str) -> SharedValue:
+        return SharedValue(partial(map_tensors, self._models.path(model)))
 
     def _generated(self, order: ExamOrder) -> ExamSamples:
         parts = [self._seeds.samples.take(np.arange(0))]
@@ -224,11 +224,11 @@ def open_scorer(
     return LocalScorer(settings, schema, seeds, test, models, gan, workers or Threads())
 
 
-def _pieces(features: Array) -> list[Parcel]:
+def _pieces(features: Array) -> list[SharedValue]:
     count = max(1, min(features.size // SMALLEST_PIECE_VALUES, len(features), MOST_PIECES))
     # Samples that are too many for this process's memory are too many for a worker's.
     lasting = not isinstance(features, np.memmap)
-    return [Parcel.of(piece, lasting=lasting) for piece in np.array_split(features, count)]
+    return [SharedValue.of(piece, lasting=lasting) for piece in np.array_split(features, count)]
 
 
 def _weighted(

@@ -11,7 +11,7 @@ Job = tuple[Any, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Parcel:
+class SharedValue:
     """Stands for a large argument, which a worker gets once however many of its jobs name it.
 
     `load` runs wherever this machine's files can be read. A `lasting` value stays on its worker
@@ -23,17 +23,17 @@ class Parcel:
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @classmethod
-    def of(cls, value: object, *, lasting: bool = False) -> "Parcel":
+    def of(cls, value: object, *, lasting: bool = False) -> "SharedValue":
         return cls(partial(_itself, value), lasting)
 
 
 class Workers(Protocol):
     def map(self, work: Callable[..., Result], jobs: Sequence[Job]) -> list[Result]:
-        """`work(*job)` for each job, with every parcel replaced by its value."""
+        """`work(*job)` for each job, with every shared value replaced by its value."""
 
 
-def parcels_in(job: Job) -> list[Parcel]:
-    return [argument for argument in job if isinstance(argument, Parcel)]
+def shared_values_in(job: Job) -> list[SharedValue]:
+    return [argument for argument in job if isinstance(argument, SharedValue)]
 
 
 def _itself(value: object) -> object:

@@ -22,7 +22,7 @@ from distributed.comm.addressing import resolve_address
 from distributed.exceptions import WorkerStartTimeoutError
 
 from fedcore.errors import Incompatible, InvalidInput, Unreachable
-from fedcore.system.workers import Parcel
+from fedcore.system.workers import SharedValue
 from fedmerit.simulation.errands import Errand, get_ready
 from fedmerit.simulation.pool import ROLL_CALL_SECONDS
 
@@ -59,9 +59,9 @@ class ClusterCrew:
         return sys.maxsize
 
     def pack(self, errand: Errand) -> bytes:
-        """Parcels are loaded here, where the files are."""
-        loaded = [replace(each, load=Parcel.of(each.load()).load) for each in errand.parcels]
-        _Packer(packed := io.BytesIO(), self._code).dump(errand._replace(parcels=loaded))
+        """Values are loaded here, where the files are."""
+        loaded = [replace(each, load=SharedValue.of(each.load()).load) for each in errand.values]
+        _Packer(packed := io.BytesIO(), self._code).dump(errand._replace(values=loaded))
         return packed.getvalue()
 
     def close(self, *, interrupt: bool) -> None:

@@ -8,29 +8,29 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from fedcore.system.cpu import keep_freed_memory
-from fedcore.system.workers import Job, Parcel
+from fedcore.system.workers import Job, SharedValue
 
 ABANDONED_SECONDS = 600
 
 
 class Ticket(NamedTuple):
-    """Stands for a parcel's value among a job's arguments."""
+    """Stands for a shared value among a job's arguments."""
 
     key: str
     lasting: bool
 
 
 class Errand(NamedTuple):
-    """Some jobs of one run, and the parcels that the worker is thought to lack."""
+    """Some jobs of one run, and the values that the worker is thought to lack."""
 
     run: str
     work: Callable[..., Any]
     jobs: list[Job]
     threads: int
-    parcels: list[Parcel]
+    values: list[SharedValue]
 
 
-class ParcelLost(Exception):
+class ValueMissing(Exception):
     """The worker was restarted, and must be sent everything again."""
 
 
@@ -82,8 +82,8 @@ def _stock(errand: Errand) -> dict[Ticket, object]:
     needed = {part for job in errand.jobs for part in job if isinstance(part, Ticket)}
     for ticket in [ticket for ticket in shelf.values if not (ticket.lasting or ticket in needed)]:
         del shelf.values[ticket]
-    for parcel in errand.parcels:
-        shelf.values[Ticket(parcel.key, parcel.lasting)] = parcel.load()
+    for value in errand.values:
+        shelf.values[Ticket(value.key, value.lasting)] = value.load()
     if not needed <= shelf.values.keys():
-        raise ParcelLost
+        raise ValueMissing
     return shelf.values

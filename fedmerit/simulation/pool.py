@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Protocol
 
 from fedcore.errors import FedmeritError
 from fedcore.system.cpu import centre_threads
-from fedcore.system.workers import Job, Parcel, Result, parcels_in
-from fedmerit.simulation.errands import Errand, ParcelLost, Ticket, forget, run_errand
+from fedcore.system.workers import Job, Result, SharedValue, shared_values_in
+from fedmerit.simulation.errands import Errand, Ticket, ValueMissing, forget, run_errand
 
 logger = logging.getLogger("fedmerit")
 
@@ -66,7 +66,7 @@ class Assignment(NamedTuple):
 class Pool:
     def __init__(self, crew: Crew) -> None:
         self._crew, self._run = crew, uuid.uuid4().hex
-        self._lasting: dict[str, set[str]] = defaultdict(set)  # the parcels that each worker has
+        self._lasting: dict[str, set[str]] = defaultdict(set)  # the values that each worker has
         self._passing: dict[str, set[str]] = defaultdict(set)
         self._homes: dict[tuple[str, ...], str] = {}
         self._workers: Mapping[str, Executor] = {}
@@ -148,12 +148,12 @@ class Pool:
     def _errand(
         self, worker: str, work: Callable[..., Any], jobs: list[Job], threads: int
     ) -> Errand:
-        needed = {parcel.key: parcel for job in jobs for parcel in parcels_in(job)}
+        needed = {value.key: value for job in jobs for value in shared_values_in(job)}
         lasting, passing = self._lasting[worker], self._passing[worker]
         lacking = [
             each for key, each in needed.items() if key not in lasting and key not in passing
         ]
-        lasting.update(parcel.key for parcel in lacking if parcel.lasting)
+        lasting.update(value.key for value in lacking if value.lasting)
         self._passing[worker] = set(needed)
         self._homes |= dict.fromkeys(map(_data_of, jobs), worker)
         return Errand(self._run, work, [tuple(map(_ticket, job)) for job in jobs], threads, lacking)
@@ -166,7 +166,7 @@ class Pool:
                 outcome: tuple[list[Any], float] = future.result()
                 return outcome
             future.cancel()
-        except ParcelLost:
+        except ValueMissing:
             indices = []
         except self._crew.losses:
             self._crew.workers(afresh=True)  # this raises if the whole cluster has gone
@@ -183,8 +183,8 @@ class Pool:
 
 
 def _data_of(job: Job) -> tuple[str, ...]:
-    return tuple(parcel.key for parcel in parcels_in(job) if parcel.lasting)
+    return tuple(value.key for value in shared_values_in(job) if value.lasting)
 
 
 def _ticket(argument: object) -> object:
-    return Ticket(argument.key, argument.lasting) if isinstance(argument, Parcel) else argument
+    return Ticket(argument.key, argument.lasting) if isinstance(argument, SharedValue) else argument

@@ -14,7 +14,7 @@ from fedcore.messages.tasks import Claim, Task
 from fedcore.models.tensors import Tensors, map_tensors, serialise
 from fedcore.samples import Samples
 from fedcore.system.cpu import threads_each
-from fedcore.system.workers import Parcel
+from fedcore.system.workers import SharedValue
 from fedmerit.simulation.attacks.behaviours import Stage
 from fedmerit.simulation.attacks.earlier_models import EarlierModels
 from fedmerit.simulation.attacks.roles import Role, roles_of
@@ -32,13 +32,17 @@ def play_sites(coordinator: Coordinator, pool: Pool) -> None:
     )
     # As under `fedmerit run`, since the rounding of a sum depends on how many threads share it.
     threads = threads_each(len(settings.sites))
-    stage = Parcel.of(Stage(coordinator.federation, settings.model.code), lasting=True)
+    stage = SharedValue.of(Stage(coordinator.federation, settings.model.code), lasting=True)
     members = coordinator.store.members()
     roles = {
         name: role for name, role in roles_of(settings).items() if members[name].status == "active"
     }
     sites = {
-        name: (stage, role, Parcel(partial(_load, role.data, coordinator.schema), lasting=True))
+        name: (
+            stage,
+            role,
+            SharedValue(partial(_load, role.data, coordinator.schema), lasting=True),
+        )
         for name, role in roles.items()
     }
     claims = dict(zip(sites, pool.map(_claim, list(sites.values()), threads), strict=True))
@@ -47,10 +51,10 @@ def play_sites(coordinator: Coordinator, pool: Pool) -> None:
 
     while tasks := task_queue.open_tasks():
         task = next(iter(tasks.values()))
-        start = Parcel(partial(map_tensors, coordinator.models.path(task.start_model)))
+        start = SharedValue(partial(map_tensors, coordinator.models.path(task.start_model)))
         earlier = dict.fromkeys(tasks, start)
         if cheats := [name for name in tasks if roles[name].behaviour in LOOKING_BACK]:
-            remembered = Parcel(partial(map_tensors, memory.joint_before(task, start.load())))
+            remembered = SharedValue(partial(map_tensors, memory.joint_before(task, start.load())))
             earlier |= dict.fromkeys(cheats, remembered)
         # The longest jobs go first, so that no worker is left alone with one at the end.
         names = sorted(tasks, key=lambda name: -claims[name].samples)

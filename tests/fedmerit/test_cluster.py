@@ -14,7 +14,7 @@ from distributed import Client, LocalCluster
 
 import fedmerit
 from fedcore.errors import FedmeritError, Incompatible, InvalidInput, Unreachable
-from fedcore.system.workers import Parcel
+from fedcore.system.workers import SharedValue
 from fedmerit.simulation import cluster as cluster_module
 from fedmerit.simulation.cluster import ClusterCrew
 from fedmerit.simulation.local import LocalCrew
@@ -103,10 +103,10 @@ def test_a_run_outlives_a_killed_worker(cluster, federation, on_the_pool, tmp_pa
 
 def test_data_is_sent_once_to_a_worker_that_keeps_it(cluster):
     sent = []
-    parcels = [Parcel(partial(sent.append, number), lasting=True) for number in range(4)]
+    values = [SharedValue(partial(sent.append, number), lasting=True) for number in range(4)]
     with closing(Pool(ClusterCrew(cluster.scheduler_address, None))) as pool:
         for _ in range(10):
-            assert pool.map(str, [(parcel,) for parcel in parcels]) == ["None"] * 4
+            assert pool.map(str, [(value,) for value in values]) == ["None"] * 4
     assert max(map(sent.count, range(4))) <= 2
 
 
@@ -128,7 +128,7 @@ def test_a_local_worker_that_dies_costs_a_retry_and_one_that_always_does_an_erro
             return cloudpickle.dumps(errand)
 
     with closing(Pool(ByValue(1))) as pool:
-        jobs = [(tmp_path / "died", Parcel.of(number, lasting=True)) for number in range(3)]
+        jobs = [(tmp_path / "died", SharedValue.of(number, lasting=True)) for number in range(3)]
         assert pool.map(die_once, jobs) == [0, 1, 2]
         with pytest.raises(FedmeritError, match="died on the same job"):
             pool.map(os._exit, [(1,)])
