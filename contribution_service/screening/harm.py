@@ -1,162 +1,110 @@
-"""What a model's answers on the seed samples give away."""
-
-from typing import NamedTuple
+"""Checks of what an upload does to the answers on the seeds. One that does not apply gives None."""
 
 import numpy as np
-import scipy  # loads each part on first use
 
-from contribution_service.scoring.skill import (
-    Skills,
-    class_scores,
-    log_softmax,
-    skills,
-    skills_of,
-    spread,
-    weighted_skill,
-)
-from fedcore.models.tensors import Tensors
+from contribution_service.runner import recalibrate
+from contribution_service.screening import answer_statistics as answers
+from contribution_service.screening.answer_statistics import SIGMAS_IN_EACH_HALF, Scope
+from contribution_service.screening.check import Result
+from contribution_service.screening.upload import Upload
+from fedcore.models.state_dict import get_state
 from fedcore.samples import Array
 
-SIGMAS_IN_EACH_HALF = 2.5
-RELABELLED_ADVANTAGE = 1.5
-SKILL_LEFT_IN_A_WRECK = 0.15
-SHARE_OF_PROVEN_SKILL = 0.7
+LEAST_VARIATION = 1e-6
 STRAYING_VARIANCE = 20
-CONVERGED_LOSS = 0.01
-SMALLEST_HOLDING = 0.1  # of the mean count of a class
 
 
-class Scope(NamedTuple):
-    """The seeds and the classes on which a site's upload is judged."""
-
-    rows: Array
-    classes: Array
-    labels: Array
-    shares: Array
-
-    @classmethod
-    def of(cls, labels: Array, counts: Array, *, believed: bool) -> "Scope":
-        """Its own classes. An honest site takes a class that it lacks for the nearest that it has,
-        which can look just like wrong labels. With one class, or a false claim, it is all of them.
-        """
-        choices = (counts >= SMALLEST_HOLDING * counts.mean(), counts > 0) if believed else ()
-        held = next((held for held in choices if held.sum() > 1), counts >= 0)
-        rows, classes = np.flatnonzero(held[labels]), np.flatnonzero(held)
-        shares = counts[classes] if believed else np.ones(len(classes))
-        return cls(rows, classes, np.searchsorted(classes, labels[rows]), shares)
-
-    def within(self, logits: Array) -> Array:
-        return np.asarray(logits[np.ix_(self.rows, self.classes)])
+def not_numbers(upload: Upload) -> Result:
+    count = int(np.count_nonzero(~np.isfinite(upload.logits)))
+    return Result("invalid", count, 0, "gave answers that are not numbers")
 
 
-def is_constant(logits: Array) -> bool:
-    return spread(logits) <= 1e-6 * float(np.abs(logits).max())
+def constant(upload: Upload) -> Result | None:
+    if answers.variation(upload.baseline.before) < LEAST_VARIATION:
+        return None
+    variation = answers.variation(upload.logits)
+    evidence = "was constant: it gave one answer for every sample"
+    return Result("constant", variation, LEAST_VARIATION, evidence, fails_below=True)
 
 
-def has_nothing_to_learn(logits: Array, labels: Array) -> bool:
-    loss = -log_softmax(logits)[np.arange(len(labels)), labels].mean()
-    return bool(loss < CONVERGED_LOSS)
+def wrong_labels(upload: Upload) -> Result:
+    now, before, labels = _judged(upload)
+    sigmas = answers.lead_of_wrong_labels(now, before, labels)
+    if upload.submission.did_harm:
+        # One round of wrong labels only dents a good joint model, but the dent has their shape.
+        sigmas = max(sigmas, answers.lead_of_wrong_labels(now - before, 0 * before, labels))
+    return Result("harmful", sigmas, SIGMAS_IN_EACH_HALF, "it favoured wrong labels")
 
 
-def halves(labels: Array) -> tuple[Array, Array]:
-    """The same seeds failing twice are one piece of evidence. Two halves that both fail are two."""
-    by_class = np.argsort(labels, kind="stable")
-    return by_class[::2], by_class[1::2]
+def reversed_update(upload: Upload) -> Result | None:
+    if not (upload.submission.did_harm or answers.gained_nothing(*_judged(upload))):
+        return None
+    sigmas, rows = np.inf, upload.seed_rows
+    for half in answers.halves(upload.baseline.seeds.samples.labels[rows]):
+        # An honest upload is usually cleared by the first half, at half the cost.
+        if sigmas > SIGMAS_IN_EACH_HALF:
+            sigmas = min(sigmas, _lead_of_reverse(upload, rows[half]))
+    evidence = "it pointed the wrong way, and its reverse would have helped"
+    return Result("harmful", sigmas, SIGMAS_IN_EACH_HALF, evidence)
 
 
-def learned_wrong_labels(logits: Array, before: Array, labels: Array) -> bool:
-    """Whether training moved the model to other labels.
-
-    One half of the seeds picks the relabelling that fits best, and the other half tests it. An
-    untrained network fits some wrong labelling too, so the change must also point there.
-    """
-    classes = logits.shape[1]
-    now, change = _centred(logits), _centred(logits - before)
-    first, second = halves(labels)
-    for picking, testing in ((first, second), (second, first)):
-        affinity = np.eye(classes)[labels[picking]].T @ now[picking]
-        affinity /= np.maximum(np.bincount(labels[picking], minlength=classes), 1)[:, None]
-        relabelling = _best_matching(affinity)
-        truth = labels[testing]
-        wrong = relabelling[truth]
-        for scores in (now, change):
-            if _sigmas(scores[testing, wrong] - scores[testing, truth]) < SIGMAS_IN_EACH_HALF:
-                return False
-        answers = now[testing].argmax(axis=1)
-        if np.sum(answers == wrong) <= RELABELLED_ADVANTAGE * np.sum(answers == truth):
-            return False
-    return True
+def stray_statistics(upload: Upload) -> Result | None:
+    """Batch-norm statistics that only suit images unlike the seeds are no fault."""
+    if upload.baseline.is_audit:
+        return None
+    ratio = answers.variance_ratio(upload.model, upload.baseline.start)
+    if ratio > STRAYING_VARIANCE:
+        network = upload.runner.load(upload.model)
+        recalibrate(network, upload.baseline.seeds.samples.features[upload.seed_rows])
+        ratio = min(ratio, answers.variance_ratio(upload.model, get_state(network)))
+    evidence = "its batch-norm statistics suit no data like the seeds"
+    return Result("harmful", ratio, STRAYING_VARIANCE, evidence)
 
 
-def wrecked(
-    logits: Array, before: Array, labels: Array, shares: Array, proven_quality: float = 0.0
-) -> bool:
-    """Whether a model came back far worse on the site's own classes than it went out.
-
-    Noisy labels do some damage in good faith. So it counts only if hardly any skill is left, or
-    far less than the site's audit has shown that its data teaches from nothing.
-    """
-    now, then = class_scores(logits, spread(logits)), class_scores(before, spread(before))
-    for half in halves(labels):
-        had, had_error = weighted_skill(skills(then[half], labels[half]), shares)
-        has, has_error = weighted_skill(skills(now[half], labels[half]), shares)
-        least = max(SKILL_LEFT_IN_A_WRECK * had, SHARE_OF_PROVEN_SKILL * min(had, proven_quality))
-        clearly_worse = had - has > SIGMAS_IN_EACH_HALF * np.hypot(had_error, has_error)
-        if not (clearly_worse and had > SIGMAS_IN_EACH_HALF * had_error and has < least):
-            return False
-    return True
+def lost_skill(upload: Upload) -> Result | None:
+    if upload.baseline.is_audit:
+        return None
+    scope, proven = scope_of(upload, upload.seed_rows), upload.submission.proven_quality
+    now, before, labels = _judged(upload)
+    sigmas = answers.skill_lost(now, before, labels, scope.shares, proven)
+    if sigmas > SIGMAS_IN_EACH_HALF:
+        now = scope.within(upload.recalibrated_answer(upload.model, upload.seed_rows))
+        sigmas = answers.skill_lost(now, before, labels, scope.shares, proven)
+    evidence = "it undid much of what the joint model had learned"
+    return Result("harmful", sigmas, SIGMAS_IN_EACH_HALF, evidence)
 
 
-def gained_nothing(logits: Array, before: Array, labels: Array) -> bool:
-    """A cheap sign that an update is worth a closer look: no skill at all, or clearly less."""
-    everything = np.ones(logits.shape[1])
-    has, error = weighted_skill(skills_of(logits, labels), everything)
-    return (
-        has < SIGMAS_IN_EACH_HALF * error
-        or _advantage(before, logits, labels) > SIGMAS_IN_EACH_HALF
-    )
+def scope_of(upload: Upload, rows: Array) -> Scope:
+    labels, submission = upload.baseline.seeds.samples.labels[rows], upload.submission
+    counts = np.array(submission.label_counts, float)
+    return Scope.of(labels, counts, believed=not submission.shares_doubted)
 
 
-def beats(logits: Array, rival: Array, labels: Array) -> bool:
-    return _advantage(logits, rival, labels) > SIGMAS_IN_EACH_HALF
+def _judged(upload: Upload) -> tuple[Array, Array, Array]:
+    """The answers after and before, and the labels, within the site's scope."""
+    rows = upload.seed_rows
+    scope = scope_of(upload, rows)
+    now, before = (scope.within(each[rows]) for each in (upload.logits, upload.baseline.before))
+    return now, before, scope.labels
 
 
-def statistics_stray(model: Tensors, reference: Tensors) -> bool:
-    """Whether a batch-norm layer expects far larger inputs than it does in `reference`."""
-    for variance in (name for name in model if name.endswith("running_var")):
-        mean = variance.removesuffix("var") + "mean"
-        expected = model[variance] + np.square(model[mean] - reference[mean], dtype=np.float64)
-        if expected.mean() > STRAYING_VARIANCE * reference[variance].mean(dtype=np.float64):
-            return True
-    return False
-
-
-def _advantage(logits: Array, rival: Array, labels: Array) -> float:
-    """The lead in mean skill, in standard errors of the paired difference."""
-    if len(labels) < 4 or not (np.isfinite(logits).all() and np.isfinite(rival).all()):
+def _lead_of_reverse(upload: Upload, rows: Array) -> float:
+    scope, baseline, model = scope_of(upload, rows), upload.baseline, upload.model
+    if not len(scope.rows):
         return 0.0
-    ours, theirs = skills_of(logits, labels), skills_of(rival, labels)
-    difference = Skills(ours.values - theirs.values, ours.influence - theirs.influence)
-    lead, error = weighted_skill(difference, np.ones(logits.shape[1]))
-    return lead / error
+    mirror = model | {name: 2 * baseline.start[name] - model[name] for name in baseline.weights}
+    mirrored = scope.within(upload.recalibrated_answer(mirror, rows))
+
+    def lead_over(rival: Array) -> float:
+        return answers.advantage(mirrored, scope.within(rival), scope.labels)
+
+    lead = np.inf
+    # The start comes first: its answers are shared, and usually settle the matter.
+    if not upload.submission.did_harm:
+        lead = lead_over(baseline.recalibrated_answer(upload.runner, rows))
+    if lead > SIGMAS_IN_EACH_HALF:
+        lead = min(lead, lead_over(upload.recalibrated_answer(model, rows)))
+    return lead
 
 
-def _best_matching(affinity: Array) -> Array:
-    """An answer of its own for each class. Usually their favourites already differ."""
-    favourites: Array = affinity.argmax(axis=1)
-    if len(set(favourites)) == len(favourites):
-        return favourites
-    return scipy.optimize.linear_sum_assignment(affinity, maximize=True)[1]
-
-
-def _centred(logits: Array) -> Array:
-    """Without a liking for any class, which says what a site holds and not whether it is right."""
-    centred: Array = logits - logits.mean(axis=1, keepdims=True)
-    return centred - centred.mean(axis=0)  # type: ignore[no-any-return]
-
-
-def _sigmas(differences: Array) -> float:
-    if len(differences) < 4 or not differences.any():
-        return 0.0
-    error = differences.std(ddof=1) / np.sqrt(len(differences))
-    return float(differences.mean() / max(error, 1e-12))
+CHECKS = (wrong_labels, reversed_update, stray_statistics, lost_skill)

@@ -48,16 +48,19 @@ class Probe:
         ]
 
 
-def is_explained_by(update: Blocks, *sources: Blocks) -> bool:
-    """Whether `update` is a mix of `sources` and at most noise."""
+def structure_beyond(update: Blocks, *sources: Blocks) -> float:
+    """The structure of what is left of `update` once the best mix of `sources` is taken out."""
     residual = [_residual(block, others) for block, *others in zip(update, *sources, strict=True)]
-    return _length(residual) <= ROUNDING * _length(update) or is_noise(residual)
+    return 0.0 if _length(residual) <= ROUNDING * _length(update) else most_structure(residual)
 
 
-def is_noise(blocks: Blocks) -> bool:
-    """Whether no block's rows are more correlated than those of independent numbers."""
-    tested = [block for block in blocks if min(block.shape) >= SMALLEST_TESTED_SIDE and block.any()]
-    return bool(tested) and all(structure(block) < NOISE_SIGMAS for block in tested)
+def most_structure(blocks: Blocks) -> float:
+    """It is infinite if no block is large enough to tell, and exact only where it is low."""
+    most = -np.inf
+    for block in blocks:
+        if most < NOISE_SIGMAS and min(block.shape) >= SMALLEST_TESTED_SIDE and block.any():
+            most = max(most, structure(block))
+    return np.inf if most == -np.inf else most
 
 
 def structure(block: Array) -> float:
@@ -82,7 +85,7 @@ def copy_groups(updates: Mapping[str, Blocks]) -> dict[str, str]:
     links = [
         (one, other)
         for one, other in enumerate(nearest)
-        if is_explained_by(updates[sites[one]], updates[sites[other]])
+        if structure_beyond(updates[sites[one]], updates[sites[other]]) < NOISE_SIGMAS
     ]
     if not links:
         return {}
@@ -106,22 +109,22 @@ def measure_update(model: Tensors, start: Tensors, names: Sequence[str]) -> tupl
     return squares**0.5, folded @ PROJECTION
 
 
-def is_repeat(sketch: Array, earlier: Array) -> bool:
-    """Each holds the sketch of an update, then that of the whole model."""
+def novelty(sketch: Array, earlier: Array) -> float:
+    """The share of an update that is new. Each sketch is an update's, then the whole model's."""
     (update, model), (earlier_update, earlier_model) = sketch.reshape(2, -1), earlier.reshape(2, -1)
     nearest = min(_length([_residual(update, [earlier_update])]), _length([model - earlier_model]))
-    return nearest < REPEAT_RESIDUAL * _length([update])
+    return nearest / _length([update]) if update.any() else np.inf
 
 
-def descends_from(model: Tensors, start: Tensors, fresh: Sequence[str]) -> bool:
-    """Whether the freshly drawn values still show, more than chance would make them."""
+def descent(model: Tensors, start: Tensors, fresh: Sequence[str]) -> tuple[float, float]:
+    """The cosine with the freshly drawn values, and the most that chance would make it."""
     now, then = (
         np.concatenate([tensors[name].ravel() for name in fresh]).astype(np.float64)
         for tensors in (model, start)
     )
     # A tiny model cannot be many deviations from chance even when it is untouched.
     needed = min(DESCENT_SIGMAS / np.sqrt(len(now)), 0.25)
-    return bool(now @ then > needed * np.linalg.norm(now) * np.linalg.norm(then))
+    return float(now @ then) / max(_length([now]) * _length([then]), 1e-300), needed
 
 
 def _most_alike(directions: Array) -> list[int]:

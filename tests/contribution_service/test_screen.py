@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from contribution_service.core import open_scorer
-from contribution_service.screening.harm import statistics_stray
+from contribution_service.screening.answer_statistics import variance_ratio
 from fedcore.data import infer_schema, load_samples
 from fedcore.messages.scoring import Screening, Submission
 from fedcore.messages.tasks import Recipe, Task, TaskId
@@ -172,6 +172,7 @@ def test_batch_norm_statistics_may_drift_but_not_explode():
         }
 
     found = [
-        statistics_stray(layer(*pair), layer(0, 1)) for pair in [(3, 9), (0, 1e-9), (0, 40), (7, 1)]
+        variance_ratio(layer(*pair), layer(0, 1)) > 20
+        for pair in [(3, 9), (0, 1e-9), (0, 40), (7, 1)]
     ]
     assert found == [False, False, True, True]
