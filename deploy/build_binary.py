@@ -26,6 +26,8 @@ NOT_INSTALLED = {
     "starlette",
     "uvicorn",
 }
+# Those of partner_cli.py, which imports them by name.
+COMMAND_MODULES = ["join", "verify", "check"]
 # `verify` needs the coordinator's arithmetic, but not its server.
 NOT_BUNDLED = [
     "coordinator.service",
@@ -53,6 +55,7 @@ def build() -> None:
         *("--workpath=build", "--specpath=build", "--distpath=dist"),
         # Both load parts of themselves by name, which the analysis cannot see.
         *("--collect-all=chardet", "--collect-submodules=pyarrow.vendored"),
+        *(f"--hidden-import=fedmerit.cli.commands.{module}" for module in COMMAND_MODULES),
         *(f"--exclude-module={module}" for module in NOT_BUNDLED),
         "deploy/partner_cli.py",
     )

@@ -1,11 +1,10 @@
 """The entry point of the participant binary: only the commands that a partner needs."""
 
-from fedmerit.cli.commands import check, join, statements
-from fedmerit.cli.entry import enter, new_app
+from fedmerit.cli.app import app_with
+from fedmerit.cli.entry import enter
 
-app = new_app("Take part in a fedmerit federation.")
-for command in (join.join, join.leave, join.statement, statements.verify, check.check):
-    app.command()(command)
+NAMES = ("join", "leave", "statement", "verify", "check")
+app = app_with(NAMES, "Take part in a fedmerit federation.")
 
 if __name__ == "__main__":
     enter(app)

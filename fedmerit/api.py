@@ -24,8 +24,11 @@ def run(
     """
     from fedmerit.launch.services import running_services
 
-    with prepared(_read_settings(settings), Path(out)) as folder, running_services(folder) as mesh:
-        return mesh.follow(on_update)
+    with (
+        prepared(_read_settings(settings), Path(out)) as folder,
+        running_services(folder) as services,
+    ):
+        return services.follow(on_update)
 
 
 def simulate(

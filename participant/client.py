@@ -21,13 +21,13 @@ from fedcore.system.files import move_durably, sha256_of, write_durably
 from fedcore.system.locks import exclusive
 from fedcore.system.logs import fields
 from fedcore.system.progress import tracked
-from participant.connection import Link
+from participant.connection import Connection
 from participant.download import Download
 from participant.limits import Limits
 from participant.site_folder import task_digest
 
 if TYPE_CHECKING:  # a bad invite is reported before torch is imported
-    from participant.core import Performer
+    from participant.core import TaskRunner
 
 logger = logging.getLogger("fedmerit.participant")
 
@@ -38,77 +38,84 @@ class Participant:
     """`prepare` loads the site's data. Its errors quote that data, and never leave the site."""
 
     def __init__(
-        self, link: Link, prepare: Callable[[Federation], "Performer"], limits: Limits
+        self, connection: Connection, prepare: Callable[[Federation], "TaskRunner"], limits: Limits
     ) -> None:
-        self._link, self._home, self._prepare, self._limits = link, link.home, prepare, limits
+        self._connection, self._folder, self._prepare, self._limits = (
+            connection,
+            connection.folder,
+            prepare,
+            limits,
+        )
         self._federation: Federation | None = None
 
     def take_part(self) -> None:
         """Returns when the run is over."""
-        link, home = self._link, self._home
-        home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with exclusive(home.lock, f"{link.holder.name} is already running from {home.root}."):
-            link.certify()
-            name, mark = link.holder.name, link.holder.fingerprint
+        connection, folder = self._connection, self._folder
+        folder.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with exclusive(
+            folder.lock, f"{connection.holder.name} is already running from {folder.root}."
+        ):
+            connection.certify()
+            name, mark = connection.holder.name, connection.holder.fingerprint
             details = fields("enrolled", site=name, fingerprint=mark)
             logger.info("This is %s, with the key fingerprint %s", name, mark, extra=details)
             try:
-                with link.heartbeat():
+                with connection.heartbeat():
                     self._join()
                     while not (news := self._next()).finished:
                         if news.HasField("task"):
                             self._answer(from_message(news.task, Task), news.cohort)
             except Refused:
                 with suppress(FedmeritError):  # an excluded site is still owed its statement
-                    fetch_statement(link)
+                    fetch_statement(connection)
                 raise
             finally:
-                home.connected.unlink(missing_ok=True)
+                folder.connected.unlink(missing_ok=True)
 
     def fetch_result(self) -> SiteResult:
         """Save the site's statement, its own line of the report, and the final model."""
-        link, home = self._link, self._home
-        fetch_statement(link)
-        answer = link.call(lambda: link.stub.GetResult(wire.GetResultRequest()))
+        connection, folder = self._connection, self._folder
+        fetch_statement(connection)
+        answer = connection.call(lambda: connection.stub.GetResult(wire.GetResultRequest()))
         result = from_message(answer, SiteResult)
         model = self._download(
-            lambda offset: link.stub.DownloadFinalModel(
+            lambda offset: connection.stub.DownloadFinalModel(
                 wire.DownloadFinalModelRequest(offset=offset)
             ),
             result.model.sha256,
-            home.download_file.stat().st_size if home.download_file.exists() else 0,
+            folder.download_file.stat().st_size if folder.download_file.exists() else 0,
         )
-        move_durably(model, home.model_file)
-        write_durably(home.result_file, result.model_dump_json(indent=1).encode())
-        home.connected.unlink(missing_ok=True)
+        move_durably(model, folder.model_file)
+        write_durably(folder.result_file, result.model_dump_json(indent=1).encode())
+        folder.connected.unlink(missing_ok=True)
         return result
 
     def _join(self) -> None:
-        link, federation = self._link, self._link.federation()
+        connection, federation = self._connection, self._connection.federation()
         if federation != self._federation:
-            self._federation, self._performer = federation, self._prepare(federation)
-        claim = self._performer.claim()
-        self._home.note_sending("counts", **claim.model_dump())
+            self._federation, self._runner = federation, self._prepare(federation)
+        claim = self._runner.claim()
+        self._folder.note_sending("counts", **claim.model_dump())
         request = wire.JoinRequest(claim=to_message(claim, wire.Claim))
-        link.call(lambda: link.stub.Join(request))
+        connection.call(lambda: connection.stub.Join(request))
         logger.info("Joined. Waiting for work", extra=fields("joined"))
 
     def _next(self) -> wire.NextTaskResponse:
-        link = self._link
+        connection = self._connection
         while True:
-            link.certify()
+            connection.certify()
             with suppress(OutOfTurn):  # the coordinator has restarted
-                news: wire.NextTaskResponse = link.call(
-                    lambda: link.stub.NextTask(wire.NextTaskRequest())
+                news: wire.NextTaskResponse = connection.call(
+                    lambda: connection.stub.NextTask(wire.NextTaskRequest())
                 )
                 if news.HasField("head"):
-                    self._home.note_head(from_message(news.head, SignedHead))
+                    self._folder.note_head(from_message(news.head, SignedHead))
                 return news
             self._join()
 
     def _answer(self, task: Task, cohort: int) -> None:
-        link, number = self._link, task.id.round
-        audits = self._home.audits_besides(task) if task.id.kind == "audit" else 0
+        connection, number = self._connection, task.id.round
+        audits = self._folder.audits_besides(task) if task.id.kind == "audit" else 0
         try:
             if objection := self._limits.objection(task, cohort, audits):
                 reason, words = objection
@@ -119,7 +126,7 @@ class Participant:
                 request = to_message(
                     Declining(task=task.id, reason=reason), wire.DeclineTaskRequest
                 )
-                link.call(lambda: link.stub.DeclineTask(request))
+                connection.call(lambda: connection.stub.DeclineTask(request))
             else:
                 self._perform(task)
         except Repeated:  # the answer had arrived when the connection broke
@@ -128,29 +135,29 @@ class Participant:
             logger.warning("Round %d: %s", number, error, extra=fields("too_late", round=number))
 
     def _perform(self, task: Task) -> None:
-        link, number = self._link, task.id.round
+        connection, number = self._connection, task.id.round
         task_id = to_message(task.id, wire.TaskId)
         start = self._download(
-            lambda offset: link.stub.DownloadModel(
+            lambda offset: connection.stub.DownloadModel(
                 wire.DownloadModelRequest(task=task_id, offset=offset)
             ),
             task.start_model,
             task.model_bytes,
         )
-        pieces = file_pieces(self._performer.perform(task, map_tensors(start)))
+        pieces = file_pieces(self._runner.perform(task, map_tensors(start)))
         sha256, size = sha256_of(pieces), sum(map(len, pieces))
 
         def upload() -> None:
             question = wire.GetUploadOffsetRequest(task=task_id, sha256=sha256)
-            offset = link.stub.GetUploadOffset(question).offset if size > RESUMED_BYTES else 0
+            offset = connection.stub.GetUploadOffset(question).offset if size > RESUMED_BYTES else 0
             header = ModelHeader(sha256=sha256, size=size, offset=offset)
             first = wire.UploadModelRequest(task=task_id, header=header)
             count = math.ceil((size - offset) / CHUNK_BYTES)
             chunks = tracked(piece_chunks(pieces, offset), "Sending the model", count)
             rest = (wire.UploadModelRequest(chunk=chunk) for chunk in chunks)
-            link.stub.UploadModel(chain([first], rest))
+            connection.stub.UploadModel(chain([first], rest))
 
-        self._home.note_sending(
+        self._folder.note_sending(
             SENT[task.id.kind],
             round=number,
             bytes=size,
@@ -159,31 +166,33 @@ class Participant:
             task=task_digest(task),
         )
         try:
-            link.call(upload)
+            connection.call(upload)
         except InvalidInput as error:
             logger.warning("Round %d: %s", number, error, extra=fields("refused", round=number))
 
     def _download(
         self, stream_from: Callable[[int], Iterable[HasChunk]], sha256: str, size: int
     ) -> Path:
-        download = Download(self._home.download_file, sha256, self._limits)
-        return self._link.call(lambda: download.go_on(stream_from, size))
+        download = Download(self._folder.download_file, sha256, self._limits)
+        return self._connection.call(lambda: download.go_on(stream_from, size))
 
 
-def fetch_statement(link: Link) -> Path:
-    _require_enrolled(link)
-    answer = link.call(lambda: link.stub.GetStatement(wire.GetStatementRequest()))
-    write_durably(link.home.statement_file, answer.statement)
-    link.home.connected.unlink(missing_ok=True)
-    return link.home.statement_file
+def fetch_statement(connection: Connection) -> Path:
+    _require_enrolled(connection)
+    answer = connection.call(lambda: connection.stub.GetStatement(wire.GetStatementRequest()))
+    write_durably(connection.folder.statement_file, answer.statement)
+    connection.folder.connected.unlink(missing_ok=True)
+    return connection.folder.statement_file
 
 
-def leave(link: Link) -> None:
-    _require_enrolled(link)
-    link.call(lambda: link.stub.Leave(wire.LeaveRequest()))
-    link.home.connected.unlink(missing_ok=True)
+def leave_federation(connection: Connection) -> None:
+    _require_enrolled(connection)
+    connection.call(lambda: connection.stub.Leave(wire.LeaveRequest()))
+    connection.folder.connected.unlink(missing_ok=True)
 
 
-def _require_enrolled(link: Link) -> None:
-    if not link.is_enrolled:
-        raise FedmeritError(f"{link.home.root} holds no key for this invite: it has not joined.")
+def _require_enrolled(connection: Connection) -> None:
+    if not connection.is_enrolled:
+        raise FedmeritError(
+            f"{connection.folder.root} holds no key for this invite: it has not joined."
+        )

@@ -6,6 +6,7 @@ import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Self, TypeVar
 
 import grpc
@@ -17,6 +18,7 @@ from fedcore.rpc.messages import from_message
 from fedcore.rpc.protocol import PROTOCOL
 from fedcore.security.certificates import Caller, caller_of, signing_request
 from fedcore.security.identity import Identity
+from fedcore.security.invite import Invite
 from fedcore.settings.network import full_address, is_local, split_address
 from fedcore.stubs import coordinator_pb2, coordinator_pb2_grpc, enrolment_pb2, enrolment_pb2_grpc
 from fedcore.system.background import in_background
@@ -30,17 +32,17 @@ Result = TypeVar("Result")
 FIRST_BEAT_SECONDS = 0.5  # until the coordinator has named an interval
 
 
-class Link:
+class Connection:
     """It speaks with the invite's certificate until the site has its own."""
 
-    def __init__(self, home: SiteFolder, address: str = "", proxy: str | None = None) -> None:
-        self.home, self.address = home, _address(address, home.invite.address)
+    def __init__(self, folder: SiteFolder, address: str = "", proxy: str | None = None) -> None:
+        self.folder, self.address = folder, _address(address, folder.invite.address)
         self._proxy = _usual_proxy(self.address) if proxy is None else proxy
         if self._proxy and not self._proxy.startswith("http://"):
             raise InvalidInput("The proxy must be given as http://[USER:PASSWORD@]HOST:PORT.")
-        home.require_own()
+        folder.require_own()
         self._channel: grpc.Channel | None = None
-        self._use(home.identity() or home.invite.identity)
+        self._use(folder.identity() or folder.invite.identity)
 
     def __enter__(self) -> Self:
         return self
@@ -62,9 +64,9 @@ class Link:
             _check_date(self.holder)
             return call()
 
-        result = patiently(attempt, peer, lambda: self.home.connected.unlink(missing_ok=True))
+        result = patiently(attempt, peer, lambda: self.folder.connected.unlink(missing_ok=True))
         if self.is_enrolled:
-            self.home.connected.touch()
+            self.folder.connected.touch()
         return result
 
     @contextmanager
@@ -102,12 +104,14 @@ class Link:
         if not self.is_enrolled:
             _check_date(self.holder)
             request = enrolment_pb2.EnrolRequest(
-                protocol=PROTOCOL, signing_request=signing_request(self.home.key())
+                protocol=PROTOCOL, signing_request=signing_request(self.folder.key())
             )
-            self._use(self.home.keep(self.call(lambda: self._enrolment.Enrol(request)).certificate))
+            self._use(
+                self.folder.keep(self.call(lambda: self._enrolment.Enrol(request)).certificate)
+            )
         elif self.holder.is_due:
             answer = self.call(lambda: self._enrolment.Renew(enrolment_pb2.RenewRequest()))
-            self._use(self.home.keep(answer.certificate))
+            self._use(self.folder.keep(answer.certificate))
             logger.info("Renewed the certificate", extra=fields("renewed"))
 
     def _use(self, identity: Identity) -> None:
@@ -117,6 +121,13 @@ class Link:
         self._channel = connect(self.address, "coordinator", identity, proxy=self._proxy)
         self.stub = coordinator_pb2_grpc.CoordinatorServiceStub(self._channel)
         self._enrolment = enrolment_pb2_grpc.EnrolmentServiceStub(self._channel)
+
+
+def open_connection(
+    invite: Path, state: Path | None = None, address: str = "", proxy: str | None = None
+) -> Connection:
+    folder = SiteFolder(state or invite.with_suffix(".site"), Invite.load(invite))
+    return Connection(folder, address, proxy)
 
 
 def _check_date(holder: Caller) -> None:

@@ -19,7 +19,7 @@ from fedcore.training.loop import train
 HASHED_BYTES = 1 << 24
 
 
-class Performer(Protocol):
+class TaskRunner(Protocol):
     def claim(self) -> Claim: ...
 
     def perform(self, task: Task, start: Tensors) -> Tensors: ...

@@ -29,7 +29,7 @@ logger = logging.getLogger("fedmerit.participant")
 SENDINGS_OF_AN_AUDIT = 3
 STATEMENT_FILE = "statement.json"
 HEADS_FILE = "heads.jsonl"
-HOME_FORMAT = 1
+FOLDER_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class SiteFolder:
     def require_own(self) -> None:
         """Sites that shared a folder would overwrite each other's keys, records and results."""
         version = self.root / "format"
-        if version.exists() and version.read_bytes().strip() != b"%d" % HOME_FORMAT:
+        if version.exists() and version.read_bytes().strip() != b"%d" % FOLDER_FORMAT:
             raise Incompatible(f"{self.root} is from a newer fedmerit. Upgrade fedmerit here.")
         for folder in self.keys.parent.glob("*"):
             if (owner := _owner(folder)) and owner != self._owner:
@@ -99,7 +99,7 @@ class SiteFolder:
         path = self.keys / "tls.key"
         if not path.exists():
             self.require_own()
-            write_durably(self.root / "format", b"%d\n" % HOME_FORMAT)
+            write_durably(self.root / "format", b"%d\n" % FOLDER_FORMAT)
             # These say whose key it is until its own certificate arrives.
             write_durably(self.keys / "ca.crt", self.invite.identity.authority)
             write_durably(self.keys / "invite.crt", self.invite.identity.certificate)

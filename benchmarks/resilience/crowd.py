@@ -17,8 +17,8 @@ from fedcore.messages.tasks import Claim, Task
 from fedcore.models.tensors import Tensors
 from fedcore.system.run_folder import RunFolder
 from fedmerit.api import read_report
-from fedmerit.cli.commands.join import open_link
 from participant.client import Participant
+from participant.connection import open_connection
 from participant.core import Site
 from participant.limits import Limits
 
@@ -49,11 +49,11 @@ def _play(folder: RunFolder, absences: dict[str, set[int]]) -> None:
     work, committed = folder.root.parent, [threading.Event() for _ in range(1000)]
     federation = folder.settings().federation(folder.schema())
 
-    def take_part(name: str, performer: Flaky) -> None:
+    def take_part(name: str, runner: Flaky) -> None:
         while True:
             try:
-                with open_link(work / f"{name}.invite") as link:
-                    participant = Participant(link, lambda _: performer, Limits())
+                with open_connection(work / f"{name}.invite") as connection:
+                    participant = Participant(connection, lambda _: runner, Limits())
                     participant.take_part()
                     participant.fetch_result()
                 return

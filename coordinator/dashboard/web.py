@@ -58,15 +58,15 @@ def serve(
 
 
 def _application(coordinator: Coordinator, token: str) -> Starlette:
-    screens = PageParts(coordinator)
+    pages = PageParts(coordinator)
 
     def page(request: Request) -> Response:
-        parts = screens.parts(request.query_params)
+        parts = pages.parts(request.query_params)
         return HTMLResponse(render("dashboard", title=coordinator.folder.root.name, parts=parts))
 
     def events(request: Request) -> Response:
-        screens.parts(request.query_params)  # an unknown site is refused before the stream begins
-        stream = changes(coordinator.status_feed, lambda: screens.parts(request.query_params))
+        pages.parts(request.query_params)  # an unknown site is refused before the stream begins
+        stream = changes(coordinator.status_feed, lambda: pages.parts(request.query_params))
         return StreamingResponse(stream, media_type="text/event-stream")
 
     return Starlette(

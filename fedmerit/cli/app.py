@@ -1,49 +1,48 @@
-"""The `fedmerit` command."""
+"""The `fedmerit` command. It imports only the subcommand that was asked for."""
 
-from fedmerit.cli.commands import (
-    check,
-    demo,
-    export,
-    init,
-    join,
-    listed_site,
-    predict,
-    report,
-    run,
-    serve,
-    simulate,
-    sites,
-    statements,
-    status,
+from collections.abc import Iterable
+from importlib import import_module
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+
+from fedmerit.cli.commands import COMMANDS
+from fedmerit.cli.entry import enter
+
+
+class LazyGroup(TyperGroup):
+    """Its commands are placeholders for the help, and the chosen one is swapped for its code."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, _, rest = super().resolve_command(ctx, args)
+        assert name
+        command, loaded = COMMANDS[name], _new_app()
+        module = import_module(f"fedmerit.cli.commands.{command.module}")
+        code = getattr(module, name.replace("-", "_"))
+        if isinstance(code, typer.Typer):
+            loaded.add_typer(code, name=name, help=command.help, no_args_is_help=True)
+        else:
+            loaded.command(name, help=command.help)(code)
+        return name, typer.main.get_group(loaded).commands[name], rest
+
+
+def app_with(names: Iterable[str], description: str) -> typer.Typer:
+    app = _new_app(cls=LazyGroup, help=description, no_args_is_help=True)
+    for name in names:
+        app.command(name, help=COMMANDS[name].help, hidden=not COMMANDS[name].help)(lambda: None)
+    return app
+
+
+def _new_app(**options: Any) -> typer.Typer:
+    return typer.Typer(
+        add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None, **options
+    )
+
+
+app = app_with(
+    COMMANDS, "Federated learning that tells a consortium what each member's data is worth."
 )
-from fedmerit.cli.entry import enter, new_app
-
-app = new_app("Federated learning that tells a consortium what each member's data is worth.")
-for command in (
-    run.run,
-    simulate.simulate,
-    demo.demo,
-    init.init,
-    run.up,
-    demo.down,
-    sites.invite,
-    status.status,
-    report.report,
-    statements.statements,
-    join.join,
-    join.leave,
-    join.statement,
-    statements.verify,
-    serve.serve,
-    serve.pack,
-    serve.health,
-    check.check,
-    predict.predict,
-    export.export,
-):
-    app.command()(command)
-app.add_typer(sites.app, name="sites")
-app.command(hidden=True)(listed_site.listed_site)
 
 
 def main() -> None:

@@ -11,20 +11,10 @@ import typer
 from fedcore.errors import FedmeritError, Refused, disk_errors
 from fedcore.system.logs import configure_logs
 from fedcore.system.progress import show_progress_with
-from fedmerit.cli.progress import gauge
+from fedmerit.cli.progress import show_progress
 
 EXIT_ERROR, EXIT_REFUSED = 1, 3
 ERROR_PREFIX = "Error: "
-
-
-def new_app(description: str) -> typer.Typer:
-    return typer.Typer(
-        help=description,
-        no_args_is_help=True,
-        add_completion=False,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-    )
 
 
 def enter(app: typer.Typer) -> None:
@@ -34,7 +24,7 @@ def enter(app: typer.Typer) -> None:
     # Importing torch makes a million objects, and collecting among them slows it by a fifth.
     gc.set_threshold(100_000)
     configure_logs("text")
-    show_progress_with(gauge)
+    show_progress_with(show_progress)
     # A script's background job starts with SIGINT ignored, and could then not be stopped with it.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)

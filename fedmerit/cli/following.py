@@ -5,21 +5,21 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from fedcore.messages.reports import Report, Update
-    from fedcore.system.run_folder import RunFolder
+from coordinator.dashboard.link import saved_link
+from fedcore.messages.reports import Report, Update
+from fedcore.security.identity import SERVICES
+from fedcore.system.run_folder import RunFolder
+from fedmerit.cli.display import live_progress, show_report
+from fedmerit.launch.services import Services
 
 
 @contextmanager
-def concluding(out: Path, *, as_json: bool = False) -> Iterator[Callable[["Report"], None]]:
+def concluding(out: Path, *, as_json: bool = False) -> Iterator[Callable[[Report], None]]:
     """Yields what shows the report. With `as_json`, nothing else reaches standard output."""
-    from fedmerit.cli.display import show_report
-
     output = sys.stdout
 
-    def conclude(report: "Report") -> None:
+    def conclude(report: Report) -> None:
         show_report(report)
         print(f"Model: {out / 'model.safetensors'}\nReport: {out / 'report.json'}")
         print(f"For the members: fedmerit report {shlex.quote(str(out))}", flush=True)
@@ -30,15 +30,12 @@ def concluding(out: Path, *, as_json: bool = False) -> Iterator[Callable[["Repor
         yield conclude
 
 
-def follow(mesh: "Services", folder: "RunFolder", tensorboard: Path | None = None) -> "Report":
+def follow(services: Services, folder: RunFolder, tensorboard: Path | None = None) -> Report:
     """Show the dashboard's link once the coordinator has one, and then the run's progress."""
-    from coordinator.dashboard.link import saved_link
-    from fedmerit.cli.display import live_progress
-
     known = None
     with live_progress(tensorboard) as show:
 
-        def on_update(update: "Update") -> None:
+        def on_update(update: Update) -> None:
             nonlocal known
             # A coordinator that was restarted may have had to take another port.
             if (link := saved_link(folder)) and link != known:
@@ -46,13 +43,10 @@ def follow(mesh: "Services", folder: "RunFolder", tensorboard: Path | None = Non
                 known = link
             show(update)
 
-        return mesh.follow(on_update)
+        return services.follow(on_update)
 
 
-def keep_answering(mesh: "Services", folder: "RunFolder", out: Path, stop: str) -> None:
-    from coordinator.dashboard.link import saved_link
-    from fedcore.security.identity import SERVICES
-
+def keep_answering(services: Services, folder: RunFolder, out: Path, stop: str) -> None:
     network = folder.settings().network
     print(f"\nThe services are answering, over mutual TLS, until Ctrl-C or `{stop}`:")
     for service in SERVICES:
@@ -61,4 +55,4 @@ def keep_answering(mesh: "Services", folder: "RunFolder", out: Path, stop: str) 
     if link := saved_link(folder):
         print(f"Dashboard: {link.url}", flush=True)
     with suppress(KeyboardInterrupt):
-        mesh.stay()
+        services.stay()

@@ -24,7 +24,7 @@ _drawing = threading.Lock()
 
 
 @contextmanager
-def gauge(description: str, total: int) -> Iterator[Callable[[int], None]]:
+def show_progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
     is_terminal, began = sys.stderr.isatty(), time.monotonic()
     due = began + (BAR_AFTER_SECONDS if is_terminal else LINE_SECONDS)
     move: Callable[[float, str], None] | None = None

@@ -2,14 +2,15 @@
 
 from pathlib import Path
 
+from fedcore.rpc.messages import from_message
 from fedcore.security.invite import Invite
-from fedmerit.launch.operator_client import Console
+from fedmerit.launch.operator_client import OperatorClient
 
 
-def make_invite(operator: Console, site: str, days: float = 1) -> tuple[Invite, str]:
+def make_invite(operator: OperatorClient, site: str, days: float = 1) -> tuple[Invite, str]:
     """The invite, and the address that the coordinator listens on."""
-    answer = operator.call("InviteSite", site=site, days=days)
-    return Invite(**answer["invite"]), answer["bound"]
+    answer = operator.invite(site, days)
+    return from_message(answer.invite, Invite), answer.bound
 
 
 def invite_file(folder: Path, site: str) -> Path:

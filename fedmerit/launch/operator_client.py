@@ -2,42 +2,65 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import grpc
 
 from fedcore.errors import InvalidInput, Unreachable
 from fedcore.rpc.client import check_health, connect
-from fedcore.rpc.fields import record_fields
 from fedcore.rpc.statuses import remote_errors
 from fedcore.security.identity import Identity, Role, Service
-from fedcore.stubs import operator_pb2, operator_pb2_grpc
+from fedcore.stubs import operator_pb2 as wire
+from fedcore.stubs import operator_pb2_grpc
 from fedcore.system.locks import exclusive
 from fedcore.system.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from coordinator.rpc.operator_servicer import OperatorServicer
 
 # A coordinator that holds the store is listening within this time.
 STARTING_SECONDS = 10
 CALL_SECONDS = 60
 
+Request, Response = TypeVar("Request"), TypeVar("Response")
 
-class Console:
-    def __init__(self, answerer: Any, *, is_running: bool) -> None:
-        self._answerer, self.is_running = answerer, is_running
 
-    def call(self, method: str, **values: object) -> dict[str, Any]:
-        """A call of OperatorService, with plain values in and out."""
-        request = getattr(operator_pb2, f"{method}Request")(**values)
-        behaviour = getattr(self._answerer, method)
-        if not self.is_running:
-            return record_fields(behaviour(request, None))
+class OperatorClient:
+    def __init__(self, service: "OperatorServicer", *, is_running: bool) -> None:
+        """`service` is the servicer itself, or a stub of it."""
+        self._service, self.is_running = service, is_running
+
+    def status(self) -> wire.Status:
+        return self._call(self._service.GetStatus, wire.GetStatusRequest()).status
+
+    def sites(self) -> list[wire.SiteEntry]:
+        return list(self._call(self._service.ListSites, wire.ListSitesRequest()).sites)
+
+    def invite(self, site: str, days: float) -> wire.InviteSiteResponse:
+        return self._call(self._service.InviteSite, wire.InviteSiteRequest(site=site, days=days))
+
+    def exclude(self, site: str, reason: str) -> None:
+        self._call(self._service.ExcludeSite, wire.ExcludeSiteRequest(site=site, reason=reason))
+
+    def reinstate(self, site: str) -> None:
+        self._call(self._service.ReinstateSite, wire.ReinstateSiteRequest(site=site))
+
+    def revoke(self, site: str, reason: str) -> None:
+        self._call(self._service.RevokeSite, wire.RevokeSiteRequest(site=site, reason=reason))
+
+    def agree(self, site: str, samples: int | None) -> None:
+        self._call(self._service.AgreeSamples, wire.AgreeSamplesRequest(site=site, samples=samples))
+
+    def _call(self, method: Callable[[Request, Any], Response], request: Request) -> Response:
+        """A stub takes a timeout where the servicer takes a context, which these calls ignore."""
         with remote_errors():
-            return record_fields(behaviour(request, timeout=CALL_SECONDS))
+            return method(request, CALL_SECONDS if self.is_running else None)
 
 
 @contextmanager
-def console(folder: RunFolder) -> Iterator[Console]:
+def operator_client(folder: RunFolder) -> Iterator[OperatorClient]:
     if folder.is_simulation:
         raise InvalidInput(f"{folder.root} is a simulation's folder, which has no coordinator.")
     address, deadline = folder.address(), time.monotonic() + STARTING_SECONDS
@@ -51,12 +74,13 @@ def console(folder: RunFolder) -> Iterator[Console]:
                     raise Unreachable(f"The coordinator does not answer at {address}.") from None
                 time.sleep(0.2)
                 continue
-            yield Console(operator_pb2_grpc.OperatorServiceStub(channel), is_running=True)
+            stub: Any = operator_pb2_grpc.OperatorServiceStub(channel)
+            yield OperatorClient(stub, is_running=True)
             return
-        from coordinator.service import at_rest
+        from coordinator.service import at_rest  # slow to import, and needless while it runs
 
         logging.getLogger("fedmerit.roster").setLevel(logging.WARNING)  # the command reports
-        yield Console(held.enter_context(at_rest(folder)), is_running=False)
+        yield OperatorClient(held.enter_context(at_rest(folder)), is_running=False)
 
 
 def central_channel(

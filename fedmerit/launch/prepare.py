@@ -36,7 +36,14 @@ def prepared(requested: Settings, out: Path) -> Iterator[RunFolder]:
         yield folder
 
 
-def refresh(folder: RunFolder) -> None:
+def refreshed(path: Path) -> RunFolder:
+    folder = RunFolder(path.resolve())
+    if folder.federation_file.exists():
+        _refresh(folder)
+    return folder
+
+
+def _refresh(folder: RunFolder) -> None:
     """Put any edits to the federation.toml of `init` in force, if nothing is running."""
     if not folder.requested_file.exists():
         return

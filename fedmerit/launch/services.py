@@ -17,7 +17,7 @@ from fedcore.system.background import in_background
 from fedcore.system.cpu import centre_threads, threads_each
 from fedcore.system.run_folder import RunFolder
 from fedmerit.launch.invites import invite_file, make_invite
-from fedmerit.launch.operator_client import central_channel, console
+from fedmerit.launch.operator_client import central_channel, operator_client
 from fedmerit.launch.prepare import issue_central_identities, save_settings
 from fedmerit.launch.supervisor import Supervisor
 
@@ -76,17 +76,17 @@ def running_services(folder: RunFolder) -> Iterator[Services]:
     save_settings(folder, settings.model_copy(update={"network": network}))
     issue_central_identities(folder)
     sites = _invite_listed(folder, settings)
-    mesh, root = Services(folder), str(folder.root)
+    services, root = Services(folder), str(folder.root)
     try:
         for service in SERVICES:
-            mesh.processes.start(service, ["serve", service, root], centre_threads())
+            services.processes.start(service, ["serve", service, root], centre_threads())
         for site in sites:
             arguments = ["listed-site", root, "--", site]
             threads = threads_each(len(settings.sites))
-            mesh.processes.start(f"site-{site}", arguments, threads, may_end=True)
-        yield mesh
+            services.processes.start(f"site-{site}", arguments, threads, may_end=True)
+        yield services
     finally:
-        mesh.processes.stop()
+        services.processes.stop()
 
 
 def _with_free_ports(network: NetworkSettings, *, any_port: bool) -> NetworkSettings:
@@ -117,9 +117,9 @@ def _invite_listed(folder: RunFolder, settings: Settings) -> list[str]:
     """Listed sites enrol as partners do, afresh at each start, since the port may have changed."""
     if not settings.sites:
         return []
-    with console(folder) as operator:
-        known = operator.call("ListSites")["sites"]
-        active = {site["name"] for site in known if site["status"] == "active"}
+    with operator_client(folder) as operator:
+        known = operator.sites()
+        active = {site.name for site in known if site.status == operator_pb2.SITE_STATUS_ACTIVE}
         names = [site.name for site in settings.sites if site.name in active]
         for name in names:
             make_invite(operator, name)[0].save(invite_file(folder.listed_sites, name))

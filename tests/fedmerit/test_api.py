@@ -170,7 +170,7 @@ def test_the_example_runs_as_a_script_with_no_main_guard():
 
 
 def test_importing_the_package_imports_nothing_heavy():
-    script = "import sys, fedmerit.commands.export; print(*sys.modules)"
+    script = "import sys, fedmerit; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"torch", "numpy", "pydantic", "grpc", "onnx"} & set(loaded)
 

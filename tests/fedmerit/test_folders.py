@@ -10,8 +10,8 @@ from fedcore.errors import FedmeritError, InvalidInput
 from fedcore.system.run_folder import RunFolder
 from fedmerit.cli.commands import run
 from fedmerit.cli.commands.init import init
-from fedmerit.cli.commands.serve import pack
-from fedmerit.cli.commands.sites import invite
+from fedmerit.cli.commands.invite import invite
+from fedmerit.cli.commands.pack import pack
 from fedmerit.cli.commands.status import status
 from fedmerit.demo.customers import write_customers
 
@@ -50,9 +50,7 @@ def test_a_damaged_record_is_named(fed):
 
 
 def test_up_prints_a_whole_command_to_stop_it(fed, monkeypatch, capsys):
-    monkeypatch.setattr(
-        "fedmerit.launch.services.running_services", lambda folder: nullcontext(Mock())
-    )
+    monkeypatch.setattr(run, "running_services", lambda folder: nullcontext(Mock()))
     monkeypatch.setattr(run, "concluding", lambda *_, **__: nullcontext(Mock()))
     run.up(fed)
     assert f"`fedmerit down '{fed}'`" in capsys.readouterr().out

@@ -11,7 +11,7 @@ from contextlib import suppress
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from benchmarks.resilience import federations
-from fedmerit.cli import progress as gauges
+from fedmerit.cli import progress
 from fedmerit.cli.status_line import activity
 from tests.integration import kit
 
@@ -36,9 +36,9 @@ def test_json_is_alone_on_standard_output_and_names_stay_text(tmp_path):
 def test_a_terminal_gets_a_bar_with_the_time_left_and_a_pipe_keeps_its_output():
     script = """if True:
         import time
-        from fedmerit.cli import progress as gauges
-        gauges.BAR_AFTER_SECONDS = 0
-        with gauges.gauge("Reading [bold]x", 1000) as reach:
+        from fedmerit.cli import progress
+        progress.BAR_AFTER_SECONDS = 0
+        with progress.show_progress("Reading [bold]x", 1000) as reach:
             for done in range(1, 6):
                 reach(done)
                 time.sleep(0.15)
@@ -58,8 +58,8 @@ def test_a_terminal_gets_a_bar_with_the_time_left_and_a_pipe_keeps_its_output():
 
 def test_without_a_terminal_long_work_gives_plain_lines(monkeypatch, caplog):
     clock = iter([0, 5, 10, 12, 20])
-    monkeypatch.setattr(gauges, "time", type("Clock", (), {"monotonic": lambda: next(clock)}))
-    with caplog.at_level(logging.INFO, "fedmerit"), gauges.gauge("Training", 10) as reach:
+    monkeypatch.setattr(progress, "time", type("Clock", (), {"monotonic": lambda: next(clock)}))
+    with caplog.at_level(logging.INFO, "fedmerit"), progress.show_progress("Training", 10) as reach:
         for done in (1, 2, 3, 5):
             reach(done)
     assert caplog.messages == [

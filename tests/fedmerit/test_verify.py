@@ -13,12 +13,12 @@ from fedcore.errors import FedmeritError
 from fedcore.security.authority import Authority
 from fedcore.security.signatures import signed_file
 from fedmerit import verification
-from fedmerit.cli.commands import statements
+from fedmerit.cli.commands import statements, verify
 from tests.coordinator import paper_run
 
 app = typer.Typer()
 app.command()(statements.statements)
-app.command()(statements.verify)
+app.command()(verify.verify)
 
 
 def command(*arguments):

@@ -5,8 +5,8 @@ import time
 
 from fedcore.messages.tasks import Claim
 from fedcore.system.background import in_background
-from fedmerit.cli.commands.join import open_link
 from participant.client import Participant
+from participant.connection import open_connection
 from participant.limits import Limits
 from tests.integration import kit
 from tests.integration.test_rounds import FEDAVG, committed, joined
@@ -60,8 +60,8 @@ def test_heartbeats_keep_a_round_waiting_for_long_training(new_centre):
             time.sleep(3)
             return start
 
-    with open_link(centre.root / "slow.invite") as link:
-        slow = in_background(Participant(link, lambda terms: Slow(), Limits()).take_part)
+    with open_connection(centre.root / "slow.invite") as connection:
+        slow = in_background(Participant(connection, lambda terms: Slow(), Limits()).take_part)
         for site in joined(centre, "north", "south"):
             site.play()
         others_are_done.set()

@@ -12,7 +12,7 @@ from fedcore.errors import Incompatible, InvalidInput, NotFound, OutOfTurn, Refu
 from fedcore.security.authority import Authority
 from fedcore.security.certificates import caller_of, new_key
 from fedcore.stubs import coordinator_pb2, enrolment_pb2, enrolment_pb2_grpc, operator_pb2
-from fedmerit.cli.commands.join import open_link
+from participant.connection import open_connection
 from tests.integration import kit
 
 
@@ -24,10 +24,10 @@ def sites(centre):
 
 def test_both_ends_show_the_fingerprint_and_the_key_stays_at_the_site(centre):
     centre.invite("west")
-    with open_link(centre.root / "west.invite") as link:
-        link.certify()
-    assert link.holder.fingerprint in centre.command("sites", "list", "fed")
-    secret = link.home.key().splitlines()[1]
+    with open_connection(centre.root / "west.invite") as connection:
+        connection.certify()
+    assert connection.holder.fingerprint in centre.command("sites", "list", "fed")
+    secret = connection.folder.key().splitlines()[1]
     assert not any(secret in f.read_bytes() for f in centre.folder.root.rglob("*") if f.is_file())
     private = [centre.root / "west.invite", centre.folder.federation_file]
     for path in (*private, *centre.root.rglob("*.key"), *centre.root.rglob("*.pem")):
@@ -37,9 +37,9 @@ def test_both_ends_show_the_fingerprint_and_the_key_stays_at_the_site(centre):
 def test_a_restart_needs_no_new_invite_but_a_copy_is_refused(centre):
     centre.invite("once")
     for _ in range(2):
-        with open_link(centre.root / "once.invite") as link:
-            link.certify()
-            assert link.federation().data_schema.label == "tier"
+        with open_connection(centre.root / "once.invite") as connection:
+            connection.certify()
+            assert connection.federation().data_schema.label == "tier"
     shutil.copy(centre.root / "once.invite", centre.root / "copy.invite")
     done = kit.fedmerit("join", "copy.invite", "--data=north.csv", cwd=centre.root, code=3)
     assert "has been used" in done.stderr and "ask for a new one" in done.stderr
@@ -135,16 +135,16 @@ def test_revoking_voids_the_key_and_the_invites_and_a_new_invite_brings_the_site
 
 def test_a_certificate_renews_itself_and_keeps_its_key(centre, monkeypatch):
     centre.invite("lasting")
-    with open_link(centre.root / "lasting.invite") as link:
-        link.certify()
-        first = link.holder
-        link.certify()
-        assert link.holder == first
+    with open_connection(centre.root / "lasting.invite") as connection:
+        connection.certify()
+        first = connection.holder
+        connection.certify()
+        assert connection.holder == first
         with monkeypatch.context() as patch:
             patch.setattr("fedcore.security.certificates.Caller.is_due", True)
-            link.certify()
-        link.federation()
-    kept = caller_of(link.home.identity().certificate)
+            connection.certify()
+        connection.federation()
+    kept = caller_of(connection.folder.identity().certificate)
     assert kept.issued > first.issued and kept.fingerprint == first.fingerprint
 
 

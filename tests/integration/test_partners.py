@@ -44,7 +44,8 @@ def test_partners_join_a_centre_that_starts_after_them(tmp_path):
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         page = direct.open(f"http://127.0.0.1:{metrics}/metrics").read().decode()
         code = (
-            "import sys, fedmerit.cli as cli; cli.app(['status', 'fed'], standalone_mode=False); "
+            "import sys; from fedmerit.cli.app import app; "
+            "app(['status', 'fed'], standalone_mode=False); "
             "assert not {'fedcore.settings', 'numpy', 'rich', 'cryptography'} & set(sys.modules)"
         )
         subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)

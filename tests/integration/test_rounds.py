@@ -12,8 +12,8 @@ from fedcore.errors import InvalidInput
 from fedcore.messages.tasks import Claim
 from fedcore.stubs import coordinator_pb2 as wire
 from fedcore.stubs import operator_pb2
-from fedmerit.cli.commands.join import open_link
 from participant.client import Participant
+from participant.connection import open_connection
 from participant.limits import Limits
 from tests.integration import kit
 
@@ -173,10 +173,10 @@ def test_a_real_participant_keeps_to_its_limits_and_can_leave(new_centre):
     sent = (centre.root / "north.site/sent.jsonl").read_text().splitlines()
     assert [json.loads(line)["what"] for line in sent] == ["counts"]
     with (
-        open_link(centre.root / "north.invite") as link,
+        open_connection(centre.root / "north.invite") as connection,
         pytest.raises(InvalidInput, match="larger"),
     ):
-        participant = Participant(link, lambda terms: Idle(), Limits(max_model_bytes=1000))
+        participant = Participant(connection, lambda terms: Idle(), Limits(max_model_bytes=1000))
         participant.take_part()
         participant.fetch_result()
     centre.command("leave", "north.invite")

@@ -10,12 +10,12 @@ from benchmarks.speed.site_work import SiteWork
 from fedcore.messages.tasks import Claim, Task
 from fedcore.models.tensors import Tensors
 from fedcore.system.logs import configure_logs
-from fedmerit.cli.commands.join import open_link
 from participant.client import Participant
+from participant.connection import open_connection
 from participant.limits import Limits
 
 
-class Performer:
+class JobRunner:
     def __init__(self, job: Job, site: str) -> None:
         self._samples, self._work = job.samples, SiteWork(job, site)
 
@@ -29,10 +29,10 @@ class Performer:
 
 def main(site: str) -> None:
     configure_logs("json")
-    performer = Performer(Job.current(), site)
+    runner = JobRunner(Job.current(), site)
     await_server()
-    with open_link(Path(f"{site}.invite")) as link:
-        Participant(link, lambda _: performer, Limits()).take_part()
+    with open_connection(Path(f"{site}.invite")) as connection:
+        Participant(connection, lambda _: runner, Limits()).take_part()
 
 
 if __name__ == "__main__":

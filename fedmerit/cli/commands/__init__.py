@@ -1,1 +1,56 @@
-"""One module for each command. Heavy imports wait until it runs, so --help is quick."""
+"""Every command. Each is the function of its name in its module, and is imported when it runs."""
+
+from typing import NamedTuple
+
+
+class Command(NamedTuple):
+    module: str
+    help: str  # a command without any is hidden
+
+
+COMMANDS = {
+    "run": Command("run", "Run a federation as real processes over gRPC, then exit."),
+    "simulate": Command(
+        "simulate", "Run the same federation on a pool of workers, with no process for each site."
+    ),
+    "demo": Command("demo", "Run six sites, two of them cheats, and leave the services answering."),
+    "init": Command(
+        "init", "Make a federation's folder: its settings, schema and certificate authority."
+    ),
+    "up": Command(
+        "run", "Start the three central services, and follow the run. An unfinished one is resumed."
+    ),
+    "down": Command("down", "Stop whatever is running in these folders. The runs can be resumed."),
+    "invite": Command("invite", "Write a SITE.invite file for each partner. It works once."),
+    "status": Command("status", "Say what the run is doing, and whom it waits for."),
+    "report": Command(
+        "report",
+        "Write the shares, qualities and reasons as HTML, JSON and CSV that members may see.",
+    ),
+    "statements": Command("statements", "Write the signed ledger, and each site's statement."),
+    "join": Command(
+        "join", "Take part in a federation with this site's data, until the run is over."
+    ),
+    "leave": Command(
+        "join", "Stop taking part. No round waits for the site, until it joins again."
+    ),
+    "statement": Command("join", "Fetch this site's signed statement, as of the last round."),
+    "verify": Command(
+        "verify",
+        "Check a statement's signature and arithmetic, or a ledger's chain. It needs no network.",
+    ),
+    "serve": Command("serve", "Run one of the three central services."),
+    "pack": Command(
+        "pack", "Make a folder with only what one service, or the operator's commands, need."
+    ),
+    "health": Command("health", "Exit 0 if a service answers its gRPC health check."),
+    "check": Command("check", "Show how a data set is read. Nothing is sent anywhere."),
+    "predict": Command("predict", "Classify samples, and write CSV to standard output."),
+    "export": Command(
+        "export", "Write a trained model as ONNX, with its classes and preprocessing."
+    ),
+    "sites": Command(
+        "sites", "List, exclude, reinstate and revoke sites, and agree their sample counts."
+    ),
+    "listed-site": Command("listed_site", ""),
+}

@@ -2,16 +2,21 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+from pydantic import ValidationError
+from rich.console import Console
+from rich.table import Table
 
+from fedcore.data import names
+from fedcore.data.messages import problem
+from fedcore.data.sources import file_errors
+from fedcore.data.summary import ColumnSummary, Summary, summarise
 from fedcore.errors import InvalidInput
+from fedcore.messages.schema import Schema
+from fedcore.text import counted, printable
 from fedmerit.cli.options import AsJson
-
-if TYPE_CHECKING:
-    from fedcore.data.summary import ColumnSummary, Summary
-    from fedcore.messages.schema import Schema
 
 
 def check(
@@ -34,10 +39,6 @@ def check(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show how a data set is read. Nothing is sent anywhere."""
-    from fedcore.data import names
-    from fedcore.data.summary import summarise
-
     given = _read_schema(schema) if schema else None
     if given and (ignore or categories or names.key(label) not in ("", names.key(given.label))):
         raise InvalidInput(
@@ -51,13 +52,7 @@ def check(
         _show(summary)
 
 
-def _read_schema(path: Path) -> "Schema":
-    from pydantic import ValidationError
-
-    from fedcore.data.messages import problem
-    from fedcore.data.sources import file_errors
-    from fedcore.messages.schema import Schema
-
+def _read_schema(path: Path) -> Schema:
     file = path / "schema.json" if path.is_dir() else path
     try:
         with file_errors(file):
@@ -68,12 +63,7 @@ def _read_schema(path: Path) -> "Schema":
         ) from error
 
 
-def _show(summary: "Summary") -> None:
-    from rich.console import Console
-    from rich.table import Table
-
-    from fedcore.text import counted, printable
-
+def _show(summary: Summary) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
 
     def show_table(headers: list[str], figures: set[str], rows: list[list[str]]) -> None:
@@ -113,7 +103,7 @@ def _show(summary: "Summary") -> None:
         console.print("", *summary.notes, sep="\n", soft_wrap=True)
 
 
-def _values(column: "ColumnSummary") -> str:
+def _values(column: ColumnSummary) -> str:
     if column.commonest and column.distinct:
         shown = [f"{value} ({count:,})" for value, count in column.commonest.items()][:4]
         rest = column.distinct - len(shown)

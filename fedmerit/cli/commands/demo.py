@@ -1,15 +1,14 @@
-"""fedmerit demo and fedmerit down: what `make up` and `make down` do."""
+"""fedmerit demo: what `make up` does."""
 
-import os
-import signal
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from fedcore.errors import InvalidInput
 from fedmerit.cli.following import concluding, follow, keep_answering
+from fedmerit.demo.federations import CREDITS, demo_settings
+from fedmerit.launch.prepare import prepared
+from fedmerit.launch.services import running_services
 
 
 def demo(
@@ -22,37 +21,12 @@ def demo(
         ),
     ] = 7450,
 ) -> None:
-    """Run six sites, two of them cheats, and leave the services answering."""
-    from fedmerit.demo.federations import CREDITS, demo_settings
-    from fedmerit.launch.prepare import prepared
-    from fedmerit.launch.services import running_services
-
     out = out or Path("runs", name)
     print(CREDITS[name], flush=True)
     with (
         concluding(out) as conclude,
         prepared(demo_settings(name, out, port), out) as folder,
-        running_services(folder) as mesh,
+        running_services(folder) as services,
     ):
-        conclude(follow(mesh, folder))
-        keep_answering(mesh, folder, out, "make down")
-
-
-def down(folders: Annotated[list[Path], typer.Argument(metavar="DIR...")]) -> None:
-    """Stop whatever is running in these folders. The runs can be resumed."""
-    from fedcore.security.identity import SERVICES
-    from fedcore.system.locks import exclusive, holder_of
-    from fedcore.system.run_folder import RunFolder
-
-    for path in folders:
-        folder, stopped = RunFolder(path), False
-        if not (folder.lock.exists() or folder.settings_file.exists()):
-            raise InvalidInput(f"{path} holds no federation.")
-        # A launcher stops its own services. Those that are left were started by `serve`.
-        for lock in (folder.lock, *map(folder.lock_of, SERVICES)):
-            if process := holder_of(lock):
-                with suppress(ProcessLookupError):
-                    os.kill(process, signal.SIGTERM)
-                with exclusive(lock, None):
-                    stopped = True
-        print(f"Stopped {path}." if stopped else f"Nothing is running in {path}.")
+        conclude(follow(services, folder))
+        keep_answering(services, folder, out, "make down")

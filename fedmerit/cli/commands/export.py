@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from fedmerit.cli.commands.predict import ModelCode, ModelFile
+from fedmerit.inference.model import load_model
 
 
 def export(
@@ -16,9 +17,6 @@ def export(
     ] = None,
     model_code: ModelCode = None,
 ) -> None:
-    """Write a trained model as ONNX, with its classes and preprocessing."""
-    from fedmerit.inference.model import load_model
-
     trained = load_model(model, model_code=model_code)
     graph, description = trained.export(
         out or (model / "model.onnx" if model.is_dir() else model.with_suffix(".onnx"))

@@ -2,17 +2,24 @@
 
 import os
 import secrets
+import shlex
+import shutil
+import tomllib
 from pathlib import Path
 from typing import Annotated
 
+import tomlkit
 import typer
 
 from fedcore.errors import InvalidInput
 from fedcore.security.identity import SERVICES
+from fedcore.settings.file import parse_settings
+from fedcore.settings.values import is_torchvision
 from fedcore.system.files import write_durably
 from fedcore.system.run_folder import RunFolder
 from fedcore.text import counted
 from fedmerit.cli.options import Folder
+from fedmerit.launch.prepare import issue_central_identities, prepared
 
 TEMPLATE = Path(__file__).with_name("federation.template.toml")
 
@@ -38,14 +45,6 @@ def init(
         typer.Option("--set", metavar="SECTION.KEY=VALUE", help="Any setting. May be repeated."),
     ] = None,
 ) -> None:
-    """Make a federation's folder: its settings, schema and certificate authority."""
-    import shlex
-    import shutil
-    import tomllib
-
-    from fedcore.settings.file import parse_settings
-    from fedmerit.launch.prepare import issue_central_identities, prepared
-
     folder, is_new = RunFolder(path.resolve()), not path.exists()
     if folder.federation_file.exists() or folder.settings_file.exists():
         raise InvalidInput(f"{path} already holds a federation. Name another folder.")
@@ -75,8 +74,6 @@ def init(
 
 def _as_setting(file: Path, root: Path) -> str:
     """Relative if it is inside the folder, so that the two can move together."""
-    from fedcore.settings.values import is_torchvision
-
     if is_torchvision(file):
         return str(file)
     whole = file.expanduser().resolve()
@@ -84,8 +81,6 @@ def _as_setting(file: Path, root: Path) -> str:
 
 
 def _parse_change(change: str) -> tuple[str, object]:
-    import tomllib
-
     key, equals, value = change.partition("=")
     if not equals or key.count(".") != 1 or not all(key.strip().split(".")):
         raise InvalidInput(f"--set is {change!r}, but should be like training.rounds=10.")
@@ -96,8 +91,6 @@ def _parse_change(change: str) -> tuple[str, object]:
 
 
 def _fill_template(values: dict[str, object]) -> str:
-    import tomlkit
-
     document = tomlkit.parse(TEMPLATE.read_text())
     for key, value in values.items():
         section, name = key.split(".")

@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fedcore.errors import InvalidInput
+from fedcore.messages.tasks import Federation
+from fedcore.settings.values import is_torchvision
 from fedcore.system.cpu import process_environment
 from fedcore.system.logs import LogFormat, configure_logs
 from fedcore.text import counted, printable
+from participant.client import Participant, fetch_statement, leave_federation
+from participant.connection import Connection, open_connection
 from participant.limits import MEGABYTE, Limits
 
 if TYPE_CHECKING:
-    from fedcore.messages.tasks import Federation
-    from participant.connection import Link
     from participant.core import Site
 
 InviteFile = Annotated[Path, typer.Argument(metavar="SITE.invite", help="From the operator.")]
@@ -65,74 +67,53 @@ def join(
     proxy: Proxy = None,
     log_format: LogFormat = "text",
 ) -> None:
-    """Take part in a federation with this site's data, until the run is over."""
     configure_logs(log_format)
     _confine(threads, device)
-    from fedcore.settings.values import is_torchvision
-    from participant.client import Participant
-
     for path in (data, model_code):
         if path and not path.exists() and not is_torchvision(path):
             raise InvalidInput(f"There is nothing at {path}.")
     limits = Limits(min_cohort, max_audits, max_epochs, max_model_mb * MEGABYTE)
 
-    def prepare(federation: "Federation") -> "Site":
+    def prepare(federation: Federation) -> "Site":
+        # Only now: torch reads its threads from the environment, and is slow to import.
         from fedcore.data import load_samples
-
-        samples = load_samples(data, federation.data_schema)
         from fedcore.training.device import best_device
         from participant.core import Site
 
+        samples = load_samples(data, federation.data_schema)
         if device.startswith("cuda") and best_device().type != "cuda":
             raise InvalidInput(f"There is no device {device} here. Try --device cpu.")
-        site = Site(link.holder.name, samples, federation, model_code)
+        site = Site(connection.holder.name, samples, federation, model_code)
         limits.check_model_size(site.model_bytes)
         return site
 
-    with open_link(invite, state, address, proxy) as link:
+    with open_connection(invite, state, address, proxy) as connection:
         if dry_run:
-            federation = link.federation()
-            _list_what_leaves(link, federation, prepare(federation), limits)
+            federation = connection.federation()
+            _list_what_leaves(connection, federation, prepare(federation), limits)
             return
-        participant = Participant(link, prepare, limits)
+        participant = Participant(connection, prepare, limits)
         participant.take_part()
         own = participant.fetch_result().site
     quality = f"Quality {own.quality:.2f}, contribution" if own.examined else "Contribution"
     print(printable(f"The run is over. {quality} {own.contribution:.1%}. {own.reason}".strip()))
-    print(f"Model: {link.home.model_file}\nResult: {link.home.result_file}")
-    print(f"Statement: {link.home.statement_file}")
+    print(f"Model: {connection.folder.model_file}\nResult: {connection.folder.result_file}")
+    print(f"Statement: {connection.folder.statement_file}")
 
 
 def leave(
     invite: InviteFile, state: State = None, address: Address = "", proxy: Proxy = None
 ) -> None:
-    """Stop taking part. No round waits for the site, until it joins again."""
-    from participant import client
-
-    with open_link(invite, state, address, proxy) as link:
-        client.leave(link)
-    print(printable(f"{link.holder.name} has left the federation."))
+    with open_connection(invite, state, address, proxy) as connection:
+        leave_federation(connection)
+    print(printable(f"{connection.holder.name} has left the federation."))
 
 
 def statement(
     invite: InviteFile, state: State = None, address: Address = "", proxy: Proxy = None
 ) -> None:
-    """Fetch this site's signed statement, as of the last round."""
-    from participant.client import fetch_statement
-
-    with open_link(invite, state, address, proxy) as link:
-        print(f"Statement: {fetch_statement(link)}")
-
-
-def open_link(
-    invite: Path, state: Path | None = None, address: str = "", proxy: str | None = None
-) -> "Link":
-    from fedcore.security.invite import Invite
-    from participant.connection import Link
-    from participant.site_folder import SiteFolder
-
-    content = Invite.load(invite)
-    return Link(SiteFolder(state or invite.with_suffix(".site"), content), address, proxy)
+    with open_connection(invite, state, address, proxy) as connection:
+        print(f"Statement: {fetch_statement(connection)}")
 
 
 def _confine(threads: int | None, device: str) -> None:
@@ -160,15 +141,17 @@ def _visible_device(number: int) -> str:
     return devices[number]
 
 
-def _list_what_leaves(link: "Link", federation: "Federation", site: "Site", limits: Limits) -> None:
-    claim, holder = site.claim(), link.holder
+def _list_what_leaves(
+    connection: Connection, federation: Federation, site: "Site", limits: Limits
+) -> None:
+    claim, holder = site.claim(), connection.holder
     labels = zip(federation.data_schema.classes, claim.label_counts, strict=True)
     size = f"{site.model_bytes / MEGABYTE:.2f} MB"
     audits = "" if limits.max_audits is None else f", at most {limits.max_audits} in all"
-    key = f"Key fingerprint: {holder.fingerprint}" if link.is_enrolled else "The invite is unused."
+    key = f"Key fingerprint: {holder.fingerprint}"
     for line in (
-        f"The coordinator at {link.address} answers, and knows this site as {holder.name}.",
-        key,
+        f"The coordinator at {connection.address} answers, and knows this site as {holder.name}.",
+        key if connection.is_enrolled else "The invite is unused.",
         f"The data fits the federation's schema: {counted(claim.samples, 'sample')}.",
         "A real run would send:",
         "  once: the site's public key",

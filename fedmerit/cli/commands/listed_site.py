@@ -4,20 +4,21 @@ from pathlib import Path
 
 from fedcore.system.logs import configure_logs
 from fedcore.system.run_folder import RunFolder
+from fedmerit.launch.invites import invite_file
+from fedmerit.simulation.attacks.behaviours import rehearse
+from participant.client import Participant
+from participant.connection import open_connection
+from participant.limits import Limits
 
 
 def listed_site(path: Path, name: str) -> None:
     """The participant of a site that is listed in the settings."""
-    from fedmerit.cli.commands.join import open_link
-    from fedmerit.launch.invites import invite_file
-    from fedmerit.simulation.attacks.behaviours import rehearse
-    from participant.client import Participant
-    from participant.limits import Limits
-
     configure_logs("json")
     folder = RunFolder(path)
     settings = folder.settings()
-    with open_link(invite_file(folder.listed_sites, name), None, folder.address(), "") as link:
+    with open_connection(
+        invite_file(folder.listed_sites, name), None, folder.address(), ""
+    ) as connection:
         Participant(
-            link, lambda federation: rehearse(folder, settings, name, federation), Limits()
+            connection, lambda federation: rehearse(folder, settings, name, federation), Limits()
         ).take_part()

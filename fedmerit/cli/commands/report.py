@@ -1,17 +1,22 @@
 """fedmerit report: who contributed what, as files to pass round."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+from rich import box
+from rich.table import Column, Table
+from rich.text import Text
 
+from coordinator.payout import parse_amount
+from coordinator.reporting.members_view import for_members
+from coordinator.reporting.overview import Overview, read_overview
 from fedcore.errors import InvalidInput
 from fedcore.system.run_folder import RunFolder
 from fedcore.text import printable
+from fedmerit.cli import report_files
+from fedmerit.cli.display import console
 from fedmerit.cli.options import AsJson, Folder
-
-if TYPE_CHECKING:
-    from coordinator.reporting.overview import Overview
 
 
 def report(
@@ -27,12 +32,6 @@ def report(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write the shares, qualities and reasons as HTML, JSON and CSV that members may see."""
-    from coordinator.payout import parse_amount
-    from coordinator.reporting.members_view import for_members
-    from coordinator.reporting.overview import read_overview
-    from fedmerit.cli import report_files
-
     out = out or path / "reports"
     if out.is_file():
         raise InvalidInput(f"{out} is a file. Name a folder for the report's three files.")
@@ -49,13 +48,7 @@ def report(
     print(f"{readers}:", *(f"  {printable(str(file))}" for file in files), sep="\n")
 
 
-def _show(view: "Overview") -> None:
-    from rich import box
-    from rich.table import Column, Table
-    from rich.text import Text
-
-    from fedmerit.cli.display import console
-
+def _show(view: Overview) -> None:
     payout = view.payout
     figures = ["Quality group", "Quality range", "Share", *(["Paid", "Held"] if payout else [])]
     table = Table(

@@ -1,21 +1,22 @@
-"""fedmerit serve, pack and health: one service, on a machine of its own."""
+"""fedmerit serve: one service, on a machine of its own."""
 
 import importlib
 import logging
 import sys
 from contextlib import ExitStack, suppress
-from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from fedcore.errors import Unreachable
-from fedcore.security.identity import Service
+from coordinator.dashboard.link import link_file, saved_link
+from fedcore.rpc.metrics import serve_metrics
+from fedcore.security.identity import Identity, Service
 from fedcore.system.cpu import share_one_heap
 from fedcore.system.locks import exclusive
 from fedcore.system.logs import LogFormat, configure_logs, fields
 from fedcore.system.run_folder import RunFolder
-from fedmerit.cli.options import Folder, current
+from fedmerit.cli.options import Folder
+from fedmerit.launch.prepare import refreshed
 
 PACKAGES = {
     "coordinator": "coordinator",
@@ -27,14 +28,10 @@ PACKAGES = {
 def serve(
     service: Annotated[Service, typer.Argument()], path: Folder, log_format: LogFormat = "json"
 ) -> None:
-    """Run one of the three central services."""
-    from fedcore.rpc.metrics import serve_metrics
-    from fedcore.security.identity import Identity
-
     configure_logs(log_format)
     if service == "coordinator":
         share_one_heap()
-    folder = current(path)
+    folder = refreshed(path)
     network = folder.settings().network
     Identity.load(
         folder.tls / service
@@ -60,41 +57,9 @@ def serve(
 
 def _show_dashboard(folder: RunFolder) -> None:
     """The link holds a token. Output that is no terminal is probably kept as a log."""
-    from coordinator.dashboard.link import link_file, saved_link
-
     if sys.stdout.isatty() and (link := saved_link(folder)):
         print(f"Dashboard: {link.url}", flush=True)
     else:
         file = link_file(folder)
         details = fields("dashboard", file=file)
         logging.getLogger("fedmerit").info("The dashboard's link is in %s", file, extra=details)
-
-
-def pack(
-    part: Annotated[Literal["coordinator", "contribution", "gan", "operator"], typer.Argument()],
-    path: Folder,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
-) -> None:
-    """Make a folder with only what one service, or the operator's commands, need."""
-    from fedmerit.launch.packing import pack_folder
-
-    pack_folder(current(path), part, out)
-    command = "status" if part == "operator" else f"serve {part}"
-    print(f"Copy {out} to its machine, and run there: fedmerit {command} {out.resolve().name}")
-    if part == "coordinator":
-        print(f"From now on, invite and manage sites with that folder, not with {path}.")
-
-
-def health(service: Annotated[Service, typer.Argument()], path: Folder) -> None:
-    """Exit 0 if a service answers its gRPC health check."""
-    from fedcore.rpc.client import check_health
-    from fedmerit.launch.operator_client import central_channel
-
-    folder = RunFolder(path)
-    address = folder.settings().network.address(service)
-    with central_channel(folder, service, address, service) as channel:
-        try:
-            check_health(channel)
-        except Unreachable:
-            raise Unreachable(f"The {service} service does not answer on {address}.") from None
-    print(f"The {service} service is answering on {address}.")

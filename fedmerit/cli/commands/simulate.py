@@ -4,8 +4,12 @@ from typing import Annotated
 
 import typer
 
+from fedcore.settings.file import load_settings
+from fedmerit import simulation
+from fedmerit.cli.display import live_progress
 from fedmerit.cli.following import concluding
 from fedmerit.cli.options import AsJson, File, Out, TensorBoard
+from fedmerit.launch.prepare import prepared, require_sites
 
 Scheduler = Annotated[
     str | None,
@@ -22,12 +26,6 @@ def simulate(
     as_json: AsJson = False,
     tensorboard: TensorBoard = None,
 ) -> None:
-    """Run the same federation on a pool of workers, with no process for each site."""
-    from fedcore.settings.file import load_settings
-    from fedmerit import simulation
-    from fedmerit.cli.display import live_progress
-    from fedmerit.launch.prepare import prepared, require_sites
-
     settings = require_sites(load_settings(file))
     with concluding(out, as_json=as_json) as conclude:
         with prepared(settings, out) as folder, live_progress(tensorboard) as show:

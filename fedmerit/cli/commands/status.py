@@ -3,19 +3,18 @@
 import json
 from datetime import UTC, datetime
 
+from fedcore.rpc.fields import record_fields
 from fedcore.system.run_folder import RunFolder
 from fedcore.text import printable
-from fedmerit.cli.commands.sites import site_table
 from fedmerit.cli.options import AsJson, Folder
+from fedmerit.cli.site_table import site_table
 from fedmerit.cli.status_line import activity
+from fedmerit.launch.operator_client import operator_client
 
 
 def status(path: Folder, as_json: AsJson = False) -> None:
-    """Say what the run is doing, and whom it waits for."""
-    from fedmerit.launch.operator_client import console
-
-    with console(RunFolder(path)) as operator:
-        now, sites = operator.call("GetStatus")["status"], operator.call("ListSites")["sites"]
+    with operator_client(RunFolder(path)) as operator:
+        now, sites = record_fields(operator.status()), list(map(record_fields, operator.sites()))
     if as_json:
         print(json.dumps({"running": operator.is_running, **now, "sites": sites}, indent=2))
         return

@@ -19,12 +19,14 @@ from fedcore.system.run_folder import RunFolder
 from fedcore.training.loop import predict_logits, train
 from fedmerit.simulation.attacks.earlier_models import EarlierModels
 from fedmerit.simulation.attacks.roles import Role, roles_of
-from participant.core import Performer, Site
+from participant.core import Site, TaskRunner
 
 Recall = Callable[[Task, Tensors], Tensors]
 
 
-def rehearse(folder: RunFolder, settings: Settings, name: str, federation: Federation) -> Performer:
+def rehearse(
+    folder: RunFolder, settings: Settings, name: str, federation: Federation
+) -> TaskRunner:
     """The listed site `name`, in a process of its own."""
     role, memory = roles_of(settings)[name], EarlierModels(folder)
     stage = Stage(federation, settings.model.code)
@@ -54,7 +56,7 @@ class Stage:
     def site(self, name: str, samples: Samples) -> Site:
         return Site(name, samples, self.federation, model=self.model)
 
-    def cast(self, role: Role, samples: Samples, recall: Recall) -> Performer:
+    def cast(self, role: Role, samples: Samples, recall: Recall) -> TaskRunner:
         if role.behaviour == "honest":
             return self.site(role.name, samples)
         return CHEATS[role.behaviour](role, samples, self, recall)

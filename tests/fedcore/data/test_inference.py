@@ -162,7 +162,7 @@ def test_seed_data_needs_a_label_two_classes_and_a_feature(grid, save):
 
 def test_imports_stay_light():
     script = (
-        "import sys, fedcore.schema; assert not {'pandas', 'pyarrow'} & set(sys.modules);"
+        "import sys, fedcore.messages.schema; assert not {'pandas', 'pyarrow'} & set(sys.modules);"
         "import fedcore.data; assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -10,7 +10,7 @@ from fedcore.security.authority import Authority
 from fedcore.security.certificates import caller_of, load_key, new_key
 from fedcore.security.invite import Invite
 from fedcore.system.logs import _Json, _Text
-from participant.connection import Link
+from participant.connection import Connection
 from participant.site_folder import SiteFolder, task_digest
 
 
@@ -71,10 +71,10 @@ def test_a_certificate_is_due_at_half_its_life(authority, monkeypatch):
 
 
 def enrolled(root, authority, name="north"):
-    home = SiteFolder(root, invite_of(authority, name))
-    key = load_key(home.key()).public_key()
-    home.keep(authority.certify("site", name, key, timedelta(days=1)).decode())
-    return home
+    folder = SiteFolder(root, invite_of(authority, name))
+    key = load_key(folder.key()).public_key()
+    folder.keep(authority.certify("site", name, key, timedelta(days=1)).decode())
+    return folder
 
 
 @pytest.mark.parametrize("has_enrolled", [True, False])
@@ -86,7 +86,7 @@ def test_a_folder_with_anothers_key_is_refused(tmp_path, authority, has_enrolled
         (invite_of(authority, "south"), "north"),
         (invite_of(foreign), "north in another federation"),
     ]:
-        for start in (Link, SiteFolder.key):
+        for start in (Connection, SiteFolder.key):
             with pytest.raises(InvalidInput, match=rf"key of the site {whose}\. .* --state"):
                 start(SiteFolder(root, invite))
     assert [path.read_bytes() for path in root.rglob("tls.key")] == [key]
@@ -104,13 +104,13 @@ def audit(seed=0, steps=10):
 
 
 def test_audits_are_counted_across_restarts(tmp_path, authority):
-    home = SiteFolder(tmp_path, invite_of(authority))
-    home.note_sending("trained model", task="other")
-    with home.sent_file.open("a") as file:
+    folder = SiteFolder(tmp_path, invite_of(authority))
+    folder.note_sending("trained model", task="other")
+    with folder.sent_file.open("a") as file:
         file.write('{"what": "audit mo')
-    home.note_sending("audit model", task=task_digest(audit()))
+    folder.note_sending("audit model", task=task_digest(audit()))
     asked = [audit(), audit(), audit(seed=1), audit(steps=11)]
-    assert [SiteFolder(tmp_path, home.invite).audits_besides(task) for task in asked] == [
+    assert [SiteFolder(tmp_path, folder.invite).audits_besides(task) for task in asked] == [
         0,
         0,
         1,
@@ -119,10 +119,10 @@ def test_audits_are_counted_across_restarts(tmp_path, authority):
 
 
 def test_one_audit_cannot_be_asked_for_without_end(tmp_path, authority):
-    home, counts = SiteFolder(tmp_path, invite_of(authority)), []
+    folder, counts = SiteFolder(tmp_path, invite_of(authority)), []
     for _ in range(7):
-        counts.append(home.audits_besides(audit()))
-        home.note_sending("audit model", task=task_digest(audit()))
+        counts.append(folder.audits_besides(audit()))
+        folder.note_sending("audit model", task=task_digest(audit()))
     assert counts == [0, 0, 0, 1, 1, 1, 2]
 
 

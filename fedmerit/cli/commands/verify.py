@@ -1,0 +1,96 @@
+"""fedmerit verify: the check of a statement or a ledger."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from coordinator.contributions import contributions
+from fedcore.errors import InvalidInput
+from fedcore.security.certificates import PublicKey, fingerprint
+from fedcore.security.invite import Invite
+from fedcore.security.signatures import authority_key
+from fedcore.text import counted, printable
+from fedmerit import verification as checks
+from fedmerit.cli.options import AsJson
+from participant.site_folder import HEADS_FILE
+
+
+def verify(
+    file: Annotated[Path, typer.Argument(help="A statement, or a ledger.")],
+    ledger: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Check the statement against this ledger.")
+    ] = None,
+    invite: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Your invite, which says who must have signed."),
+    ] = None,
+    state: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Your site's folder. Default: the one that holds FILE."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    if state and not state.is_dir():
+        raise InvalidInput(f"There is no folder at {state}.")
+    beside = invite.with_suffix(".site") if invite else None
+    site_folder = state or (
+        beside if beside and not (file.parent / HEADS_FILE).exists() else file.parent
+    )
+    facts: dict[str, Any] = {}
+    lines: list[str] = []
+    chain: checks.Chain | None
+    if checks.is_ledger(file):
+        if ledger:
+            raise InvalidInput(f"{file} is a ledger. Name a statement with --ledger, or drop it.")
+        chain = checks.read_chain(file)
+        key, books = chain.key, checks.replay(chain, len(chain.hashes))
+        facts["contributions"] = shares = contributions(books.earned)
+        lines += [f"{site}: {share:.2%}" for site, share in sorted(shares.items())]
+    else:
+        statement, key = checks.read_statement(file)
+        site, run = statement.site, statement.run
+        facts |= {"site": site.name, "contribution": site.contribution, "rounds": run.rounds}
+        so_far = "" if run.model_sha256 else ", with more to come"
+        lines.append(
+            f"The signature and the arithmetic are right: {site.name} has "
+            f"{site.contribution:.2%} after {counted(run.rounds, 'round')}{so_far}."
+        )
+        chain = checks.read_chain(ledger) if ledger else None
+        if chain:
+            if chain.key != key:
+                raise checks.Unverified("The statement and the ledger have different signers.")
+            checks.check_against(statement, chain)
+            lines.append("The ledger gives the same earnings, and the same total.")
+            if later := len(chain.hashes) - run.head.entries:
+                facts["later_entries"] = later
+                lines.append(f"The ledger has {later:,} more, later entries, which may move it.")
+        else:
+            lines.append("Not checked: the other sites' total. That needs --ledger.")
+    if chain:
+        facts["entries"] = len(chain.hashes)
+        lines.append(f"The ledger's {len(chain.hashes):,} entries form one chain.")
+        if (site_folder / HEADS_FILE).exists():
+            facts["heads"] = heads = checks.check_heads(site_folder / HEADS_FILE, chain)
+            lines.append(f"It holds the {counted(heads, 'head')} that this site was sent.")
+        else:
+            lines.append("Not checked: that it was never rewritten. That needs a site's --state.")
+    trusted = _trusted_key(invite, site_folder)
+    if trusted and trusted != key:
+        raise checks.Unverified(f"{file} was not signed by your federation's authority.")
+    facts |= {"authority": fingerprint(key), "authority_checked": bool(trusted)}
+    whose = "your federation's." if trusted else "not checked. Add --invite to compare it."
+    lines.append(f"The signer's key, {fingerprint(key)}, is {whose}")
+    print(json.dumps(facts, indent=2) if as_json else "\n".join(map(printable, lines)))
+
+
+def _trusted_key(invite: Path | None, site_folder: Path) -> PublicKey | None:
+    if invite:
+        return authority_key(Invite.load(invite).identity.authority)
+    for path in site_folder.glob("keys/*/ca.crt"):
+        try:
+            return authority_key(path.read_bytes())
+        except ValueError:
+            raise InvalidInput(f"{path} is damaged. Name your invite with --invite.") from None
+    return None
