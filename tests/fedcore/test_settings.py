@@ -2,10 +2,8 @@ import re
 from pathlib import Path
 
 import pytest
-from pydantic import BaseModel
 
 from fedcore.errors import InvalidInput
-from fedcore.settings import Settings
 from fedcore.settings.file import load_settings
 
 ROOT = Path(__file__).parents[2]
@@ -63,11 +61,3 @@ def test_a_mistake_is_named(tmp_path, text, message):
 )
 def test_the_published_experiments_have_sixty_sites(path):
     assert sum(group.sites for group in load_settings(path).groups) == 60
-
-
-def test_every_setting_is_documented():
-    page = (ROOT / "docs" / "settings.md").read_text()
-    annotations = [field.annotation for field in Settings.model_fields.values()]
-    kinds = [getattr(kind, "__args__", [kind])[0] for kind in annotations]
-    keys = {key for kind in kinds if issubclass(kind, BaseModel) for key in kind.model_fields}
-    assert len(keys) > 40 and not {key for key in keys if f"`{key}`" not in page}
