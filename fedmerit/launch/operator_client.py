@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 STARTING_SECONDS = 10
 CALL_SECONDS = 60
 
-Request, Response = TypeVar("Request"), TypeVar("Response")
+Request = TypeVar("Request")
+Response = TypeVar("Response")
 
 
 class OperatorClient:
