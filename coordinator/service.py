@@ -8,7 +8,7 @@ import grpc
 from prometheus_client import REGISTRY
 
 from coordinator.core import Coordinator
-from coordinator.dashboard.standby import start_dashboard
+from coordinator.dashboard.web import start_dashboard
 from coordinator.members.roster import Roster
 from coordinator.rpc.contribution_client import ContributionClient
 from coordinator.rpc.metrics import RunMetrics

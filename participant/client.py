@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,9 +12,10 @@ from typing import TYPE_CHECKING
 from fedcore.errors import FedmeritError, InvalidInput, OutOfTurn, Refused, Repeated
 from fedcore.messages.reports import Declining, SiteResult
 from fedcore.messages.tasks import Federation, Task
+from fedcore.models.store import ModelStore
 from fedcore.models.tensors import file_pieces, map_tensors
 from fedcore.rpc.messages import from_message, to_message
-from fedcore.rpc.transfer import CHUNK_BYTES, RESUMED_BYTES, HasChunk, piece_chunks
+from fedcore.rpc.transfer import CHUNK_BYTES, RESUMED_BYTES, HasChunk, checked_bytes, piece_chunks
 from fedcore.security.signatures import SignedHead
 from fedcore.stubs import coordinator_pb2 as wire
 from fedcore.stubs.models_pb2 import ModelHeader
@@ -22,7 +24,6 @@ from fedcore.system.locks import exclusive
 from fedcore.system.logs import fields
 from fedcore.system.progress import tracked
 from participant.connection import Connection
-from participant.download import Download
 from participant.limits import Limits
 from participant.site_folder import task_digest
 
@@ -47,6 +48,7 @@ class Participant:
             limits,
         )
         self._federation: Federation | None = None
+        self._model_bytes = 0  # as of the last task, for the final download's progress
 
     def take_part(self) -> None:
         """Returns when the run is over."""
@@ -83,7 +85,7 @@ class Participant:
                 wire.DownloadFinalModelRequest(offset=offset)
             ),
             result.model.sha256,
-            folder.download_file.stat().st_size if folder.download_file.exists() else 0,
+            self._model_bytes,
         )
         move_durably(model, folder.model_file)
         write_durably(folder.result_file, result.model_dump_json(indent=1).encode())
@@ -137,6 +139,7 @@ class Participant:
     def _perform(self, task: Task) -> None:
         connection, number = self._connection, task.id.round
         task_id = to_message(task.id, wire.TaskId)
+        self._model_bytes = task.model_bytes
         start = self._download(
             lambda offset: connection.stub.DownloadModel(
                 wire.DownloadModelRequest(task=task_id, offset=offset)
@@ -173,8 +176,20 @@ class Participant:
     def _download(
         self, stream_from: Callable[[int], Iterable[HasChunk]], sha256: str, size: int
     ) -> Path:
-        download = Download(self._folder.download_file, sha256, self._limits)
-        return self._connection.call(lambda: download.go_on(stream_from, size))
+        def resume() -> None:
+            offset = self._models.held(sha256)
+            chunks = checked_bytes(stream_from(offset))
+            chunks = tracked(chunks, "Fetching the model", size - offset, len)
+            self._models.receive(self._limits.within_size(chunks, offset), sha256, offset=offset)
+
+        self._models.keep_only([sha256])
+        self._connection.call(resume)
+        return self._models.path(sha256)
+
+    @cached_property
+    def _models(self) -> ModelStore:
+        """Opening it clears it, so a second `join` must meet the site's lock first."""
+        return ModelStore(self._folder.downloads)
 
 
 def fetch_statement(connection: Connection) -> Path:

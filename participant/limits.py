@@ -1,15 +1,12 @@
 """What a site lets the coordinator ask of it."""
 
-from __future__ import annotations
-
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from fedcore.errors import InvalidInput
-
-if TYPE_CHECKING:  # every command loads this file, for the defaults of `join`
-    from fedcore.messages.reports import DeclineReason
-    from fedcore.messages.tasks import Federation, Recipe, Task
+from fedcore.messages.reports import DeclineReason
+from fedcore.messages.schema import MAX_IMAGE_SIDE
+from fedcore.messages.tasks import Federation, Recipe, Task
 
 MAX_BATCH_SIZE = 65_536
 MAX_AUDIT_SAMPLES = 3_200_000
@@ -32,6 +29,11 @@ class Limits:
                 "Raise it, or leave the federation."
             )
 
+    def within_size(self, chunks: Iterable[bytes], received: int) -> Iterator[bytes]:
+        for chunk in chunks:
+            self.check_model_size(received := received + len(chunk))
+            yield chunk
+
     def objection(
         self, task: Task, cohort: int, audits_done: int
     ) -> tuple[DeclineReason, str] | None:
@@ -51,8 +53,6 @@ class Limits:
 
 def check_federation(federation: Federation) -> Federation:
     """Refuse terms that would exhaust this machine while its data is read."""
-    from fedcore.messages.schema import MAX_IMAGE_SIDE
-
     image = federation.data_schema.image
     if image and not (
         image.channels in (1, 3)

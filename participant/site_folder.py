@@ -55,8 +55,9 @@ class SiteFolder:
         return self.root / "model.safetensors"
 
     @property
-    def download_file(self) -> Path:
-        return self.root / "download"
+    def downloads(self) -> Path:
+        """It is emptied, so it has a name that no folder of the user's would have."""
+        return self.root / "fedmerit-downloads"
 
     @property
     def result_file(self) -> Path:

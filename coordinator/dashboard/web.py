@@ -1,8 +1,8 @@
 """The dashboard over HTTP."""
 
-import asyncio
+import logging
 import secrets
-import socket
+from collections.abc import Callable
 
 import uvicorn
 from starlette.applications import Starlette
@@ -15,10 +15,15 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from coordinator.core import Coordinator
 from coordinator.dashboard.events import changes
+from coordinator.dashboard.link import listen
 from coordinator.dashboard.page_parts import PageParts
 from coordinator.reporting.render import DASHBOARD_POLICY, render
 from fedcore.errors import NotFound
 from fedcore.settings.network import LOOPBACK
+from fedcore.system.background import in_background
+from fedcore.system.logs import fields
+
+logger = logging.getLogger("fedmerit.dashboard")
 
 HEADERS = {
     "Content-Security-Policy": DASHBOARD_POLICY,
@@ -29,12 +34,11 @@ HEADERS = {
 }
 
 
-def serve(
-    coordinator: Coordinator, token: str, listener: socket.socket, stopped: socket.socket
-) -> None:
-    """Until `stopped` can be read."""
+def start_dashboard(coordinator: Coordinator) -> Callable[[], None]:
+    """Returns what closes its port."""
+    listener, link = listen(coordinator.folder, coordinator.settings.network.dashboard_port)
     config = uvicorn.Config(
-        _application(coordinator, token),
+        _application(coordinator, link.token),
         headers=list(HEADERS.items()),
         server_header=False,
         proxy_headers=False,
@@ -45,16 +49,17 @@ def serve(
     )
     server = uvicorn.Server(config)
 
-    async def until_stopped() -> None:
-        serving = asyncio.create_task(server.serve([listener]))
-        stopped.setblocking(False)
-        await asyncio.get_running_loop().sock_recv(stopped, 1)
-        server.should_exit = True
-        for connection in list(server.server_state.connections):  # a stream never ends by itself
-            connection.transport.close()
-        await serving
+    def serve() -> None:
+        try:
+            server.run([listener])
+        except Exception:
+            logger.exception("The dashboard failed", extra=fields("dashboard_failed"))
 
-    asyncio.run(until_stopped())
+    def stop() -> None:
+        server.should_exit = True
+
+    in_background(serve)
+    return stop
 
 
 def _application(coordinator: Coordinator, token: str) -> Starlette:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 from fedcore.errors import InvalidInput, NotFound
-from fedcore.models.partial_uploads import PartialUploads
+from fedcore.models.partial_transfers import PartialTransfers
 from fedcore.models.tensors import Tensors, file_pieces, map_tensors
 from fedcore.system.background import in_background
 from fedcore.system.files import move_durably, sha256_of
@@ -22,7 +22,7 @@ class ModelStore:
         for path in folder.iterdir():
             if path.suffix == ".draft" or (path.suffix == ".safetensors" and not durable):
                 path.unlink(missing_ok=True)
-        self._spools = PartialUploads(folder)
+        self._partial = PartialTransfers(folder)
 
     def __contains__(self, sha256: str) -> bool:
         return self._place(sha256).exists()
@@ -53,7 +53,7 @@ class ModelStore:
 
     def held(self, sha256: str, sender: str = "") -> int:
         """The offset from which a broken transfer can go on."""
-        return self._spools.held(sender or sha256, check_sha256(sha256))
+        return self._partial.held(sender or sha256, check_sha256(sha256))
 
     def receive(
         self,
@@ -64,15 +64,15 @@ class ModelStore:
         offset: int = 0,
         sender: str = "",
     ) -> str:
-        """Spool `chunks` to disk. The model is kept only if it matches `sha256` and passes."""
-        draft = self._spools.fill(sender or sha256, check_sha256(sha256), offset, chunks)
+        """Write `chunks` to disk. The model is kept only if it matches `sha256` and passes."""
+        draft = self._partial.fill(sender or sha256, check_sha256(sha256), offset, chunks)
         try:
             return self._keep(draft, sha256, check)
         finally:
             draft.unlink(missing_ok=True)
 
     def keep_only(self, wanted: Collection[str]) -> None:
-        self._spools.keep_only(wanted)
+        self._partial.keep_only(wanted)
         for path in self._folder.glob("*.safetensors"):
             if path.stem not in wanted:
                 path.unlink(missing_ok=True)

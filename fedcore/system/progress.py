@@ -6,14 +6,14 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 # Given a description and a total, it yields a function that is told how much is done.
-Gauge = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
+Display = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
 
-_gauge: Gauge = lambda description, total: nullcontext(lambda done: None)  # noqa: E731
+_display: Display = lambda description, total: nullcontext(lambda done: None)  # noqa: E731
 
 
-def show_progress_with(gauge: Gauge) -> None:
-    global _gauge
-    _gauge = gauge
+def show_progress_with(display: Display) -> None:
+    global _display
+    _display = display
 
 
 def tracked(
@@ -22,7 +22,7 @@ def tracked(
     total: int,
     size: Callable[[Item], int] = lambda item: 1,
 ) -> Iterator[Item]:
-    with _gauge(description, total) as reach:
+    with _display(description, total) as reach:
         done = 0
         for item in items:
             yield item

@@ -6,8 +6,6 @@ import re
 import shutil
 import socket
 import stat
-import subprocess
-import sys
 from contextlib import ExitStack, closing, contextmanager
 
 import pytest
@@ -15,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from coordinator.core import Coordinator
 from coordinator.dashboard.link import link_file, listen, saved_link
-from coordinator.dashboard.standby import start_dashboard
+from coordinator.dashboard.web import start_dashboard
 from coordinator.reporting.overview import read_overview
 from fedcore.errors import InvalidInput
 from fedcore.system.run_folder import RunFolder
@@ -179,28 +177,3 @@ def test_the_link_lasts_until_its_port_is_taken(tmp_path):
         assert link_on(None).token != first.token
     link_file(folder).write_bytes(b"\xff damaged")
     assert link_on(None) == saved_link(folder)
-
-
-IMPORTS = """
-import http.client, pathlib, sys
-from coordinator import service
-from coordinator.dashboard.link import saved_link
-from fedcore.system.run_folder import RunFolder
-
-def loaded():
-    return sorted({"jinja2", "starlette", "uvicorn", "torch", "scipy"} & set(sys.modules))
-
-folder = RunFolder(pathlib.Path(sys.argv[1]))
-stop = service.start_dashboard(service.Coordinator(folder))
-before, link = loaded(), saved_link(folder)
-connection = http.client.HTTPConnection("127.0.0.1", link.port)
-connection.request("GET", f"/{link.token}/")
-print(before, connection.getresponse().status, loaded())
-"""
-
-
-def test_the_web_stack_is_loaded_by_the_first_visit(tmp_path):
-    folder = write_run(tmp_path / "run", {"north": 0.5})
-    command = [sys.executable, "-c", IMPORTS, folder.root]
-    printed = subprocess.check_output(command, text=True, timeout=kit.PATIENCE)
-    assert printed == "[] 200 ['jinja2', 'starlette', 'uvicorn']\n"

@@ -10,13 +10,13 @@ from pathlib import Path
 from fedcore.errors import Busy, Corrupted
 
 
-class PartialUploads:
+class PartialTransfers:
     """Each sender has one, so it holds at most one model's worth of disk."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._lock = folder, threading.Lock()
         self._latest = {
-            path.name.partition(".")[0]: _PartialUpload(path) for path in folder.glob("*.part")
+            path.name.partition(".")[0]: _PartialTransfer(path) for path in folder.glob("*.part")
         }
 
     def held(self, sender: str, sha256: str) -> int:
@@ -28,18 +28,18 @@ class PartialUploads:
 
     def fill(self, sender: str, sha256: str, offset: int, chunks: Iterable[bytes]) -> Path:
         """The whole model, in a file that is the caller's. An earlier stream is cut off."""
-        spool = _PartialUpload(self._path(sender, sha256))
+        transfer = _PartialTransfer(self._path(sender, sha256))
         with self._lock:
             if earlier := self._latest.get(_key(sender)):
-                earlier.end(keep=earlier.path == spool.path)
-            self._latest[_key(sender)] = spool
-            file = spool.open(offset)
+                earlier.end(keep=earlier.path == transfer.path)
+            self._latest[_key(sender)] = transfer
+            file = transfer.open(offset)
         with file:
             digest = hashlib.file_digest(file, "sha256")
             for chunk in chunks:
                 digest.update(chunk)
-                spool.write(file, chunk)
-        whole = spool.take()
+                transfer.write(file, chunk)
+        whole = transfer.take()
         if digest.hexdigest() != sha256:
             whole.unlink(missing_ok=True)
             raise Corrupted("The model's bytes do not match its SHA-256.")
@@ -47,15 +47,15 @@ class PartialUploads:
 
     def keep_only(self, wanted: Collection[str]) -> None:
         with self._lock:
-            for key, spool in list(self._latest.items()):
-                if spool.path.name.split(".")[1] not in wanted:
+            for key, transfer in list(self._latest.items()):
+                if transfer.path.name.split(".")[1] not in wanted:
                     self._latest.pop(key).end(keep=False)
 
     def _path(self, sender: str, sha256: str) -> Path:
         return self._folder / f"{_key(sender)}.{sha256}.part"
 
 
-class _PartialUpload:
+class _PartialTransfer:
     """A stream that has stalled may wake at any time, and must then change nothing."""
 
     def __init__(self, path: Path) -> None:
