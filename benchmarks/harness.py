@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from coordinator.records import Round
-from coordinator.store import RunStore
+from coordinator.store.records import Round
+from coordinator.store.run_store import RunStore
 from fedcore.messages.reports import Report, SiteReport
 from fedcore.settings.file import parse_settings
 from fedcore.system.run_folder import RunFolder

@@ -19,6 +19,7 @@ from fedcore.data.seed_set import load_seeds
 from fedcore.errors import InvalidInput
 from fedcore.messages.schema import Schema
 from fedcore.messages.scoring import (
+    AcceptedUpload,
     ExamClass,
     ExamOrder,
     Finding,
@@ -29,12 +30,13 @@ from fedcore.messages.scoring import (
     Screening,
     SiteScore,
     Submission,
+    Weighing,
 )
 from fedcore.models.store import ModelStore
 from fedcore.models.tensors import ModelLayout, map_tensors
+from fedcore.payment.shares import merits_of
 from fedcore.samples import Array, Samples, concatenate
 from fedcore.settings import Settings
-from fedcore.shares import merits_of, normalise, split_among_copies
 from fedcore.system.workers import Result, SharedValue, Workers
 
 UNTRAINED_MODELS = 16
@@ -85,6 +87,9 @@ class LocalScorer:
         baseline = self._baseline(screening.start_model, screening.seed, screening.previous_model)
         return with_copies(self._for_each(screening.submissions, inspect, baseline))
 
+    def weigh(self, weighing: Weighing) -> dict[str, float]:
+        return self._settings.rule.weights(weighing, self._settings.scoring)
+
     def exam_progress(self, order: ExamOrder) -> Iterator[GanProgress]:
         self._models.path(order.joint_model)
         if self._settings.scoring.samples_per_class:
@@ -96,7 +101,7 @@ class LocalScorer:
 
     def score(self, scoring: Scoring) -> Scores:
         self._check(scoring.submissions, scoring.models)
-        audited = self._settings.scoring.rule != "basic"
+        audited = self._settings.rule.examines != "upload"
         if audited != bool(scoring.audit_start):
             raise InvalidInput(
                 "The audited rule needs an audit_start, and the basic rule takes none."
@@ -115,7 +120,7 @@ class LocalScorer:
             for name, seeds, drawn in zip(self._classes, *counts, strict=True)
         ]
         return Scores(
-            sites=_weighted(scores, scoring.submissions, by_size=audited),
+            sites=self._with_weights(scores, scoring.submissions),
             exam=exam,
             preview=preview_exam(self._schema, self._seeds.samples, generated.samples),
         )
@@ -138,6 +143,26 @@ class LocalScorer:
 
     def keep_only(self, models: Collection[str]) -> None:
         self._models.keep_only(models)
+
+    def _with_weights(
+        self, scores: list[SiteScore], submissions: Sequence[Submission]
+    ) -> list[SiteScore]:
+        """The weights of a round in which all of these sites' uploads were accepted."""
+        by_site = {score.finding.site: score for score in scores}
+        uploads = [
+            AcceptedUpload(
+                site=entry.site,
+                credited_samples=entry.credited_samples,
+                copy_group=by_site[entry.site].finding.copy_group,
+            )
+            for entry in submissions
+            if by_site[entry.site].fault == "none"
+        ]
+        weights = self.weigh(Weighing(uploads=uploads, merits=merits_of(by_site)))
+        return [
+            score.model_copy(update={"weight": weights.get(site, 0.0)})
+            for site, score in by_site.items()
+        ]
 
     def _check(self, submissions: Sequence[Submission], models: Collection[str]) -> None:
         if len({entry.site for entry in submissions} - {""}) < len(submissions):
@@ -229,19 +254,3 @@ def _pieces(features: Array) -> list[SharedValue]:
     # Samples that are too many for this process's memory are too many for a worker's.
     lasting = not isinstance(features, np.memmap)
     return [SharedValue.of(piece, lasting=lasting) for piece in np.array_split(features, count)]
-
-
-def _weighted(
-    scores: list[SiteScore], submissions: Sequence[Submission], *, by_size: bool
-) -> list[SiteScore]:
-    merits = merits_of(scores)
-    amounts = {
-        entry.site: merits[entry.site] * (entry.credited_samples if by_size else 1)
-        for entry in submissions
-    }
-    groups = {score.finding.site: score.finding.copy_group for score in scores}
-    weights = normalise(split_among_copies(amounts, groups))
-    return [
-        score.model_copy(update={"weight": weights.get(score.finding.site, 0.0)})
-        for score in scores
-    ]

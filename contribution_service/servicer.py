@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from contribution_service.core import LocalScorer
-from fedcore.messages.scoring import ExamOrder, Scoring, Screening
+from fedcore.messages.scoring import ExamOrder, Scoring, Screening, Weighing
 from fedcore.rpc.messages import from_message, to_message
 from fedcore.rpc.server import Context
 from fedcore.stubs import contribution_pb2 as wire
@@ -21,6 +21,9 @@ class ContributionServicer(contribution_pb2_grpc.ContributionServiceServicer):
     def Screen(self, request: wire.ScreenRequest, context: Context) -> wire.ScreenResponse:
         findings = self._scorer.screen(from_message(request, Screening))
         return wire.ScreenResponse(findings=[to_message(found, wire.Finding) for found in findings])
+
+    def Weigh(self, request: wire.WeighRequest, context: Context) -> wire.WeighResponse:
+        return wire.WeighResponse(weights=self._scorer.weigh(from_message(request, Weighing)))
 
     def PrepareExam(
         self, request: wire.PrepareExamRequest, context: Context

@@ -4,19 +4,22 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from coordinator.ledger import Ended
-from coordinator.records import Round
+from coordinator.members.enrolment import Enrolment
+from coordinator.members.roster import Roster
 from coordinator.reporting.statements import Statements
 from coordinator.rounds.aggregation import weighted_mean
 from coordinator.rounds.loop import Aggregator, RoundLoop
 from coordinator.rounds.status import StatusFeed
 from coordinator.rounds.task_queue import TaskQueue
-from coordinator.store import RunStore
+from coordinator.store.records import Round
+from coordinator.store.run_store import RunStore
 from fedcore.errors import FedmeritError, OutOfTurn, disk_errors
+from fedcore.ledger.entries import End
 from fedcore.messages.reports import Report, SiteResult
 from fedcore.messages.scoring import Scorer
 from fedcore.models.model_file import ModelCard, pack_model
 from fedcore.models.store import ModelStore
+from fedcore.security.authority import Authority
 from fedcore.system.files import discard_drafts, sha256_of, write_durably
 from fedcore.system.run_folder import RunFolder
 
@@ -25,6 +28,7 @@ class Coordinator:
     def __init__(self, folder: RunFolder) -> None:
         self.folder, self.settings, self.schema = folder, folder.settings(), folder.schema()
         self.federation = self.settings.federation(self.schema)
+        authority = Authority(folder.authority)
         self.store = RunStore(folder.database)
         if not self.store.latest_round():
             # The schema may have changed since a claim was made.
@@ -41,10 +45,11 @@ class Coordinator:
         self.models = ModelStore(folder.models, durable=True)
         self.status_feed = StatusFeed(self.store, self.settings.training.rounds)
         classes = len(self.schema.classes)
-        self.task_queue = TaskQueue(
-            self.store, self.models, self.status_feed, self.settings, classes
-        )
-        self.notary = Statements(folder, self.store, self.settings)
+        self.task_queue = TaskQueue(self.store, self.models, self.status_feed, self.settings)
+        self.roster = Roster(self.store, self.task_queue, classes)
+        days = self.settings.network.certificate_days
+        self.enrolment = Enrolment(self.store, self.roster, authority, days)
+        self.statements = Statements(self.store, self.settings, classes, authority)
         self._writing_report = threading.Lock()
 
     def run(self, scorer: Scorer, aggregator: Aggregator = weighted_mean) -> Report:
@@ -74,7 +79,7 @@ class Coordinator:
         return report
 
     def report(self) -> Report:
-        return self.notary.report()
+        return self.statements.report()
 
     def write_report(self) -> Report:
         with self._writing_report:
@@ -83,12 +88,12 @@ class Coordinator:
         return report
 
     def result(self, site: str) -> SiteResult:
-        return SiteResult(site=self.notary.site_report(site), model=self.report().model)
+        return SiteResult(site=self.statements.site_report(site), model=self.report().model)
 
     def final_model(self, site: str) -> Path:
         if not self.report().model.sha256:
             raise OutOfTurn("There is no final model until the run is over.")
-        if self.task_queue.admit(site).left:
+        if self.store.active_member(site).left:
             raise OutOfTurn(f"{site} has left the federation.")
         return self.folder.model_file
 
@@ -97,5 +102,5 @@ class Coordinator:
         pieces = pack_model(self.models.read(last.model), card)
         discard_drafts(self.folder.model_file)
         write_durably(self.folder.model_file, *pieces)
-        self.store.declare(Ended(kind="end", rounds=last.number, model_sha256=sha256_of(pieces)))
+        self.store.declare(End(kind="end", rounds=last.number, model_sha256=sha256_of(pieces)))
         return self.write_report()

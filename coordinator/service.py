@@ -9,7 +9,6 @@ from prometheus_client import REGISTRY
 
 from coordinator.core import Coordinator
 from coordinator.dashboard.web import start_dashboard
-from coordinator.members.roster import Roster
 from coordinator.rpc.contribution_client import ContributionClient
 from coordinator.rpc.metrics import RunMetrics
 from coordinator.rpc.operator_servicer import OperatorServicer
@@ -17,7 +16,6 @@ from coordinator.rpc.site_servicer import EnrolmentServicer, SiteServicer
 from fedcore.errors import FedmeritError
 from fedcore.rpc.client import connect
 from fedcore.rpc.server import start_server
-from fedcore.security.authority import Authority
 from fedcore.security.identity import Identity
 from fedcore.stubs import coordinator_pb2_grpc, enrolment_pb2_grpc, operator_pb2_grpc
 from fedcore.system.background import in_background
@@ -30,18 +28,18 @@ logger = logging.getLogger("fedmerit.coordinator")
 def start(folder: RunFolder) -> grpc.Server:
     """It goes on answering after the run has ended."""
     identity = Identity.load(folder.tls / "coordinator")
-    coordinator, roster = _open(folder)
+    coordinator = Coordinator(folder)
     network = coordinator.settings.network
 
     def register(server: grpc.Server) -> None:
         enrolment_pb2_grpc.add_EnrolmentServiceServicer_to_server(
-            EnrolmentServicer(coordinator.federation, roster), server
+            EnrolmentServicer(coordinator.federation, coordinator.enrolment), server
         )
         coordinator_pb2_grpc.add_CoordinatorServiceServicer_to_server(
-            SiteServicer(coordinator, roster), server
+            SiteServicer(coordinator), server
         )
         operator_pb2_grpc.add_OperatorServiceServicer_to_server(
-            OperatorServicer(coordinator, roster), server
+            OperatorServicer(coordinator), server
         )
 
     def on_wait(peer: str) -> None:
@@ -86,7 +84,7 @@ def start(folder: RunFolder) -> grpc.Server:
 @contextmanager
 def at_rest(folder: RunFolder) -> Iterator[OperatorServicer]:
     """The operator's calls on a folder whose coordinator is not running."""
-    coordinator, roster = _open(folder)
+    coordinator = Coordinator(folder)
     with closing(coordinator.store):
         if latest := coordinator.store.latest_round():
             is_between = (
@@ -95,10 +93,4 @@ def at_rest(folder: RunFolder) -> Iterator[OperatorServicer]:
             coordinator.status_feed.post(
                 round=latest.number + is_between, phase="collect" if is_between else latest.phase
             )
-        yield OperatorServicer(coordinator, roster)
-
-
-def _open(folder: RunFolder) -> tuple[Coordinator, Roster]:
-    authority, coordinator = Authority(folder.authority), Coordinator(folder)
-    days = coordinator.settings.network.certificate_days
-    return coordinator, Roster(coordinator.store, coordinator.task_queue, authority, days)
+        yield OperatorServicer(coordinator)

@@ -28,11 +28,8 @@ NOT_INSTALLED = {
 }
 # Those of partner_cli.py, which imports them by name.
 COMMAND_MODULES = ["join", "verify", "check"]
-# `verify` needs the coordinator's arithmetic, but not its server.
 NOT_BUNDLED = [
-    "coordinator.service",
-    "coordinator.dashboard",
-    "coordinator.reporting.render",
+    "coordinator",
     "gan_service",
     "contribution_service",
     "tkinter",

@@ -26,7 +26,7 @@ class GanRecipe:
 
 
 def recipe_for(settings: Settings) -> GanRecipe:
-    gan, published = settings.gan, settings.scoring.rule == "basic"
+    gan, published = settings.gan, settings.rule.uses_published_gan
     # The audited exam keeps doubtful samples: easy ones squeeze good sites together.
     threshold = None if published else float("inf")
     return GanRecipe(

@@ -49,7 +49,7 @@ class UploadReader:
             header = next(messages).header
             body = announced_bytes(header, messages, self._model_layout.largest_file)
             name = self._models.receive(
-                body, header.sha256, self._model_layout.check, offset=header.offset, sender="site"
+                body, header.sha256, self._model_layout, offset=header.offset, sender="site"
             )
         except (FedmeritError, DecodeError):
             assert len(list(self._folder.iterdir())) <= 2, "more is left than one spool"

@@ -28,12 +28,14 @@ class PageParts:
             status, members = self._coordinator.status_feed.status, store.members()
             version = (store.ledger_head(), members)
             if self._view is None or version != self._version:
-                self._view = read_overview(self._coordinator.folder)
+                self._view = read_overview(self._coordinator.folder, full=True)
                 self._version, self._contents = version, {}
             key = (query.get("site", ""), query.get("page", "1"))
             if key not in self._contents:
                 self._contents[key] = _content(self._view, *key)
-            offline = [name for name in members if task_queue.presence(members[name]) == "offline"]
+            offline = [
+                name for name in members if task_queue.presence.of(members[name]) == "offline"
+            ]
             return {
                 "status": render("status", status=status, offline=offline),
                 "content": self._contents[key],

@@ -3,6 +3,9 @@
 import math
 import time
 
+from coordinator.store.records import Member
+from fedcore.messages.reports import Presence
+
 
 class PresenceTracker:
     """Until the clock is started, sites are taken to be in this process, and always there."""
@@ -26,6 +29,15 @@ class PresenceTracker:
         was_offline = self.is_offline(site)
         self._heard[site] = time.monotonic()
         return was_offline
+
+    def of(self, member: Member) -> Presence:
+        if member.left:
+            return "left"
+        if member.takes_part and member.claim and self.is_offline(member.name):
+            return "offline"
+        if member.takes_part and member.name in self.joined:
+            return "joined"
+        return "enrolled" if member.fingerprint else "invited"
 
     def last_heard(self, site: str) -> float:
         return self._heard.get(site, self._started)

@@ -1,78 +1,51 @@
-"""Who belongs to the federation, and with which key."""
+"""Each member's standing: what the operator decides, and its own joining and leaving."""
 
 import logging
-import threading
 import time
-from datetime import timedelta
 from typing import Any
 
-from coordinator.records import Member
 from coordinator.rounds.task_queue import TaskQueue
-from coordinator.store import RunStore
-from fedcore.errors import InvalidInput, NotFound, OutOfTurn, Refused
+from coordinator.store.records import Member
+from coordinator.store.run_store import RunStore
+from fedcore.errors import InvalidInput, NotFound, OutOfTurn
 from fedcore.messages.reports import SiteEntry
-from fedcore.messages.tasks import MAX_SAMPLES
-from fedcore.security.authority import Authority
-from fedcore.security.certificates import Caller, PublicKey, fingerprint
-from fedcore.security.identity import Identity
-from fedcore.settings import MAX_SITES
-from fedcore.settings.values import check_site_name
+from fedcore.messages.tasks import MAX_SAMPLES, Claim
 from fedcore.system.logs import fields
 
 logger = logging.getLogger("fedmerit.roster")
 
-MAX_INVITE_DAYS = 90
+MOST_DEPARTURES = 10  # in a round: each one makes the ledger longer
 MAX_REASON = 500
 
 
 class Roster:
-    def __init__(
-        self, store: RunStore, task_queue: TaskQueue, authority: Authority, certificate_days: float
-    ) -> None:
-        self._store, self._task_queue, self._authority = store, task_queue, authority
-        self._lifetime = timedelta(days=certificate_days)
-        # Of two who race with one invite, one must lose.
-        self._lock = threading.RLock()
+    def __init__(self, store: RunStore, task_queue: TaskQueue, classes: int) -> None:
+        self._store, self._task_queue, self._classes = store, task_queue, classes
+        # The queue's own, so that no task is given to a member while it is being changed.
+        self.lock = task_queue.lock
+        self._departures: dict[str, tuple[int, int]] = {}  # in which round, and how often
 
     # The operator's side.
 
     def sites(self) -> list[SiteEntry]:
         return [self._entry(member) for member in self._store.members().values()]
 
-    def invite(self, site: str, days: float) -> Identity:
-        """For a site that has enrolled, the invite replaces its key once it is used."""
-        try:
-            check_site_name(site)
-        except ValueError as error:
-            raise InvalidInput(f"{site[:100]!r} cannot be invited: {error}.") from None
-        if not 0 < days <= MAX_INVITE_DAYS:
-            raise InvalidInput(f"An invite lasts more than 0 and at most {MAX_INVITE_DAYS} days.")
-        with self._lock:
-            if not self._store.member(site):
-                names = {name.casefold(): name for name in self._store.names()}
-                if twin := names.get(site.casefold()):
-                    raise InvalidInput(f"{site} differs only in letter case from the site {twin}.")
-                if len(names) >= MAX_SITES:
-                    raise InvalidInput(f"A federation has at most {MAX_SITES:,} sites.")
-            self._change(site, "invited")
-        return self._authority.issue("invite", site, timedelta(days=days))
-
     def exclude(self, site: str, reason: str) -> SiteEntry:
         """Unlike a site that is caught cheating, it keeps what it has earned."""
-        with self._lock:
+        with self.lock:
             if (member := self._member(site)).status != "active":
                 raise OutOfTurn(f"{site} is already {member.status}.")
-            return self._change(site, "excluded", status="excluded", reason=_worded(reason))
+            return self.change(site, "excluded", status="excluded", reason=_worded(reason))
 
     def reinstate(self, site: str) -> SiteEntry:
-        with self._lock:
+        with self.lock:
             member, latest = self._member(site), self._store.latest_round()
             if member.status == "revoked":
                 raise OutOfTurn(f"{site} is revoked. Send it a new invite.")
             if member.status == "active":
                 raise OutOfTurn(f"{site} is not excluded.")
             # Its participant has stopped, so no round may wait for it until it joins again.
-            return self._change(
+            return self.change(
                 site,
                 "reinstated",
                 status="active",
@@ -84,9 +57,9 @@ class Roster:
 
     def revoke(self, site: str, reason: str) -> SiteEntry:
         """Its key and every invite made so far stop working."""
-        with self._lock:
+        with self.lock:
             member = self._member(site)
-            return self._change(
+            return self.change(
                 site,
                 "revoked",
                 status="revoked",
@@ -98,57 +71,47 @@ class Roster:
         if samples is not None and not 1 <= samples <= MAX_SAMPLES:
             raise InvalidInput(f"An agreed count is from 1 to {MAX_SAMPLES:,}.")
         self._member(site)
-        return self._change(site, "given an agreed count", agreed_samples=samples)
+        return self.change(site, "given an agreed count", agreed_samples=samples)
 
     # The sites' side.
 
-    def check_invite(self, invite: Caller) -> Member:
-        member = self._store.member(invite.name)
-        if member is None or invite.issued <= member.invites_void_until:
-            raise Refused(
-                "This invite has been used or withdrawn. If you used it, run join with the same "
-                "--state folder as then. If not, tell the operator and ask for a new one."
-            )
-        return member if member.status == "revoked" else self._task_queue.admit(invite.name)
+    def join(self, site: str, claim: Claim) -> None:
+        self._store.active_member(site)
+        if len(claim.label_counts) != self._classes or not any(claim.label_counts):
+            raise InvalidInput(f"A claim needs {self._classes} label counts, not all zero.")
+        if claim.distinct_samples > claim.samples:
+            raise InvalidInput("A claim cannot have more distinct samples than samples.")
+        with self.lock:
+            self._store.active_member(site)
+            self._amend(site, "joined", {"claim": claim, "left": False, "reason": ""})
+            self._task_queue.presence.joined.add(site)
 
-    def enrol(self, invite: Caller, key: PublicKey) -> bytes:
-        site, mark = invite.name, fingerprint(key)
-        with self._lock:
-            member = self._store.member(site)
-            if member and member.fingerprint == mark:  # a repeat, whose answer was lost
-                self._task_queue.admit(site)
-            else:
-                member = self.check_invite(invite)
-                changes: dict[str, Any] = {"fingerprint": mark, "invites_void_until": time.time()}
-                if member.status == "revoked" and member.forfeited:
-                    changes["status"] = "excluded"  # a new key does not pardon a cheat
-                elif member.status == "revoked":
-                    changes |= {"status": "active", "reason": "", "claim": None}
-                self._change(site, f"enrolled with the key {mark}", **changes)
-        return self._authority.certify("site", site, key, self._lifetime)
+    def leave(self, site: str) -> None:
+        with self.lock:
+            latest = self._store.latest_round()
+            when = latest.number if latest else 0
+            then, times = self._departures.get(site, (when, 0))
+            times = (times if then == when else 0) + (not self._store.active_member(site).left)
+            self._departures[site] = when, times
+            if times > MOST_DEPARTURES:
+                raise OutOfTurn(f"{site} has left {MOST_DEPARTURES} times within this round.")
+            changes = {"claim": None, "left": True, "reason": "It left the federation."}
+            self._amend(site, "left", changes)
+        logger.info("%s left", site, extra=fields("site_left", site=site))
 
-    def recognise(self, caller: Caller, *, even_excluded: bool = False) -> str:
-        """The site's name. Python's gRPC has no revocation lists, so every call comes here."""
-        member = self._store.member(caller.name)
-        if not (member and member.status == "excluded" and even_excluded):
-            member = self._task_queue.admit(caller.name)
-        if member.fingerprint != caller.fingerprint:
-            raise Refused(
-                f"{caller.name} has enrolled with another key. If that was not you, "
-                "tell the operator."
-            )
-        return caller.name
-
-    def renew(self, caller: Caller) -> bytes:
-        return self._authority.certify("site", self.recognise(caller), caller.key, self._lifetime)
+    def _amend(self, site: str, deed: str, changes: dict[str, Any]) -> Member:
+        with self.lock:
+            member = self._store.update_member(site, deed, changes)
+            self._task_queue.member_changed(member)
+            return member
 
     def _member(self, site: str) -> Member:
         if member := self._store.member(site):
             return member
         raise NotFound(f"There is no site named {site[:100]!r}. `fedmerit sites list` names them.")
 
-    def _change(self, site: str, deed: str, **changes: Any) -> SiteEntry:
-        member = self._task_queue.amend(site, deed, changes)
+    def change(self, site: str, deed: str, **changes: Any) -> SiteEntry:
+        member = self._amend(site, deed, changes)
         logger.info("%s was %s", site, deed, extra=fields("site_changed", site=site, **changes))
         return self._entry(member)
 
@@ -156,7 +119,7 @@ class Roster:
         return SiteEntry(
             name=member.name,
             status=member.status,
-            presence=self._task_queue.presence(member),
+            presence=self._task_queue.presence.of(member),
             reason=member.reason,
             fingerprint=member.fingerprint,
             samples_claimed=member.claim.samples if member.claim else 0,

@@ -5,15 +5,17 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 
-from coordinator.contributions import total_points
-from coordinator.payout import Payout, pay_out
 from coordinator.reporting.groups import Group, grouped
 from coordinator.reporting.history import History, share_history
-from coordinator.reporting.report import build_report
-from coordinator.store import RunStore
+from coordinator.reporting.report import read_report, with_class_results
+from coordinator.store.run_store import RunStore
 from fedcore.messages.preview import ExamPreview
 from fedcore.messages.reports import Report, SiteReport
 from fedcore.messages.schema import Schema
+from fedcore.payment.payout import Payout, pay_out
+from fedcore.payment.shares import total_points
+from fedcore.rules import RULES
+from fedcore.rules.rule import Rule
 from fedcore.security.signatures import Head
 from fedcore.system.run_folder import RunFolder
 
@@ -28,8 +30,12 @@ class Overview:
     preview: ExamPreview
     ledger_head: Head | None
     payout: Payout | None
-    # False once what members may not see of each other has been taken out.
-    is_full: bool = True
+    # Whether it has the exam and the results by class, which members may not see.
+    is_full: bool
+
+    @property
+    def rule(self) -> Rule:
+        return RULES[self.report.rule]
 
     @property
     def is_finished(self) -> bool:
@@ -49,7 +55,7 @@ class Overview:
 
     @cached_property
     def excluded_in(self) -> dict[str, int]:
-        return {site: entry.round for entry in self.report.rounds for site in entry.excluded}
+        return _excluded_in(self.report)
 
     @cached_property
     def highest_share(self) -> float:
@@ -72,10 +78,8 @@ class Overview:
                 f"The run is not finished: {len(report.rounds):,} of {self.rounds_planned:,} "
                 "rounds are done. Every figure may still change."
             )
-        if report.rule == "basic":
-            cautions.append("The basic rule believes every claim, so do not pay by these shares.")
-        elif report.rule == "none":
-            cautions.append("Nothing was scored or screened. Shares follow sample counts alone.")
+        if self.rule.caution:
+            cautions.append(self.rule.caution)
         elif report.rounds and not any(entry.scored for entry in report.rounds):
             cautions.append("No site has been scored yet, so shares follow sample counts alone.")
         if lowered := [
@@ -99,18 +103,23 @@ class Overview:
         return cautions
 
 
-def read_overview(folder: RunFolder, budget: Decimal | None = None) -> Overview:
-    settings = folder.settings()
-    rule, planned = settings.scoring.rule, settings.training.rounds
+def read_overview(folder: RunFolder, budget: Decimal | None = None, *, full: bool) -> Overview:
+    """Unless it is `full`, its figures and words come from the ledger, which members may have."""
+    settings, schema = folder.settings(), folder.schema()
     with RunStore.snapshot(folder.database) as store:
-        members = store.members()
+        ledger, report = read_report(store, settings, len(schema.classes))
         return Overview(
             title=folder.root.resolve().name,
-            schema=folder.schema(),
-            report=build_report(store, settings),
-            rounds_planned=planned,
-            history=share_history(store.committed_rounds(), members, rule),
-            preview=store.preview(),
+            schema=schema,
+            report=with_class_results(report, store, settings) if full else report,
+            rounds_planned=settings.training.rounds,
+            history=share_history(ledger, _excluded_in(report)),
+            preview=store.preview() if full else ExamPreview(),
             ledger_head=store.ledger_head(),
-            payout=pay_out(budget, store.committed_rounds(), members, rule) if budget else None,
+            payout=pay_out(budget, ledger) if budget else None,
+            is_full=full,
         )
+
+
+def _excluded_in(report: Report) -> dict[str, int]:
+    return {site: entry.round for entry in report.rounds for site in entry.excluded}

@@ -8,8 +8,8 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from coordinator.contributions import points_of
 from coordinator.reporting import charts, groups
+from fedcore.payment.shares import points_of
 from fedcore.text import counted, printable
 
 _TEMPLATES = files(__package__) / "templates"

@@ -1,16 +1,18 @@
-"""`report.json`, from the run store alone."""
+"""`report.json`. All that members may see of it comes from the ledger alone."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from coordinator.claims import in_hindsight
-from coordinator.contributions import contributions, earnings
-from coordinator.exclusion import describe_refusals
-from coordinator.ledger import Ended
-from coordinator.records import Member, Round, Stake
-from coordinator.store import RunStore
+from coordinator.store.entries import rules_entry
+from coordinator.store.run_store import RunStore
+from fedcore.ledger import entries
+from fedcore.ledger.state import LedgerState
 from fedcore.messages.reports import Earning, Flag, ModelReport, Report, RoundReport, SiteReport
-from fedcore.messages.scoring import ExamClass, Finding, Measurement, SiteScore
+from fedcore.messages.scoring import ClassResult, ExamClass
+from fedcore.payment.shares import contributions
+from fedcore.rules import RULES, earnings_of, payment_of
+from fedcore.rules.audited import describe_refusals
 from fedcore.settings import Settings
 from fedcore.text import counted
 
@@ -18,124 +20,133 @@ from fedcore.text import counted
 @dataclass
 class _History:
     accepted: int = 0
-    refusals: list[Finding] = field(default_factory=list)
     twins: set[str] = field(default_factory=set)
-    stake: Stake | None = None
-    doubt: str = ""
-    score: SiteScore | None = None
+    # Each different count that it has had, the latest last.
+    counts: dict[tuple[int, int, int, bool], entries.Upload] = field(default_factory=dict)
     data_changes: int = 0
 
 
-def round_report(record: Round) -> RoundReport:
+def round_report(entry: entries.Round) -> RoundReport:
+    uploads = entry.uploads
     return RoundReport(
-        round=record.number,
-        seconds=record.seconds,
-        test_accuracy=record.measurement.accuracy,
-        scored=record.scores is not None,
-        weights=record.weights,
+        round=entry.number,
+        seconds=entry.seconds,
+        test_accuracy=entry.test_accuracy,
+        scored=entry.scoring is not None,
+        weights={site: one.weight for site, one in uploads.items() if one.weight is not None},
         refused={
-            site: found.detail for site, found in record.findings.items() if found.fault != "none"
+            site: one.detail for site, one in uploads.items() if one.fault not in ("none", None)
         },
-        excluded={site: exclusion.reason for site, exclusion in record.exclusions.items()},
+        excluded=entry.excluded,
     )
 
 
-def build_report(store: RunStore, settings: Settings) -> Report:
-    """It names a final model once the run is over, and no longer if it is given more rounds."""
-    members, scoring, end = store.members(), settings.scoring, store.latest_event("end")
+def read_report(store: RunStore, settings: Settings, classes: int) -> tuple[LedgerState, Report]:
+    """The members' report. Before the run begins, it is of the ledger as it would open."""
+    opening: list[entries.Event] = [
+        rules_entry(settings, classes),
+        *(one.entry() for one in store.members().values()),
+    ]
+    # The settings may ask for more rounds than the ledger has been told of.
     planned = settings.training.rounds
-    model_sha256 = end.model_sha256 if isinstance(end, Ended) and end.rounds == planned else ""
-    histories = {site: _History() for site in members}
-    rounds = []
+    return _report_of(
+        store.events() if store.ledger_head() else [*opening, *store.events()], planned
+    )
+
+
+def with_class_results(report: Report, store: RunStore, settings: Settings) -> Report:
+    """Adds the results by class, which the ledger lacks since members may not see each other's."""
+    classes: dict[str, list[ClassResult]] = {}
     exam: list[ExamClass] = []
-    measurement = Measurement()
-    for record in store.committed_rounds():
-        rounds.append(round_report(record))
-        _extend(histories, record, members)
-        measurement, exam = record.measurement, record.scores.exam if record.scores else exam
-    earned = earnings(store.committed_rounds(), members, scoring.rule)
-    shares = contributions(earned)
-    notes = _exam_notes(exam, scoring.samples_per_class)
-    if scoring.rule == "audited" and scoring.count_repeats:
+    for entry in report.rounds:
+        if entry.scored and (record := store.committed_round(entry.round)) and record.scores:
+            classes |= {score.finding.site: score.classes for score in record.scores.sites}
+            exam = record.scores.exam
+    last = store.committed_round(len(report.rounds))
+    accuracies = last.measurement.class_accuracy if last else {}
+    return report.model_copy(
+        update={
+            "model": report.model.model_copy(update={"class_accuracy": accuracies}),
+            "sites": [
+                site.model_copy(update={"classes": classes.get(site.name, [])})
+                for site in report.sites
+            ],
+            "exam": exam,
+            "notes": [*_exam_notes(exam, settings.scoring.samples_per_class), *report.notes],
+        }
+    )
+
+
+def _report_of(events: Iterable[entries.Event], planned: int) -> tuple[LedgerState, Report]:
+    """It names a final model once the run is over, and no longer if it is given more rounds."""
+    ledger, rounds, last = LedgerState(), [], None
+    histories: dict[str, _History] = defaultdict(_History)
+    for event in events:
+        ledger.add(event)
+        if isinstance(event, entries.Round):
+            rounds.append(round_report(last := event))
+            _extend(histories, event)
+    assert ledger.rules
+    earned = earnings_of(ledger)
+    shares, notes = contributions(earned), []
+    if RULES[ledger.rules.rule].screens and ledger.rules.settings["scoring"].get("count_repeats"):
         notes.append("Repeated samples were credited like any others (scoring.count_repeats).")
     if stalled := [str(entry.round) for entry in rounds if not entry.weights]:
         notes.append(
             f"No upload counted in round {', '.join(stalled)}, so the model stayed as it was."
         )
-    return Report(
-        rule=scoring.rule,
+    is_over = ledger.ends and ledger.ends[-1].rounds == planned
+    return ledger, Report(
+        rule=ledger.rules.rule,
         model=ModelReport(
-            sha256=model_sha256,
-            test_accuracy=measurement.accuracy,
-            balanced_accuracy=measurement.balanced_accuracy,
-            class_accuracy=measurement.class_accuracy,
+            sha256=ledger.ends[-1].model_sha256 if is_over else "",
+            test_accuracy=last.test_accuracy if last else None,
+            balanced_accuracy=last.balanced_accuracy if last else None,
         ),
         rounds=rounds,
         sites=[
-            _site_report(
-                members[site], histories[site], shares.get(site, 0.0), earned.get(site, [])
-            )
-            for site in members
+            _site_report(ledger, site, histories[name], shares.get(name, 0.0), earned.get(name, []))
+            for name, site in sorted(ledger.sites.items())
         ],
-        exam=exam,
+        exam=[],
         notes=notes,
     )
 
 
-def _extend(histories: dict[str, _History], record: Round, members: dict[str, Member]) -> None:
-    groups = defaultdict(set)
-    for site, stake in record.stakes.items():
-        histories[site].stake = settled = in_hindsight(stake, members[site])
-        # A later, truthful claim does not hide an earlier one.
-        histories[site].doubt = settled.doubt or histories[site].doubt
-    for site in record.changed_data:
+def _extend(histories: dict[str, _History], entry: entries.Round) -> None:
+    for site, upload in entry.uploads.items():
+        history, key = (
+            histories[site],
+            (upload.claimed, upload.counted, upload.credited, upload.was_agreed),
+        )
+        history.counts.pop(key, None)
+        history.counts[key] = upload
+        history.accepted += upload.fault == "none"
+    for site in entry.scoring.changed_data if entry.scoring else []:
         histories[site].data_changes += 1
-    for site, finding in record.findings.items():
-        history = histories[site]
-        if finding.fault == "none":
-            history.accepted += 1
-        else:
-            history.refusals.append(finding)
-    scores = record.scores.sites if record.scores else []
-    for score in scores:
-        histories[score.finding.site].score = score
-    for finding in (*record.findings.values(), *(score.finding for score in scores)):
-        if finding.copy_group:
-            groups[finding.copy_group].add(finding.site)
+    groups = defaultdict(set)
+    for findings in (entry.uploads, entry.scoring.scores if entry.scoring else {}):
+        for site, finding in findings.items():
+            if finding.copy_group:
+                groups[finding.copy_group].add(site)
     for group in groups.values():
         for site in group:
             histories[site].twins |= group - {site}
 
 
 def _site_report(
-    member: Member, history: _History, contribution: float, lines: list[Earning]
+    ledger: LedgerState,
+    site: entries.Site,
+    history: _History,
+    contribution: float,
+    lines: list[Earning],
 ) -> SiteReport:
-    score = history.score or SiteScore(finding=Finding(site=member.name))
-    stake = history.stake
-    raised: dict[Flag, object] = {
-        "count": history.doubt,
-        "shares": score.shares_doubted,
-        "copy": history.twins,
-    }
-    return SiteReport(
-        name=member.name,
-        status=member.status,
-        reason=member.reason or _remarks(history, score),
-        contribution=contribution,
-        samples_claimed=stake.claim.samples if stake else 0,
-        samples_credited=stake.credited if stake else 0,
-        samples_agreed=member.agreed_samples,
-        rounds_accepted=history.accepted,
-        earnings=lines,
-        flags=[flag for flag, is_raised in raised.items() if is_raised],
-        **score.model_dump(
-            include={"examined", "quality", "quality_low", "quality_high", "classes"}
-        ),
-    )
-
-
-def _remarks(history: _History, score: SiteScore) -> str:
-    """Why an active site earns less than quality × claimed samples. Empty if it does not."""
+    score = ledger.scores.get(site.name, entries.Score())
+    counts = [(one, payment_of(ledger).credited(one, site)) for one in history.counts.values()]
+    claimed, credited = (counts[-1][0].claimed, counts[-1][1]) if counts else (0, 0)
+    # A later, truthful claim does not hide an earlier one.
+    doubts = [_doubt(one, site, believed) for one, believed in counts if believed < one.counted]
+    # Why an active site earns less than quality × claimed samples.
     remarks = []
     if history.twins:
         # A site's own statement has this text, so it names no other.
@@ -144,14 +155,42 @@ def _remarks(history: _History, score: SiteScore) -> str:
     if history.data_changes:
         times = counted(history.data_changes, "time")
         remarks.append(f"Its data changed {times}, and it was audited again.")
-    if stake := history.stake:
-        remarks.append(history.doubt)
-        if not stake.doubt and (repeats := stake.claim.samples - stake.credited):
-            remarks.append(f"{repeats:,} of its samples repeat others, and are not credited.")
-    remarks += describe_refusals(history.refusals)
-    if score.finding.fault != "none":
-        remarks.append(f"The model that it was scored on {score.finding.detail}.")
-    return " ".join(filter(None, [*remarks, score.note]))
+    remarks += doubts[-1:]
+    if counts and credited == counts[-1][0].counted < claimed:
+        remarks.append(
+            f"{claimed - credited:,} of its samples repeat others, and are not credited."
+        )
+    remarks += describe_refusals(ledger.refusals[site.name])
+    if score.fault != "none":
+        remarks.append(f"The model that it was scored on {score.detail}.")
+    raised: dict[Flag, object] = {
+        "count": doubts,
+        "shares": score.shares_doubted,
+        "copy": history.twins,
+    }
+    return SiteReport(
+        name=site.name,
+        status=site.status,
+        reason=site.reason or " ".join(filter(None, [*remarks, score.note])),
+        contribution=contribution,
+        samples_claimed=claimed,
+        samples_credited=credited,
+        samples_agreed=site.agreed_samples,
+        rounds_accepted=history.accepted,
+        earnings=lines,
+        flags=[flag for flag, is_raised in raised.items() if is_raised],
+        classes=[],
+        **score.model_dump(include={"examined", "quality", "quality_low", "quality_high"}),
+    )
+
+
+def _doubt(upload: entries.Upload, site: entries.Site, credited: int) -> str:
+    if upload.was_agreed or site.agreed_samples is not None:
+        return f"Claims {upload.claimed:,} samples, but {credited:,} were agreed."
+    return (
+        f"Claims {upload.claimed:,} samples with no agreed count, so it is credited with "
+        f"{credited:,}, 2.5 times the median."
+    )
 
 
 def _exam_notes(exam: list[ExamClass], wanted: int) -> list[str]:

@@ -4,52 +4,32 @@ import threading
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from coordinator import ledger
-from coordinator.contributions import total_points
-from coordinator.reporting.report import build_report
-from coordinator.store import RunStore
+from coordinator.reporting.report import read_report, with_class_results
+from coordinator.store.run_store import RunStore
 from fedcore.errors import OutOfTurn
+from fedcore.ledger.statement import STATEMENT_INDENT, Statement, Totals
 from fedcore.messages.reports import Report, SiteReport
-from fedcore.record import Record
+from fedcore.payment.shares import total_points
 from fedcore.security.authority import Authority
-from fedcore.security.signatures import Head, SignedHead, signed_file
+from fedcore.security.signatures import SignedHead, signed_file
 from fedcore.settings import Settings
-from fedcore.system.run_folder import RunFolder
-
-STATEMENT_INDENT = 1
 
 
-class Totals(Record):
-    """All that a statement says of the other sites."""
-
-    rule: str
-    payment: str
-    rounds: int
-    # Empty until the run is over.
-    model_sha256: str
-    sites: int
-    points: float
-    head: Head
-
-
-class Statement(Record):
-    site: SiteReport
-    run: Totals
-
-
-class _Books(NamedTuple):
+class _Results(NamedTuple):
     report: Report
     sites: dict[str, SiteReport]
     totals: Totals | None
 
 
 class Statements:
-    def __init__(self, folder: RunFolder, store: RunStore, settings: Settings) -> None:
-        self._store, self._settings = store, settings
-        self._authority = Authority(folder.authority)
+    def __init__(
+        self, store: RunStore, settings: Settings, classes: int, authority: Authority
+    ) -> None:
+        self._store, self._settings, self._classes = store, settings, classes
+        self._authority = authority
         self._lock = threading.Lock()
         self._head: SignedHead | None = None
-        self._books: _Books | None = None
+        self._results: _Results | None = None
 
     def head(self) -> SignedHead | None:
         head, signed = self._store.ledger_head(), self._head
@@ -64,44 +44,47 @@ class Statements:
         return self._current().sites[site]
 
     def statement(self, site: str) -> bytes:
-        books = self._current()
-        if not books.totals:
+        results = self._current()
+        if not results.totals:
             raise OutOfTurn("There is no statement until the run has begun.")
-        content = Statement(site=books.sites[site], run=books.totals).model_dump(mode="json")
+        content = Statement(site=results.sites[site], run=results.totals).model_dump(mode="json")
         return signed_file("statement", content, self._authority, STATEMENT_INDENT)
 
     def ledger_file(self) -> Iterator[bytes]:
         """The last line is a seal, without which entries could be dropped from the end."""
+        self._current()  # a damaged chain must not be sealed
         head = self._store.ledger_head()
         if not head:
             raise OutOfTurn("There is no ledger until the run has begun.")
-        for _, line in zip(range(head.entries), self._store.ledger_lines(), strict=False):
+        for line in self._store.ledger_lines(head):
             yield line + b"\n"
         yield signed_file("ledger", head.model_dump(), self._authority, None)
 
-    def _current(self) -> _Books:
+    def _current(self) -> _Results:
         """Worked out once for each state of the ledger, however often sites ask."""
         with self._lock:
-            books = self._books
-            if not (books and books.totals and books.totals.head == self._store.ledger_head()):
+            results = self._results
+            if not (
+                results and results.totals and results.totals.head == self._store.ledger_head()
+            ):
                 with self._store.frozen() as store:
-                    self._books = books = _read_books(store, self._settings)
-            return books
+                    self._results = results = _read(store, self._settings, self._classes)
+            return results
 
 
-def _read_books(store: RunStore, settings: Settings) -> _Books:
-    head, rules = store.ledger_head(), store.latest_event("rules")
-    report = build_report(store, settings)
+def _read(store: RunStore, settings: Settings, classes: int) -> _Results:
+    ledger, report = read_report(store, settings, classes)
+    report, head = with_class_results(report, store, settings), store.ledger_head()
     sites = {site.name: site for site in report.sites}
-    if not (head and isinstance(rules, ledger.Rules)):
-        return _Books(report, sites, None)
+    if not (head and ledger.rules):
+        return _Results(report, sites, None)
     totals = Totals(
-        rule=rules.rule,
-        payment=rules.payment,
-        rounds=len(report.rounds),
+        rule=ledger.rules.rule,
+        payment=ledger.rules.payment,
+        rounds=ledger.rounds,
         model_sha256=report.model.sha256,
         sites=len(sites),
         points=total_points(site.earnings for site in report.sites),
         head=head,
     )
-    return _Books(report, sites, totals)
+    return _Results(report, sites, totals)

@@ -8,21 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from coordinator.claims import stakes_of
-from coordinator.dossiers import dossiers
-from coordinator.exclusion import STRIKE_WINDOW, decide_exclusions
-from coordinator.ledger import rules_of
-from coordinator.records import Delivery, Origin, Round
 from coordinator.rounds.aggregation import weighted_mean
-from coordinator.rounds.audits import audited_marks, changed_data, standing_scores, unaudited
 from coordinator.rounds.recipes import audit_recipe, round_recipe
+from coordinator.rounds.sample_counts import sample_counts
 from coordinator.rounds.status import StatusFeed
 from coordinator.rounds.task_queue import TaskQueue
-from coordinator.store import RunStore
-from coordinator.weights import aggregation_weights
+from coordinator.store.entries import data_id, round_entry, rules_entry
+from coordinator.store.records import Delivery, Origin, Round
+from coordinator.store.run_store import RunStore
 from fedcore.errors import FedmeritError
+from fedcore.ledger.state import LedgerState
 from fedcore.messages.schema import Schema
 from fedcore.messages.scoring import (
+    AcceptedUpload,
     ExamOrder,
     Finding,
     Scorer,
@@ -31,10 +29,12 @@ from fedcore.messages.scoring import (
     Screening,
     SiteScore,
     Submission,
+    Weighing,
 )
 from fedcore.messages.tasks import Recipe, Task, TaskId, TaskKind
 from fedcore.models.store import ModelStore
 from fedcore.models.tensors import Tensors
+from fedcore.payment.shares import copy_group, merits_of
 from fedcore.random_seeds import derive_seed
 from fedcore.settings import Settings
 from fedcore.system.background import in_background
@@ -42,6 +42,7 @@ from fedcore.system.background import in_background
 Aggregator = Callable[[Path, Sequence[tuple[Path, float]]], Tensors]
 Changes = dict[str, Any]
 CHEAP_SECONDS = 0.5  # less work is repeated after a crash, and not stored
+REPLAY_WINDOW = 10  # rounds in which a site's own last upload is remembered
 UNSENT = Delivery(problem="It was not sent.", absent=True)
 
 
@@ -57,12 +58,10 @@ class RoundLoop:
     aggregator: Aggregator = weighted_mean
 
     def __post_init__(self) -> None:
-        self._recent: deque[Round] = deque(maxlen=STRIKE_WINDOW)
-        self._latest_scores: Scores | None = None
-        self._audited_marks: dict[str, str] = {}
+        self._ledger = LedgerState(self.store.events())
+        recent = self.store.committed_rounds(max(0, self._ledger.rounds - REPLAY_WINDOW))
+        self._recent = deque(recent, maxlen=REPLAY_WINDOW)
         self._exam: Future[None] | None = None
-        for record in self.store.committed_rounds():
-            self._remember(record)
 
     def run(self) -> Round:
         """Play the rounds that are left, and return the last."""
@@ -75,7 +74,8 @@ class RoundLoop:
             self.task_queue.await_sites()
         # Only now: until the first model is drawn, the operator may still change the settings.
         self._origin = self.store.origin() or self._draw_origin()
-        self.store.declare(rules_of(self.settings))
+        self._ledger.add(rules := rules_entry(self.settings, len(self.schema.classes)))
+        self.store.declare(rules)
         while True:
             if record is None or record.phase == "finished":
                 record = self._begin(record)
@@ -90,26 +90,26 @@ class RoundLoop:
         return origin
 
     def _begin(self, previous: Round | None) -> Round:
-        stakes = stakes_of(self.store.members().values(), self.settings.scoring)
+        counts = sample_counts(self.store.members().values(), self.settings)
         least = self.settings.training.min_sites or 1
-        if len(stakes) < least and not self.settings.sites:  # the operator can reinstate or invite
+        if len(counts) < least and not self.settings.sites:  # the operator can reinstate or invite
             self.task_queue.await_sites()
             return self._begin(previous)
-        if not stakes:
+        if not counts:
             raise FedmeritError(
                 "Every site has been excluded; report.json has the reasons. "
                 "If you trust the sites, check the labels of the seed data."
             )
-        if len(stakes) < least:
+        if len(counts) < least:
             raise FedmeritError(
-                f"training.min_sites is {least}, but only {len(stakes)} can take part; "
+                f"training.min_sites is {least}, but only {len(counts)} can take part; "
                 "report.json has the reasons. Lower it, and repeat the command."
             )
         record = Round(
             number=previous.number + 1 if previous else 1,
             start_model=previous.model if previous else self._origin.model,
             previous_model=previous.start_model if previous else "",
-            stakes=stakes,
+            counts=counts,
         )
         self.store.save_round(record)
         return record
@@ -121,7 +121,7 @@ class RoundLoop:
             "aggregate": self._aggregate,
             "audit": self._audit,
             "score": self._score,
-            "commit": self._commit,
+            "commit": self._measure,
         }
         saved = record.seconds
         while record.phase != "finished":
@@ -131,10 +131,11 @@ class RoundLoop:
             seconds = record.seconds + time.monotonic() - began
             record = record.model_copy(update=changes | {"seconds": seconds})
             # Sites must not be given an audit that a restarted coordinator knows nothing of.
-            if record.phase in ("audit", "finished") or seconds - saved > CHEAP_SECONDS:
+            if record.phase == "finished":
+                record = self._commit(record)
+            elif record.phase == "audit" or seconds - saved > CHEAP_SECONDS:
                 self.store.save_round(record)
                 saved = seconds
-        self._remember(record)
         self._delete_uploads(record)
         return record
 
@@ -144,7 +145,7 @@ class RoundLoop:
         self.scorer.keep_only({record.start_model, record.model})
 
     def _collect(self, record: Round) -> Changes:
-        recipes = {site: self._round_recipe(record, site) for site in record.stakes}
+        recipes = {site: self._round_recipe(record, site) for site in record.counts}
         return {
             "phase": "screen",
             "uploads": self._ask("train", record, record.start_model, recipes),
@@ -152,7 +153,7 @@ class RoundLoop:
 
     def _screen(self, record: Round) -> Changes:
         findings = {site: _undelivered(site, upload) for site, upload in record.uploads.items()}
-        if self.settings.scoring.rule == "audited" and self.settings.training.epochs:
+        if self.settings.rule.screens and self.settings.training.epochs:
             screening = Screening(
                 start_model=record.start_model,
                 previous_model=record.previous_model,
@@ -163,17 +164,17 @@ class RoundLoop:
         return {"phase": "aggregate", "findings": findings}
 
     def _aggregate(self, record: Round) -> Changes:
-        weights = aggregation_weights(record, self._latest_scores, self.settings.scoring)
+        weights = self.scorer.weigh(self._weighing(record))
         uploads = [
             (self.models.path(record.uploads[site].model), weights[site])
             for site in sorted(weights)
         ]
         model = self.models.add(self.aggregator(self.models.path(record.start_model), uploads))
         changes: Changes = {"phase": "commit", "weights": weights, "model": model}
-        audited = self.settings.scoring.rule == "audited"
+        audited = self.settings.rule.examines == "audit"
         if self.settings.is_scoring_round(record.number):
             return changes | {"phase": "audit" if audited else "score"}
-        if audited and self._latest_scores and unaudited(record, self._audited_marks):
+        if audited and self._ledger.scores and self._unaudited(record):
             return changes | {"phase": "audit", "catch_up": True}
         return changes
 
@@ -181,7 +182,7 @@ class RoundLoop:
         start, _ = self.scorer.draw_model(self._seed("audit", record.number), for_audit=True)
         # The GAN trains at the centre while the sites train their audit models.
         self._exam = in_background(lambda: self._prepare_exam(record))
-        asked = unaudited(record, self._audited_marks) if record.catch_up else list(record.stakes)
+        asked = self._unaudited(record) if record.catch_up else list(record.counts)
         answers = self._ask("audit", record, start, dict.fromkeys(asked, self._audit_recipe()))
         members = self.store.members().values()
         shut_out = [member.name for member in members if member.status != "active"]
@@ -191,7 +192,7 @@ class RoundLoop:
             "phase": "score",
             "audit_start": start,
             "audits": audits,
-            "changed_data": changed_data(record, audits, self._audited_marks),
+            "changed_data": self._changed_data(record, audits),
             "shut_out": shut_out,
         }
 
@@ -211,21 +212,73 @@ class RoundLoop:
         scored = {score.finding.site: score for score in scores.sites}
         sites = [
             scored.get(site) or SiteScore(finding=_undelivered(site, deliveries.get(site, UNSENT)))
-            for site in (record.audits if record.catch_up else record.stakes)
+            for site in (record.audits if record.catch_up else record.counts)
         ]
         return {"phase": "commit", "scores": Scores(sites=sites, exam=scores.exam)}
 
-    def _commit(self, record: Round) -> Changes:
-        exclusions = decide_exclusions(
-            [*self._recent, record],
-            self.store.members(),
-            self.settings.scoring,
-            len(self.schema.classes),
+    def _measure(self, record: Round) -> Changes:
+        if not self.settings.task.test_data:
+            return {"phase": "finished"}
+        return {"phase": "finished", "measurement": self.scorer.measure(record.model)}
+
+    def _commit(self, record: Round) -> Round:
+        self._ledger.add(entry := round_entry(record, self.settings.training.random_seed))
+        members = self.store.members()
+        active = {name: one.entry() for name, one in members.items() if one.status == "active"}
+        excluded = {
+            "excluded": dict(sorted(self.settings.rule.exclusions(self._ledger, active).items()))
+        }
+        record = record.model_copy(update=excluded)
+        self.store.commit_round(record, entry.model_copy(update=excluded))
+        self._recent.append(record)
+        return record
+
+    def _weighing(self, record: Round) -> Weighing:
+        scores = self._ledger.in_force
+        uploads = [
+            AcceptedUpload(
+                site=site,
+                credited_samples=record.counts[site].credited,
+                copy_group=copy_group(record.findings[site].copy_group, scores.get(site)),
+            )
+            for site in record.accepted
+        ]
+        return Weighing(uploads=uploads, merits=merits_of(scores))
+
+    def _unaudited(self, record: Round) -> list[str]:
+        """Accepted sites whose present data has had no audit: it is new, or they were away."""
+        return sorted(
+            site
+            for site in record.accepted
+            if self._is_audited_on(site, record.counts[site].claim.data_mark) is not True
         )
-        changes: Changes = {"phase": "finished", "exclusions": exclusions}
-        if self.settings.task.test_data:
-            changes["measurement"] = self.scorer.measure(record.model)
-        return changes
+
+    def _changed_data(self, record: Round, audits: Mapping[str, Delivery]) -> list[str]:
+        """Audited sites that trained this round, or answered the audit, on other data."""
+        return [
+            site
+            for site, audit in audits.items()
+            if self._is_audited_on(site, record.counts[site].claim.data_mark) is False
+            or (not audit.absent and self._is_audited_on(site, audit.data_mark) is False)
+        ]
+
+    def _is_audited_on(self, site: str, data_mark: str) -> bool | None:
+        """None if it has no audit. A site that declined has had its chance."""
+        if not (score := self._ledger.in_force.get(site)) or score.absent:
+            return None
+        return score.data == data_id(site, data_mark, self.settings.training.random_seed)
+
+    def _past_of(self, site: str) -> dict[str, Any]:
+        """Fields of its `Submission`, since the contribution service remembers nothing."""
+        findings = [record.findings[site] for record in self._recent if site in record.findings]
+        sketches = [finding.sketch for finding in findings if finding.fault == "none"]
+        score = self._ledger.in_force.get(site)
+        return {
+            "previous_sketch": sketches[-1] if sketches else [],
+            "did_harm": any(finding.fault == "harmful" for finding in findings),
+            "proven_quality": score.quality_low if score else 0.0,
+            "shares_doubted": bool(score and score.shares_doubted),
+        }
 
     def _ask(
         self, kind: TaskKind, record: Round, start: str, recipes: Mapping[str, Recipe]
@@ -242,16 +295,15 @@ class RoundLoop:
         return self.task_queue.collect(task_id, tasks, is_optional=record.catch_up)
 
     def _submissions(self, record: Round, kind: TaskKind) -> list[Submission]:
-        pasts = dossiers(self._recent, self._latest_scores)
         audit = self._audit_recipe() if kind == "audit" else None
         return [
             Submission(
                 site=site,
                 model=delivery.model,
-                label_counts=record.stakes[site].claim.label_counts,
-                credited_samples=record.stakes[site].credited,
+                label_counts=record.counts[site].claim.label_counts,
+                credited_samples=record.counts[site].credited,
                 max_update_norm=(audit or self._round_recipe(record, site)).max_update_norm,
-                **({} if audit else pasts[site]),
+                **({} if audit else self._past_of(site)),
             )
             for site, delivery in (record.audits if audit else record.uploads).items()
             if delivery.model
@@ -262,7 +314,7 @@ class RoundLoop:
             self.settings,
             images=self.schema.image is not None,
             number=record.number,
-            samples=record.stakes[site].credited,
+            samples=record.counts[site].credited,
             parameters=self._origin.parameters,
         )
 
@@ -278,11 +330,6 @@ class RoundLoop:
             self._exam_order(record), lambda gan: self.status_feed.post(gan=gan)
         )
         self.status_feed.post(gan=None)
-
-    def _remember(self, record: Round) -> None:
-        self._recent.append(record)
-        self._latest_scores = standing_scores(self._latest_scores, record)
-        self._audited_marks = audited_marks(self._audited_marks, record)
 
     def _seed(self, *purpose: object) -> int:
         return derive_seed(self.settings.training.random_seed, *purpose)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from coordinator.records import Member
+from coordinator.store.records import Member
 from fedcore.settings import Settings, TrainingSettings
 from fedcore.text import counted
 

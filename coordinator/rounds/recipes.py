@@ -22,7 +22,7 @@ def round_recipe(
         rate *= max(falling, LOWEST_COSINE_RATE)
     shared = training.model_dump(include=set(Recipe.model_fields) - {"learning_rate"})
     recipe = Recipe(learning_rate=rate, **shared)
-    if settings.scoring.rule != "audited":
+    if not settings.rule.screens:
         return recipe
     return _bounded(recipe, training.epochs * math.ceil(samples / training.batch_size), parameters)
 

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from coordinator.reporting.report import round_report
-from coordinator.store import RunStore
+from coordinator.store.entries import round_entry
+from coordinator.store.run_store import RunStore
 from fedcore.messages.reports import Status, Update
 
 QUIET_SECONDS = 20.0  # after which a watcher is checked for life
@@ -47,7 +48,10 @@ class StatusFeed:
                 if self.status is seen and not self._changed.wait(QUIET_SECONDS):
                     continue
                 seen = self.status
-            committed = [round_report(record) for record in self._store.committed_rounds(reported)]
+            committed = [
+                round_report(round_entry(record, 0))
+                for record in self._store.committed_rounds(reported)
+            ]
             reported += len(committed)
             yield Update(status=seen, committed=committed)
 

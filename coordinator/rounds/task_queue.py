@@ -4,28 +4,26 @@ import logging
 import math
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from coordinator.members.presence import PresenceTracker
-from coordinator.records import Delivery, Member
 from coordinator.rounds.quorum import awaited, decide_closing
 from coordinator.rounds.status import StatusFeed
-from coordinator.store import RunStore
+from coordinator.store.records import Delivery, Member
+from coordinator.store.run_store import RunStore
 from fedcore.errors import InvalidInput, OutOfTurn, Refused, Repeated, Unreachable
-from fedcore.messages.reports import DeclineReason, Presence
-from fedcore.messages.tasks import Claim, Task, TaskId
+from fedcore.messages.reports import DeclineReason
+from fedcore.messages.tasks import Task, TaskId
 from fedcore.models.store import ModelStore
 from fedcore.models.tensors import ModelLayout
 from fedcore.settings import Settings
+from fedcore.system.files import sha256_of
 from fedcore.system.logs import fields
 from fedcore.text import counted
 
-logger = logging.getLogger("fedmerit.board")
+logger = logging.getLogger("fedmerit.tasks")
 
-MOST_DEPARTURES = 10  # in a round: each one makes the ledger longer
 DECLINED: dict[DeclineReason, str] = {
     "cohort": "The site declined: too few sites take part.",
     "audits": "The site declined: it allows no more audits.",
@@ -42,19 +40,17 @@ class TaskQueue:
         models: ModelStore,
         status_feed: StatusFeed,
         settings: Settings,
-        classes: int,
     ) -> None:
         self._store, self._models, self._status_feed = store, models, status_feed
-        self._settings, self._classes = settings, classes
-        self.attendance = PresenceTracker(settings.training.offline_seconds)
+        self._settings = settings
+        self.presence = PresenceTracker(settings.training.offline_seconds)
         # Apart, so that an upload wakes the round loop and not every waiting site.
-        self._lock = threading.RLock()
-        self._for_loop, self._for_sites = (threading.Condition(self._lock) for _ in range(2))
+        self.lock = threading.RLock()
+        self._for_loop, self._for_sites = (threading.Condition(self.lock) for _ in range(2))
         self._open: dict[str, Task] = {}
         self._with_model: set[str] = set()
         self._task_id: TaskId | None = None
         self._model_layout: ModelLayout | None = None
-        self._departures: Counter[str] = Counter()
         self.cohort = 0
         self._finished = False
         self._failure: BaseException | None = None
@@ -63,13 +59,13 @@ class TaskQueue:
 
     def await_sites(self) -> None:
         """Until enough sites have joined."""
-        begun, grace = self._store.latest_round() is not None, self.attendance.end_of_grace
-        with self._lock:
+        begun, grace = self._store.latest_round() is not None, self.presence.end_of_grace
+        with self.lock:
             while True:
                 is_patient = time.monotonic() < grace
                 waiting = awaited(
                     self._store.members().values(),
-                    self.attendance.joined,
+                    self.presence.joined,
                     self._settings,
                     begun=begun,
                     is_patient=is_patient,
@@ -88,10 +84,10 @@ class TaskQueue:
         """
         training, opened = self._settings.training, time.monotonic()
         self._status_feed.post(deadline=time.time() + training.deadline_seconds)
-        with self._lock:
+        with self.lock:
             self._post(task_id, tasks)
             while self._open:
-                heard = {site: self.attendance.last_heard(site) for site in self._open}
+                heard = {site: self.presence.last_heard(site) for site in self._open}
                 verdict = decide_closing(
                     heard,
                     models=len(self._with_model),
@@ -110,7 +106,7 @@ class TaskQueue:
             return self._store.deliveries(task_id)
 
     def finish(self) -> None:
-        with self._lock:
+        with self.lock:
             self._finished = True
             self._for_sites.notify_all()
 
@@ -124,7 +120,6 @@ class TaskQueue:
             if members[site].status != "active":  # perhaps while no coordinator ran
                 self._store.discard_delivery(site, task_id)
         delivered = self._store.deliveries(task_id)
-        self._departures.clear()
         able = {site for site, member in members.items() if member.takes_part and member.claim}
         asked = [site for site in tasks if site in able]
         if asked and not self._model_layout:
@@ -149,81 +144,41 @@ class TaskQueue:
 
     # The roster's side.
 
-    def amend(self, site: str, deed: str, changes: dict[str, Any]) -> Member:
-        """Change a member. If it no longer takes part, nothing waits for it."""
-        with self._lock:
-            member = self._store.update_member(site, deed, changes)
-            if member.status != "active" and self._open and self._task_id:
-                self._store.discard_delivery(site, self._task_id)
-                self._with_model.discard(site)
-            if not (member.takes_part and member.claim):
-                self.attendance.joined.discard(site)
-                self._open.pop(site, None)
-                self._for_sites.notify_all()
-            self._for_loop.notify_all()
-            self._status_feed.post()  # the dashboard shows members too
-            return member
-
-    def presence(self, member: Member) -> Presence:
-        if member.left:
-            return "left"
-        if member.takes_part and member.claim and self.attendance.is_offline(member.name):
-            return "offline"
-        if member.takes_part and member.name in self.attendance.joined:
-            return "joined"
-        return "enrolled" if member.fingerprint else "invited"
+    def member_changed(self, member: Member) -> None:
+        """Nothing waits for a member that no longer takes part. The caller holds `lock`."""
+        site = member.name
+        if member.status != "active" and self._open and self._task_id:
+            self._store.discard_delivery(site, self._task_id)
+            self._with_model.discard(site)
+        if not (member.takes_part and member.claim):
+            self.presence.joined.discard(site)
+            self._open.pop(site, None)
+            self._for_sites.notify_all()
+        self._for_loop.notify_all()
+        self._status_feed.post()  # the dashboard shows members too
 
     # The sites' side.
 
     def abandon(self, failure: BaseException | None) -> None:
         """The sites will never answer, so the round loop raises `failure` instead of waiting."""
-        with self._lock:
+        with self.lock:
             self._failure = self._failure or failure
             self._for_loop.notify_all()
             self._for_sites.notify_all()
 
-    def admit(self, site: str) -> Member:
-        member = self._store.member(site)
-        if member is None:
-            raise Refused(f"{site} is not a site of this federation.")
-        if member.status != "active":
-            raise Refused(f"{site} is {member.status}. {member.reason}".strip())
-        return member
-
     def hear(self, site: str) -> None:
-        if self.attendance.hear(site):
-            with self._lock:
+        if self.presence.hear(site):
+            with self.lock:
                 self._for_loop.notify_all()
-
-    def join(self, site: str, claim: Claim) -> None:
-        self.admit(site)
-        if len(claim.label_counts) != self._classes or not any(claim.label_counts):
-            raise InvalidInput(f"A claim needs {self._classes} label counts, not all zero.")
-        if claim.distinct_samples > claim.samples:
-            raise InvalidInput("A claim cannot have more distinct samples than samples.")
-        with self._lock:
-            self.admit(site)
-            self.amend(site, "joined", {"claim": claim, "left": False, "reason": ""})
-            self.attendance.joined.add(site)
-
-    def leave(self, site: str) -> None:
-        with self._lock:
-            if not self.admit(site).left:
-                self._departures[site] += 1
-            if self._departures[site] > MOST_DEPARTURES:
-                raise OutOfTurn(f"{site} has left {MOST_DEPARTURES} times within this round.")
-            changes = {"claim": None, "left": True, "reason": "It left the federation."}
-            self.amend(site, "left", changes)
-        logger.info("%s left", site, extra=fields("site_left", site=site))
 
     def next_task(self, site: str, timeout: float) -> tuple[Task | None, bool]:
         """The site's task as soon as it has one, and whether the run is over."""
-        joined = self.attendance.joined
-        with self._lock:
+        joined = self.presence.joined
+        with self.lock:
             self._for_sites.wait_for(
                 lambda: site in self._open or self._finished or site not in joined, timeout
             )
-            if self.admit(site).left:
+            if self._store.active_member(site).left:
                 raise Refused(f"{site} has left the federation. Run join again to come back.")
             if site not in joined:
                 raise OutOfTurn("Join before you ask for a task.")
@@ -231,7 +186,7 @@ class TaskQueue:
 
     def open_tasks(self) -> dict[str, Task]:
         """All tasks, as soon as there are any. Empty when the run is over."""
-        with self._lock:
+        with self.lock:
             self._for_sites.wait_for(lambda: self._open or self._finished or self._failure)
             if not (self._open or self._finished):
                 self.raise_if_abandoned()
@@ -244,7 +199,7 @@ class TaskQueue:
         task = self._open.get(site)
         if task and task.id == task_id:
             return task
-        self.admit(site)
+        self._store.active_member(site)
         name = f"{task_id.kind} task of round {task_id.round}"
         delivery = self._store.delivery(site, task_id)
         if delivery and not delivery.absent:
@@ -268,27 +223,34 @@ class TaskQueue:
         return bool(sha256 and delivery and delivery.model == sha256)
 
     def deliver(self, site: str, task_id: TaskId, model: bytes) -> None:
-        self.receive(site, task_id, lambda check: self._models.add_file([model], check))
+        self.receive(site, task_id, sha256_of([model]), [model])
 
     def receive(
-        self, site: str, task_id: TaskId, store: Callable[[Callable[[Path], None]], str]
+        self, site: str, task_id: TaskId, sha256: str, chunks: Iterable[bytes], offset: int = 0
     ) -> None:
-        """`store` keeps a model that passes a check. One that fails it ends the task."""
-        model_layout = self.model_layout(site, task_id)
+        """Store an upload, and end the task. A model of the wrong layout ends it too."""
+        layout = self.model_layout(site, task_id)
+        chunks = self._while_open(site, task_id, chunks)
         try:
-            model = store(model_layout.check)
+            self._models.receive(chunks, sha256, layout, offset=offset, sender=site)
         except InvalidInput as error:
             self._close(site, task_id, Delivery(problem=str(error)))
             raise
-        self._close(site, task_id, Delivery(model=model))
+        self._close(site, task_id, Delivery(model=sha256))
+
+    def _while_open(self, site: str, task_id: TaskId, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """The round may go on without the site while it sends."""
+        for chunk in chunks:
+            self.require_open(site, task_id)
+            yield chunk
 
     def decline(self, site: str, task_id: TaskId, reason: DeclineReason) -> None:
         self._close(site, task_id, Delivery(problem=DECLINED[reason]))
 
     def _close(self, site: str, task_id: TaskId, delivery: Delivery) -> None:
-        with self._lock:
+        with self.lock:
             self.require_open(site, task_id)
-            if task_id.kind == "audit" and (claim := self.admit(site).claim):
+            if task_id.kind == "audit" and (claim := self._store.active_member(site).claim):
                 delivery = delivery.model_copy(update={"data_mark": claim.data_mark})
             self._store.save_deliveries(task_id, {site: delivery})
             del self._open[site]

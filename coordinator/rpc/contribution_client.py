@@ -14,6 +14,7 @@ from fedcore.messages.scoring import (
     Scores,
     Scoring,
     Screening,
+    Weighing,
 )
 from fedcore.models.store import ModelStore
 from fedcore.rpc.client import check_health, patiently
@@ -47,12 +48,17 @@ class ContributionClient:
             self._remote.pull(drawn.sha256)
             return drawn.sha256, drawn.parameters
 
+        self._may_hold_models = True
         return self._call([], draw)
 
     def screen(self, screening: Screening) -> list[Finding]:
         request = to_message(screening, wire.ScreenRequest)
         response = self._call(screening.models, lambda: self._stub.Screen(request))
         return [from_message(finding, Finding) for finding in response.findings]
+
+    def weigh(self, weighing: Weighing) -> dict[str, float]:
+        request = to_message(weighing, wire.WeighRequest)
+        return dict(sorted(self._call([], lambda: self._stub.Weigh(request)).weights.items()))
 
     def prepare_exam(self, order: ExamOrder, on_progress: Callable[[GanProgress], None]) -> None:
         def follow() -> None:
@@ -89,7 +95,7 @@ class ContributionClient:
             except NotFound as error:
                 raise Unreachable(f"It has restarted with an empty cache. {error}") from None
 
-        self._may_hold_models = True
+        self._may_hold_models |= bool(needed)
         result = patiently(attempt, PEER, lambda: self._on_wait(self._absentee()))
         self._on_wait("")
         return result

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from coordinator.core import Coordinator
-from coordinator.members.roster import Roster
 from fedcore.messages.reports import SiteEntry
 from fedcore.rpc.messages import to_message
 from fedcore.rpc.server import Context
@@ -12,8 +11,8 @@ from fedcore.stubs import operator_pb2_grpc
 
 
 class OperatorServicer(operator_pb2_grpc.OperatorServiceServicer):
-    def __init__(self, coordinator: Coordinator, roster: Roster) -> None:
-        self._coordinator, self._roster = coordinator, roster
+    def __init__(self, coordinator: Coordinator) -> None:
+        self._coordinator, self._roster = coordinator, coordinator.roster
 
     def GetStatus(self, request: wire.GetStatusRequest, context: Context) -> wire.GetStatusResponse:
         status = to_message(self._coordinator.status_feed.status, wire.Status)
@@ -35,7 +34,7 @@ class OperatorServicer(operator_pb2_grpc.OperatorServiceServicer):
     def InviteSite(
         self, request: wire.InviteSiteRequest, context: Context
     ) -> wire.InviteSiteResponse:
-        identity = self._roster.invite(request.site, request.days)
+        identity = self._coordinator.enrolment.invite(request.site, request.days)
         network = self._coordinator.settings.network
         invite = wire.Invite(
             address=network.public_address,

@@ -1,11 +1,11 @@
 """The sites' calls over gRPC. A site is whoever its certificate names."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from typing import TypeVar
 
 from coordinator.core import Coordinator
-from coordinator.members.roster import Roster
+from coordinator.members.enrolment import Enrolment
 from fedcore.errors import DiskFull, Unreachable, disk_errors
 from fedcore.messages.reports import Declining
 from fedcore.messages.tasks import Claim, Federation, TaskId
@@ -19,17 +19,18 @@ from fedcore.stubs import coordinator_pb2 as wire
 from fedcore.stubs import coordinator_pb2_grpc, enrolment_pb2, enrolment_pb2_grpc
 
 LONGEST_WAIT = 20.0
+Chunk = TypeVar("Chunk")
 
 
 class EnrolmentServicer(enrolment_pb2_grpc.EnrolmentServiceServicer):
-    def __init__(self, federation: Federation, roster: Roster) -> None:
-        self._federation, self._roster = federation, roster
+    def __init__(self, federation: Federation, enrolment: Enrolment) -> None:
+        self._federation, self._enrolment = federation, enrolment
 
     def CheckInvite(
         self, request: enrolment_pb2.CheckInviteRequest, context: Context
     ) -> enrolment_pb2.CheckInviteResponse:
         check_protocol(request.protocol)
-        self._roster.check_invite(caller(context))
+        self._enrolment.check_invite(caller(context))
         federation = to_message(self._federation, wire.GetFederationResponse)
         return enrolment_pb2.CheckInviteResponse(federation=federation)
 
@@ -37,23 +38,22 @@ class EnrolmentServicer(enrolment_pb2_grpc.EnrolmentServiceServicer):
         self, request: enrolment_pb2.EnrolRequest, context: Context
     ) -> enrolment_pb2.EnrolResponse:
         check_protocol(request.protocol)
-        certificate = self._roster.enrol(caller(context), requested_key(request.signing_request))
+        certificate = self._enrolment.enrol(caller(context), requested_key(request.signing_request))
         return enrolment_pb2.EnrolResponse(certificate=certificate.decode())
 
     def Renew(
         self, request: enrolment_pb2.RenewRequest, context: Context
     ) -> enrolment_pb2.RenewResponse:
-        return enrolment_pb2.RenewResponse(certificate=self._roster.renew(caller(context)).decode())
+        return enrolment_pb2.RenewResponse(
+            certificate=self._enrolment.renew(caller(context)).decode()
+        )
 
 
 class SiteServicer(coordinator_pb2_grpc.CoordinatorServiceServicer):
-    def __init__(self, coordinator: Coordinator, roster: Roster) -> None:
-        self._coordinator, self._task_queue, self._roster = (
-            coordinator,
-            coordinator.task_queue,
-            roster,
-        )
-        self._task_queue.attendance.start_clock()
+    def __init__(self, coordinator: Coordinator) -> None:
+        self._coordinator, self._enrolment = coordinator, coordinator.enrolment
+        self._task_queue = coordinator.task_queue
+        self._task_queue.presence.start_clock()
         # A site that only waits for work must not seem to be offline.
         self._quiet = min(LONGEST_WAIT, coordinator.settings.training.offline_seconds / 4)
 
@@ -66,7 +66,7 @@ class SiteServicer(coordinator_pb2_grpc.CoordinatorServiceServicer):
 
     def Join(self, request: wire.JoinRequest, context: Context) -> wire.JoinResponse:
         with self._writing():
-            self._task_queue.join(self._site(context), from_message(request.claim, Claim))
+            self._coordinator.roster.join(self._site(context), from_message(request.claim, Claim))
         return wire.JoinResponse()
 
     def Heartbeat(self, request: wire.HeartbeatRequest, context: Context) -> wire.HeartbeatResponse:
@@ -75,8 +75,8 @@ class SiteServicer(coordinator_pb2_grpc.CoordinatorServiceServicer):
 
     def NextTask(self, request: wire.NextTaskRequest, context: Context) -> wire.NextTaskResponse:
         task, finished = self._task_queue.next_task(self._site(context), self._quiet)
-        self._roster.recognise(caller(context))  # its key may have been replaced while it waited
-        head = self._coordinator.notary.head() if task or finished else None
+        self._enrolment.recognise(caller(context))  # its key may have been replaced while it waited
+        head = self._coordinator.statements.head() if task or finished else None
         return wire.NextTaskResponse(
             task=to_message(task, wire.Task) if task else None,
             finished=finished,
@@ -88,8 +88,7 @@ class SiteServicer(coordinator_pb2_grpc.CoordinatorServiceServicer):
         self, request: wire.DownloadModelRequest, context: Context
     ) -> Iterator[wire.DownloadModelResponse]:
         path = self._task_queue.start_model(self._site(context), from_message(request.task, TaskId))
-        for chunk in file_chunks(path, request.offset):
-            self._site(context)  # a site that is shut out does not get the rest
+        for chunk in self._while_member(file_chunks(path, request.offset), context):
             yield wire.DownloadModelResponse(chunk=chunk)
 
     def GetUploadOffset(
@@ -103,31 +102,14 @@ class SiteServicer(coordinator_pb2_grpc.CoordinatorServiceServicer):
     def UploadModel(
         self, request_iterator: Iterator[wire.UploadModelRequest], context: Context
     ) -> wire.UploadModelResponse:
-        site, task_queue = self._site(context), self._task_queue
+        site, queue = self._site(context), self._task_queue
         first = next(request_iterator, wire.UploadModelRequest())
         task, header = from_message(first.task, TaskId), first.header
-        if task_queue.has_delivered(site, task, header.sha256):
-            return wire.UploadModelResponse()
-        chunks = announced_bytes(
-            header, request_iterator, task_queue.model_layout(site, task).largest_file
-        )
-
-        def body() -> Iterator[bytes]:
-            for chunk in chunks:
-                # The round may have gone on, or the site's key been replaced, while it sent.
-                task_queue.require_open(self._site(context), task)
-                yield chunk
-            self._site(context)
-
-        store = partial(
-            self._coordinator.models.receive,
-            body(),
-            header.sha256,
-            offset=header.offset,
-            sender=site,
-        )
-        with self._writing():
-            task_queue.receive(site, task, store)
+        if not queue.has_delivered(site, task, header.sha256):
+            largest = queue.model_layout(site, task).largest_file
+            chunks = self._while_member(announced_bytes(header, request_iterator, largest), context)
+            with self._writing():
+                queue.receive(site, task, header.sha256, chunks, header.offset)
         return wire.UploadModelResponse()
 
     def DeclineTask(
@@ -140,14 +122,14 @@ class SiteServicer(coordinator_pb2_grpc.CoordinatorServiceServicer):
 
     def Leave(self, request: wire.LeaveRequest, context: Context) -> wire.LeaveResponse:
         with self._writing():
-            self._task_queue.leave(self._site(context))
+            self._coordinator.roster.leave(self._site(context))
         return wire.LeaveResponse()
 
     def GetStatement(
         self, request: wire.GetStatementRequest, context: Context
     ) -> wire.GetStatementResponse:
-        site = self._roster.recognise(caller(context), even_excluded=True)
-        return wire.GetStatementResponse(statement=self._coordinator.notary.statement(site))
+        site = self._enrolment.recognise(caller(context), even_excluded=True)
+        return wire.GetStatementResponse(statement=self._coordinator.statements.statement(site))
 
     def GetResult(self, request: wire.GetResultRequest, context: Context) -> wire.GetResultResponse:
         return to_message(self._coordinator.result(self._site(context)), wire.GetResultResponse)
@@ -155,15 +137,20 @@ class SiteServicer(coordinator_pb2_grpc.CoordinatorServiceServicer):
     def DownloadFinalModel(
         self, request: wire.DownloadFinalModelRequest, context: Context
     ) -> Iterator[wire.DownloadFinalModelResponse]:
-        for chunk in file_chunks(
-            self._coordinator.final_model(self._site(context)), request.offset
-        ):
-            self._site(context)
+        path = self._coordinator.final_model(self._site(context))
+        for chunk in self._while_member(file_chunks(path, request.offset), context):
             yield wire.DownloadFinalModelResponse(chunk=chunk)
 
     def _site(self, context: Context) -> str:
-        self._task_queue.hear(site := self._roster.recognise(caller(context)))
+        self._task_queue.hear(site := self._enrolment.recognise(caller(context)))
         return site
+
+    def _while_member(self, chunks: Iterable[Chunk], context: Context) -> Iterator[Chunk]:
+        """A transfer ends as soon as its site is shut out, or has its key replaced."""
+        for chunk in chunks:
+            self._site(context)
+            yield chunk
+        self._site(context)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

@@ -108,6 +108,23 @@ class SiteScore(Record):
     classes: list[ClassResult] = []
     shares_doubted: bool = False
 
+    @property
+    def fault(self) -> Fault:
+        return self.finding.fault
+
+
+class AcceptedUpload(Record):
+    site: str
+    credited_samples: Count
+    copy_group: str = ""
+
+
+class Weighing(Record):
+    """The uploads of one mean, and the latest merit of every site that has been scored."""
+
+    uploads: list[AcceptedUpload]
+    merits: dict[str, Annotated[float, Field(ge=0)]] = {}
+
 
 class ExamClass(Record):
     name: str
@@ -139,6 +156,9 @@ class Scorer(Protocol):
         """A freshly initialised model, and its number of trainable values."""
 
     def screen(self, screening: Screening) -> list[Finding]: ...
+
+    def weigh(self, weighing: Weighing) -> dict[str, float]:
+        """Each upload's part in the mean."""
 
     def prepare_exam(
         self, order: ExamOrder, on_progress: Callable[[GanProgress], None]

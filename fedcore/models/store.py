@@ -2,12 +2,12 @@
 
 import re
 import secrets
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from fedcore.errors import InvalidInput, NotFound
 from fedcore.models.partial_transfers import PartialTransfers
-from fedcore.models.tensors import Tensors, file_pieces, map_tensors
+from fedcore.models.tensors import ModelLayout, Tensors, file_pieces, map_tensors
 from fedcore.system.background import in_background
 from fedcore.system.files import move_durably, sha256_of
 
@@ -36,18 +36,15 @@ class ModelStore:
         return map_tensors(self.path(sha256))
 
     def add(self, tensors: Tensors) -> str:
-        return self.add_file(file_pieces(tensors))
-
-    def add_file(
-        self, pieces: Collection[bytes | memoryview], check: Callable[[Path], None] | None = None
-    ) -> str:
+        pieces = file_pieces(tensors)
         draft = self._folder / f"{secrets.token_hex(8)}.draft"
         try:
             sha256 = in_background(lambda: sha256_of(pieces))
             draft.touch(mode=0o600)
             with draft.open("wb") as file:
                 file.writelines(pieces)
-            return self._keep(draft, sha256.result(), check)
+            self._move(draft, self._place(sha256.result()))
+            return sha256.result()
         finally:
             draft.unlink(missing_ok=True)
 
@@ -59,15 +56,18 @@ class ModelStore:
         self,
         chunks: Iterable[bytes],
         sha256: str,
-        check: Callable[[Path], None] | None = None,
+        layout: ModelLayout | None = None,
         *,
         offset: int = 0,
         sender: str = "",
     ) -> str:
-        """Write `chunks` to disk. The model is kept only if it matches `sha256` and passes."""
+        """Write `chunks` to disk. The model is kept only if it matches `sha256` and `layout`."""
         draft = self._partial.fill(sender or sha256, check_sha256(sha256), offset, chunks)
         try:
-            return self._keep(draft, sha256, check)
+            if layout:
+                layout.check(draft)
+            self._move(draft, self._place(sha256))
+            return sha256
         finally:
             draft.unlink(missing_ok=True)
 
@@ -76,12 +76,6 @@ class ModelStore:
         for path in self._folder.glob("*.safetensors"):
             if path.stem not in wanted:
                 path.unlink(missing_ok=True)
-
-    def _keep(self, draft: Path, sha256: str, check: Callable[[Path], None] | None) -> str:
-        if check:
-            check(draft)
-        self._move(draft, self._place(sha256))
-        return sha256
 
     def _place(self, sha256: str) -> Path:
         return self._folder / f"{check_sha256(sha256)}.safetensors"

@@ -36,6 +36,7 @@ ACCESS: dict[str, set[Role]] = {
     "OperatorService/AgreeSamples": _OPERATOR,
     "ContributionService/DrawModel": _SCORING,
     "ContributionService/Screen": _SCORING,
+    "ContributionService/Weigh": _SCORING,
     "ContributionService/PrepareExam": _SCORING,
     "ContributionService/Score": _SCORING,
     "ContributionService/Measure": _SCORING,

@@ -32,7 +32,7 @@ class ModelServicer(models_pb2_grpc.ModelServiceServicer):
     ) -> wire.PutModelResponse:
         header = next(request_iterator, wire.PutModelRequest()).header
         body = announced_bytes(header, request_iterator, self._model_layout().largest_file)
-        self._models.receive(body, header.sha256, self._model_layout().check, offset=header.offset)
+        self._models.receive(body, header.sha256, self._model_layout(), offset=header.offset)
         return wire.PutModelResponse()
 
     def GetModel(

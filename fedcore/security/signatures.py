@@ -17,7 +17,7 @@ from fedcore.record import Record
 from fedcore.security.authority import Authority
 from fedcore.security.certificates import PublicKey
 
-SIGNED_FORMAT = 1
+SIGNED_FORMAT = 2
 Document = dict[str, Any]
 
 
@@ -63,7 +63,7 @@ def open_signed(
         raise InvalidInput(f"{name} is not a signed {kind}, or has been changed.") from None
     if not (is_whole and is_of_kind):
         raise InvalidInput(f"{name} has been changed since it was signed, or is not a {kind}.")
-    if version != SIGNED_FORMAT:
+    if version not in range(1, SIGNED_FORMAT + 1):
         raise Incompatible(f"{name} has format {version}, from a newer fedmerit. Upgrade.")
     del document["authority"]
     return document, key

@@ -3,11 +3,13 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from fedcore.messages.schema import MAX_IMAGE_SIDE, Schema
 from fedcore.messages.tasks import Federation, Optimiser, ShareBasis
 from fedcore.record import Record
+from fedcore.rules import RULES
+from fedcore.rules.rule import Rule
 from fedcore.settings.model import ModelSettings
 from fedcore.settings.network import NetworkSettings
 from fedcore.settings.values import DataPath, SampleCount, Share, SiteName
@@ -71,8 +73,14 @@ class TrainingSettings(Record):
     max_samples: SampleCount | None = None
 
 
+def _known_rule(name: str) -> str:
+    if name not in RULES:
+        raise ValueError(f"the rules are {', '.join(map(repr, RULES))}")
+    return name
+
+
 class ScoringSettings(Record):
-    rule: Literal["audited", "basic", "none"] = "audited"
+    rule: Annotated[str, AfterValidator(_known_rule)] = "audited"
     rounds: list[Annotated[int, Field(ge=1)]] | None = None
     every: Annotated[int, Field(ge=1)] | None = None
     aggregation: Literal["weighted", "mean"] = "weighted"
@@ -148,6 +156,10 @@ class Settings(Record):
     split: SplitSettings | None = None
     groups: list[GroupSettings] = []
 
+    @property
+    def rule(self) -> Rule:
+        return RULES[self.scoring.rule]
+
     def federation(self, schema: Schema) -> Federation:
         """What sites are told."""
         return Federation(
@@ -161,7 +173,7 @@ class Settings(Record):
     def is_scoring_round(self, number: int) -> bool:
         """By default, one early round and the last."""
         last = self.training.rounds
-        if self.scoring.rule == "none":
+        if not self.rule.examines:
             return False
         if self.scoring.rounds is not None:
             return number in self.scoring.rounds
@@ -199,7 +211,7 @@ class Settings(Record):
         scoring, last = self.scoring, self.training.rounds
         if scoring.rounds is not None and scoring.every:
             raise ValueError("set scoring.rounds or scoring.every, not both")
-        if scoring.rule == "none":
+        if not self.rule.examines:
             return self
         if late := [number for number in scoring.rounds or [] if number > last]:
             raise ValueError(f"scoring.rounds has {late[0]}, but training.rounds is {last}")
@@ -208,6 +220,6 @@ class Settings(Record):
                 f"this schedule never scores within {last} rounds; "
                 'change it, or set scoring.rule = "none"'
             )
-        if scoring.rule == "basic" and not scoring.samples_per_class:
-            raise ValueError('rule "basic" needs scoring.samples_per_class above 0')
+        if self.rule.examines == "upload" and not scoring.samples_per_class:
+            raise ValueError(f'rule "{scoring.rule}" needs scoring.samples_per_class above 0')
         return self

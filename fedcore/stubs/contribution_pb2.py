@@ -26,7 +26,7 @@ from fedcore.stubs import gan_pb2 as fedmerit_dot_v1_dot_gan__pb2
 from fedcore.stubs import preview_pb2 as fedmerit_dot_v1_dot_preview__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x66\x65\x64merit/v1/contribution.proto\x12\x0b\x66\x65\x64merit.v1\x1a\x15\x66\x65\x64merit/v1/gan.proto\x1a\x19\x66\x65\x64merit/v1/preview.proto\"\x80\x02\n\nSubmission\x12\x0c\n\x04site\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\x14\n\x0clabel_counts\x18\x03 \x03(\x04\x12\x1d\n\x10\x63redited_samples\x18\x04 \x01(\x04H\x00\x88\x01\x01\x12\x1c\n\x0fmax_update_norm\x18\x05 \x01(\x01H\x01\x88\x01\x01\x12\x17\n\x0fprevious_sketch\x18\x06 \x03(\x01\x12\x16\n\x0eproven_quality\x18\x07 \x01(\x01\x12\x10\n\x08\x64id_harm\x18\x08 \x01(\x08\x12\x16\n\x0eshares_doubted\x18\t \x01(\x08\x42\x13\n\x11_credited_samplesB\x12\n\x10_max_update_norm\"\x83\x01\n\x07\x46inding\x12\x0c\n\x04site\x18\x01 \x01(\t\x12!\n\x05\x66\x61ult\x18\x02 \x01(\x0e\x32\x12.fedmerit.v1.Fault\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\x12\x12\n\ncopy_group\x18\x04 \x01(\t\x12\x13\n\x0bupdate_norm\x18\x05 \x01(\x01\x12\x0e\n\x06sketch\x18\x06 \x03(\x01\"l\n\x0b\x43lassResult\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05share\x18\x02 \x01(\x01\x12\x15\n\x08\x61\x63\x63uracy\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x12\n\x05skill\x18\x04 \x01(\x01H\x01\x88\x01\x01\x42\x0b\n\t_accuracyB\x08\n\x06_skill\"\xf0\x01\n\tSiteScore\x12%\n\x07\x66inding\x18\x01 \x01(\x0b\x32\x14.fedmerit.v1.Finding\x12\x10\n\x08\x65xamined\x18\x02 \x01(\x08\x12\x0f\n\x07quality\x18\x03 \x01(\x01\x12\x13\n\x0bquality_low\x18\x04 \x01(\x01\x12\x14\n\x0cquality_high\x18\x05 \x01(\x01\x12\r\n\x05merit\x18\x06 \x01(\x01\x12\x0e\n\x06weight\x18\x07 \x01(\x01\x12\x0c\n\x04note\x18\x08 \x01(\t\x12)\n\x07\x63lasses\x18\t \x03(\x0b\x32\x18.fedmerit.v1.ClassResult\x12\x16\n\x0eshares_doubted\x18\n \x01(\x08\";\n\tExamClass\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05seeds\x18\x02 \x01(\r\x12\x11\n\tgenerated\x18\x03 \x01(\r\"\xe2\x01\n\x0bMeasurement\x12\x15\n\x08\x61\x63\x63uracy\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x1e\n\x11\x62\x61lanced_accuracy\x18\x02 \x01(\x01H\x01\x88\x01\x01\x12\x43\n\x0e\x63lass_accuracy\x18\x03 \x03(\x0b\x32+.fedmerit.v1.Measurement.ClassAccuracyEntry\x1a\x34\n\x12\x43lassAccuracyEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x0b\n\t_accuracyB\x14\n\x12_balanced_accuracy\"3\n\x10\x44rawModelRequest\x12\x0c\n\x04seed\x18\x01 \x01(\x04\x12\x11\n\tfor_audit\x18\x02 \x01(\x08\"7\n\x11\x44rawModelResponse\x12\x0e\n\x06sha256\x18\x01 \x01(\t\x12\x12\n\nparameters\x18\x02 \x01(\x04\"x\n\rScreenRequest\x12\x13\n\x0bstart_model\x18\x01 \x01(\t\x12\x16\n\x0eprevious_model\x18\x02 \x01(\t\x12,\n\x0bsubmissions\x18\x03 \x03(\x0b\x32\x17.fedmerit.v1.Submission\x12\x0c\n\x04seed\x18\x04 \x01(\x04\"8\n\x0eScreenResponse\x12&\n\x08\x66indings\x18\x01 \x03(\x0b\x32\x14.fedmerit.v1.Finding\":\n\x12PrepareExamRequest\x12$\n\x04\x65xam\x18\x01 \x01(\x0b\x32\x16.fedmerit.v1.ExamOrder\"A\n\x13PrepareExamResponse\x12*\n\x08progress\x18\x01 \x01(\x0b\x32\x18.fedmerit.v1.GanProgress\"w\n\x0cScoreRequest\x12$\n\x04\x65xam\x18\x01 \x01(\x0b\x32\x16.fedmerit.v1.ExamOrder\x12\x13\n\x0b\x61udit_start\x18\x02 \x01(\t\x12,\n\x0bsubmissions\x18\x03 \x03(\x0b\x32\x17.fedmerit.v1.Submission\"\x87\x01\n\rScoreResponse\x12%\n\x05sites\x18\x01 \x03(\x0b\x32\x16.fedmerit.v1.SiteScore\x12$\n\x04\x65xam\x18\x02 \x03(\x0b\x32\x16.fedmerit.v1.ExamClass\x12)\n\x07preview\x18\x03 \x01(\x0b\x32\x18.fedmerit.v1.ExamPreview\"\x1f\n\x0eMeasureRequest\x12\r\n\x05model\x18\x01 \x01(\t\"@\n\x0fMeasureResponse\x12-\n\x0bmeasurement\x18\x01 \x01(\x0b\x32\x18.fedmerit.v1.Measurement*\xcc\x01\n\x05\x46\x61ult\x12\x15\n\x11\x46\x41ULT_UNSPECIFIED\x10\x00\x12\x0e\n\nFAULT_NONE\x10\x01\x12\x11\n\rFAULT_INVALID\x10\x02\x12\x13\n\x0f\x46\x41ULT_UNCHANGED\x10\x03\x12\x0f\n\x0b\x46\x41ULT_NOISE\x10\x04\x12\x10\n\x0c\x46\x41ULT_REPLAY\x10\x05\x12\x13\n\x0f\x46\x41ULT_OVERSIZED\x10\x06\x12\x12\n\x0e\x46\x41ULT_CONSTANT\x10\x07\x12\x11\n\rFAULT_HARMFUL\x10\x08\x12\x15\n\x11\x46\x41ULT_WRONG_START\x10\t2\xfe\x02\n\x13\x43ontributionService\x12J\n\tDrawModel\x12\x1d.fedmerit.v1.DrawModelRequest\x1a\x1e.fedmerit.v1.DrawModelResponse\x12\x41\n\x06Screen\x12\x1a.fedmerit.v1.ScreenRequest\x1a\x1b.fedmerit.v1.ScreenResponse\x12R\n\x0bPrepareExam\x12\x1f.fedmerit.v1.PrepareExamRequest\x1a .fedmerit.v1.PrepareExamResponse0\x01\x12>\n\x05Score\x12\x19.fedmerit.v1.ScoreRequest\x1a\x1a.fedmerit.v1.ScoreResponse\x12\x44\n\x07Measure\x12\x1b.fedmerit.v1.MeasureRequest\x1a\x1c.fedmerit.v1.MeasureResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x66\x65\x64merit/v1/contribution.proto\x12\x0b\x66\x65\x64merit.v1\x1a\x15\x66\x65\x64merit/v1/gan.proto\x1a\x19\x66\x65\x64merit/v1/preview.proto\"\x80\x02\n\nSubmission\x12\x0c\n\x04site\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\x14\n\x0clabel_counts\x18\x03 \x03(\x04\x12\x1d\n\x10\x63redited_samples\x18\x04 \x01(\x04H\x00\x88\x01\x01\x12\x1c\n\x0fmax_update_norm\x18\x05 \x01(\x01H\x01\x88\x01\x01\x12\x17\n\x0fprevious_sketch\x18\x06 \x03(\x01\x12\x16\n\x0eproven_quality\x18\x07 \x01(\x01\x12\x10\n\x08\x64id_harm\x18\x08 \x01(\x08\x12\x16\n\x0eshares_doubted\x18\t \x01(\x08\x42\x13\n\x11_credited_samplesB\x12\n\x10_max_update_norm\"\x83\x01\n\x07\x46inding\x12\x0c\n\x04site\x18\x01 \x01(\t\x12!\n\x05\x66\x61ult\x18\x02 \x01(\x0e\x32\x12.fedmerit.v1.Fault\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\x12\x12\n\ncopy_group\x18\x04 \x01(\t\x12\x13\n\x0bupdate_norm\x18\x05 \x01(\x01\x12\x0e\n\x06sketch\x18\x06 \x03(\x01\"l\n\x0b\x43lassResult\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05share\x18\x02 \x01(\x01\x12\x15\n\x08\x61\x63\x63uracy\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x12\n\x05skill\x18\x04 \x01(\x01H\x01\x88\x01\x01\x42\x0b\n\t_accuracyB\x08\n\x06_skill\"\xf0\x01\n\tSiteScore\x12%\n\x07\x66inding\x18\x01 \x01(\x0b\x32\x14.fedmerit.v1.Finding\x12\x10\n\x08\x65xamined\x18\x02 \x01(\x08\x12\x0f\n\x07quality\x18\x03 \x01(\x01\x12\x13\n\x0bquality_low\x18\x04 \x01(\x01\x12\x14\n\x0cquality_high\x18\x05 \x01(\x01\x12\r\n\x05merit\x18\x06 \x01(\x01\x12\x0e\n\x06weight\x18\x07 \x01(\x01\x12\x0c\n\x04note\x18\x08 \x01(\t\x12)\n\x07\x63lasses\x18\t \x03(\x0b\x32\x18.fedmerit.v1.ClassResult\x12\x16\n\x0eshares_doubted\x18\n \x01(\x08\";\n\tExamClass\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05seeds\x18\x02 \x01(\r\x12\x11\n\tgenerated\x18\x03 \x01(\r\"\xe2\x01\n\x0bMeasurement\x12\x15\n\x08\x61\x63\x63uracy\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x1e\n\x11\x62\x61lanced_accuracy\x18\x02 \x01(\x01H\x01\x88\x01\x01\x12\x43\n\x0e\x63lass_accuracy\x18\x03 \x03(\x0b\x32+.fedmerit.v1.Measurement.ClassAccuracyEntry\x1a\x34\n\x12\x43lassAccuracyEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x0b\n\t_accuracyB\x14\n\x12_balanced_accuracy\"3\n\x10\x44rawModelRequest\x12\x0c\n\x04seed\x18\x01 \x01(\x04\x12\x11\n\tfor_audit\x18\x02 \x01(\x08\"7\n\x11\x44rawModelResponse\x12\x0e\n\x06sha256\x18\x01 \x01(\t\x12\x12\n\nparameters\x18\x02 \x01(\x04\"x\n\rScreenRequest\x12\x13\n\x0bstart_model\x18\x01 \x01(\t\x12\x16\n\x0eprevious_model\x18\x02 \x01(\t\x12,\n\x0bsubmissions\x18\x03 \x03(\x0b\x32\x17.fedmerit.v1.Submission\x12\x0c\n\x04seed\x18\x04 \x01(\x04\"8\n\x0eScreenResponse\x12&\n\x08\x66indings\x18\x01 \x03(\x0b\x32\x14.fedmerit.v1.Finding\"L\n\x0e\x41\x63\x63\x65ptedUpload\x12\x0c\n\x04site\x18\x01 \x01(\t\x12\x18\n\x10\x63redited_samples\x18\x02 \x01(\x04\x12\x12\n\ncopy_group\x18\x03 \x01(\t\"\xa2\x01\n\x0cWeighRequest\x12,\n\x07uploads\x18\x01 \x03(\x0b\x32\x1b.fedmerit.v1.AcceptedUpload\x12\x35\n\x06merits\x18\x02 \x03(\x0b\x32%.fedmerit.v1.WeighRequest.MeritsEntry\x1a-\n\x0bMeritsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"y\n\rWeighResponse\x12\x38\n\x07weights\x18\x01 \x03(\x0b\x32\'.fedmerit.v1.WeighResponse.WeightsEntry\x1a.\n\x0cWeightsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\":\n\x12PrepareExamRequest\x12$\n\x04\x65xam\x18\x01 \x01(\x0b\x32\x16.fedmerit.v1.ExamOrder\"A\n\x13PrepareExamResponse\x12*\n\x08progress\x18\x01 \x01(\x0b\x32\x18.fedmerit.v1.GanProgress\"w\n\x0cScoreRequest\x12$\n\x04\x65xam\x18\x01 \x01(\x0b\x32\x16.fedmerit.v1.ExamOrder\x12\x13\n\x0b\x61udit_start\x18\x02 \x01(\t\x12,\n\x0bsubmissions\x18\x03 \x03(\x0b\x32\x17.fedmerit.v1.Submission\"\x87\x01\n\rScoreResponse\x12%\n\x05sites\x18\x01 \x03(\x0b\x32\x16.fedmerit.v1.SiteScore\x12$\n\x04\x65xam\x18\x02 \x03(\x0b\x32\x16.fedmerit.v1.ExamClass\x12)\n\x07preview\x18\x03 \x01(\x0b\x32\x18.fedmerit.v1.ExamPreview\"\x1f\n\x0eMeasureRequest\x12\r\n\x05model\x18\x01 \x01(\t\"@\n\x0fMeasureResponse\x12-\n\x0bmeasurement\x18\x01 \x01(\x0b\x32\x18.fedmerit.v1.Measurement*\xcc\x01\n\x05\x46\x61ult\x12\x15\n\x11\x46\x41ULT_UNSPECIFIED\x10\x00\x12\x0e\n\nFAULT_NONE\x10\x01\x12\x11\n\rFAULT_INVALID\x10\x02\x12\x13\n\x0f\x46\x41ULT_UNCHANGED\x10\x03\x12\x0f\n\x0b\x46\x41ULT_NOISE\x10\x04\x12\x10\n\x0c\x46\x41ULT_REPLAY\x10\x05\x12\x13\n\x0f\x46\x41ULT_OVERSIZED\x10\x06\x12\x12\n\x0e\x46\x41ULT_CONSTANT\x10\x07\x12\x11\n\rFAULT_HARMFUL\x10\x08\x12\x15\n\x11\x46\x41ULT_WRONG_START\x10\t2\xbe\x03\n\x13\x43ontributionService\x12J\n\tDrawModel\x12\x1d.fedmerit.v1.DrawModelRequest\x1a\x1e.fedmerit.v1.DrawModelResponse\x12\x41\n\x06Screen\x12\x1a.fedmerit.v1.ScreenRequest\x1a\x1b.fedmerit.v1.ScreenResponse\x12>\n\x05Weigh\x12\x19.fedmerit.v1.WeighRequest\x1a\x1a.fedmerit.v1.WeighResponse\x12R\n\x0bPrepareExam\x12\x1f.fedmerit.v1.PrepareExamRequest\x1a .fedmerit.v1.PrepareExamResponse0\x01\x12>\n\x05Score\x12\x19.fedmerit.v1.ScoreRequest\x1a\x1a.fedmerit.v1.ScoreResponse\x12\x44\n\x07Measure\x12\x1b.fedmerit.v1.MeasureRequest\x1a\x1c.fedmerit.v1.MeasureResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,8 +35,12 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_MEASUREMENT_CLASSACCURACYENTRY']._loaded_options = None
   _globals['_MEASUREMENT_CLASSACCURACYENTRY']._serialized_options = b'8\001'
-  _globals['_FAULT']._serialized_start=1909
-  _globals['_FAULT']._serialized_end=2113
+  _globals['_WEIGHREQUEST_MERITSENTRY']._loaded_options = None
+  _globals['_WEIGHREQUEST_MERITSENTRY']._serialized_options = b'8\001'
+  _globals['_WEIGHRESPONSE_WEIGHTSENTRY']._loaded_options = None
+  _globals['_WEIGHRESPONSE_WEIGHTSENTRY']._serialized_options = b'8\001'
+  _globals['_FAULT']._serialized_start=2275
+  _globals['_FAULT']._serialized_end=2479
   _globals['_SUBMISSION']._serialized_start=98
   _globals['_SUBMISSION']._serialized_end=354
   _globals['_FINDING']._serialized_start=357
@@ -59,18 +63,28 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SCREENREQUEST']._serialized_end=1363
   _globals['_SCREENRESPONSE']._serialized_start=1365
   _globals['_SCREENRESPONSE']._serialized_end=1421
-  _globals['_PREPAREEXAMREQUEST']._serialized_start=1423
-  _globals['_PREPAREEXAMREQUEST']._serialized_end=1481
-  _globals['_PREPAREEXAMRESPONSE']._serialized_start=1483
-  _globals['_PREPAREEXAMRESPONSE']._serialized_end=1548
-  _globals['_SCOREREQUEST']._serialized_start=1550
-  _globals['_SCOREREQUEST']._serialized_end=1669
-  _globals['_SCORERESPONSE']._serialized_start=1672
-  _globals['_SCORERESPONSE']._serialized_end=1807
-  _globals['_MEASUREREQUEST']._serialized_start=1809
-  _globals['_MEASUREREQUEST']._serialized_end=1840
-  _globals['_MEASURERESPONSE']._serialized_start=1842
-  _globals['_MEASURERESPONSE']._serialized_end=1906
-  _globals['_CONTRIBUTIONSERVICE']._serialized_start=2116
-  _globals['_CONTRIBUTIONSERVICE']._serialized_end=2498
+  _globals['_ACCEPTEDUPLOAD']._serialized_start=1423
+  _globals['_ACCEPTEDUPLOAD']._serialized_end=1499
+  _globals['_WEIGHREQUEST']._serialized_start=1502
+  _globals['_WEIGHREQUEST']._serialized_end=1664
+  _globals['_WEIGHREQUEST_MERITSENTRY']._serialized_start=1619
+  _globals['_WEIGHREQUEST_MERITSENTRY']._serialized_end=1664
+  _globals['_WEIGHRESPONSE']._serialized_start=1666
+  _globals['_WEIGHRESPONSE']._serialized_end=1787
+  _globals['_WEIGHRESPONSE_WEIGHTSENTRY']._serialized_start=1741
+  _globals['_WEIGHRESPONSE_WEIGHTSENTRY']._serialized_end=1787
+  _globals['_PREPAREEXAMREQUEST']._serialized_start=1789
+  _globals['_PREPAREEXAMREQUEST']._serialized_end=1847
+  _globals['_PREPAREEXAMRESPONSE']._serialized_start=1849
+  _globals['_PREPAREEXAMRESPONSE']._serialized_end=1914
+  _globals['_SCOREREQUEST']._serialized_start=1916
+  _globals['_SCOREREQUEST']._serialized_end=2035
+  _globals['_SCORERESPONSE']._serialized_start=2038
+  _globals['_SCORERESPONSE']._serialized_end=2173
+  _globals['_MEASUREREQUEST']._serialized_start=2175
+  _globals['_MEASUREREQUEST']._serialized_end=2206
+  _globals['_MEASURERESPONSE']._serialized_start=2208
+  _globals['_MEASURERESPONSE']._serialized_end=2272
+  _globals['_CONTRIBUTIONSERVICE']._serialized_start=2482
+  _globals['_CONTRIBUTIONSERVICE']._serialized_end=2928
 # @@protoc_insertion_point(module_scope)

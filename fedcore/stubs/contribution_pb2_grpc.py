@@ -47,6 +47,11 @@ class ContributionServiceStub:
                 request_serializer=fedmerit_dot_v1_dot_contribution__pb2.ScreenRequest.SerializeToString,
                 response_deserializer=fedmerit_dot_v1_dot_contribution__pb2.ScreenResponse.FromString,
                 _registered_method=True)
+        self.Weigh = channel.unary_unary(
+                '/fedmerit.v1.ContributionService/Weigh',
+                request_serializer=fedmerit_dot_v1_dot_contribution__pb2.WeighRequest.SerializeToString,
+                response_deserializer=fedmerit_dot_v1_dot_contribution__pb2.WeighResponse.FromString,
+                _registered_method=True)
         self.PrepareExam = channel.unary_stream(
                 '/fedmerit.v1.ContributionService/PrepareExam',
                 request_serializer=fedmerit_dot_v1_dot_contribution__pb2.PrepareExamRequest.SerializeToString,
@@ -79,6 +84,14 @@ class ContributionServiceServicer:
 
     def Screen(self, request, context):
         """Checks a round's uploads for signs of cheating and harm.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Weigh(self, request, context):
+        """Gives the normalised weights of a round's accepted uploads. The joint model is their mean by
+        these weights.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -117,6 +130,11 @@ def add_ContributionServiceServicer_to_server(servicer, server):
                     servicer.Screen,
                     request_deserializer=fedmerit_dot_v1_dot_contribution__pb2.ScreenRequest.FromString,
                     response_serializer=fedmerit_dot_v1_dot_contribution__pb2.ScreenResponse.SerializeToString,
+            ),
+            'Weigh': grpc.unary_unary_rpc_method_handler(
+                    servicer.Weigh,
+                    request_deserializer=fedmerit_dot_v1_dot_contribution__pb2.WeighRequest.FromString,
+                    response_serializer=fedmerit_dot_v1_dot_contribution__pb2.WeighResponse.SerializeToString,
             ),
             'PrepareExam': grpc.unary_stream_rpc_method_handler(
                     servicer.PrepareExam,
@@ -191,6 +209,33 @@ class ContributionService:
             '/fedmerit.v1.ContributionService/Screen',
             fedmerit_dot_v1_dot_contribution__pb2.ScreenRequest.SerializeToString,
             fedmerit_dot_v1_dot_contribution__pb2.ScreenResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Weigh(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fedmerit.v1.ContributionService/Weigh',
+            fedmerit_dot_v1_dot_contribution__pb2.WeighRequest.SerializeToString,
+            fedmerit_dot_v1_dot_contribution__pb2.WeighResponse.FromString,
             options,
             channel_credentials,
             insecure,

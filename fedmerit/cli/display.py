@@ -13,6 +13,7 @@ from rich.text import Text
 
 from coordinator.reporting.groups import grouped
 from fedcore.messages.reports import Report, RoundReport, SiteReport, Update
+from fedcore.rules import RULES
 from fedcore.text import counted, printable
 from fedmerit.cli.progress import bar, time_left
 from fedmerit.cli.status_line import activity
@@ -118,7 +119,7 @@ def _why(site: SiteReport, report: Report) -> str:
     if site.reason:
         return site.reason
     held = f"{sum(result.share > 0 for result in site.classes)} of {len(site.classes)} classes"
-    if report.rule == "basic":
+    if RULES[report.rule].examines == "upload":
         return f"Accuracy on generated samples of its {held}."
     rounds = counted(site.rounds_accepted, "accepted round")
     return f"Quality on {held} × samples × {rounds}." if site.examined else f"Samples × {rounds}."

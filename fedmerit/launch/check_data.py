@@ -34,7 +34,7 @@ def check_data(requested: Settings, folder: RunFolder) -> tuple[Settings, Schema
     seeds, sources = load_seeds(task, schema)
     check_suppliers(seeds, sources, schema)
     if settings.scoring.count_repeats is None:
-        repeats = rows_repeat_by_chance(seeds, schema) or settings.scoring.rule != "audited"
+        repeats = rows_repeat_by_chance(seeds, schema) or not settings.rule.screens
         settings = settings.model_copy(
             update={"scoring": settings.scoring.model_copy(update={"count_repeats": repeats})}
         )

@@ -5,7 +5,7 @@ from contextlib import closing
 from itertools import count
 from pathlib import Path
 
-from coordinator.store import RunStore
+from coordinator.store.run_store import RunStore
 from fedcore.errors import InvalidInput
 from fedcore.security.identity import Identity, Role
 from fedcore.settings import Settings

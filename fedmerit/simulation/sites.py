@@ -47,7 +47,7 @@ def play_sites(coordinator: Coordinator, pool: Pool) -> None:
     }
     claims = dict(zip(sites, pool.map(_claim, list(sites.values()), threads), strict=True))
     for name, claim in claims.items():
-        task_queue.join(name, claim)
+        coordinator.roster.join(name, claim)
 
     while tasks := task_queue.open_tasks():
         task = next(iter(tasks.values()))

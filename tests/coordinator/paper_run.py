@@ -34,11 +34,11 @@ def new_run(root, length=4, **scoring):
     return folder
 
 
-class PaperAssessor:
+class PaperScorer:
     """An unchanged model is a free rider's, and quality is a tenth of a model's first number."""
 
-    def __init__(self, models):
-        self._models = models
+    def __init__(self, models, settings):
+        self._models, self._settings = models, settings
 
     def draw_model(self, seed, *, for_audit):
         return self._models.add({"w": np.float32([0, 0, seed % 97])}), 3
@@ -53,6 +53,9 @@ class PaperAssessor:
             finding = self._finding(entry, scoring.audit_start)
             sites.append(SiteScore(finding=finding, examined=True, quality=merit, merit=merit))
         return Scores(sites=sites, exam=[])
+
+    def weigh(self, weighing):
+        return self._settings.rule.weights(weighing, self._settings.scoring)
 
     def prepare_exam(self, order, on_progress):
         pass
@@ -85,9 +88,9 @@ def play(folder, order=sorted, before=lambda coordinator: None, perform=work):
     with closing(coordinator.store):
         for site, member in coordinator.store.members().items():
             if member.status == "active":
-                task_queue.join(site, member.claim or claim_of(site))
+                coordinator.roster.join(site, member.claim or claim_of(site))
         before(coordinator)
-        outcome = in_background(lambda: coordinator.run(PaperAssessor(models)))
+        outcome = in_background(lambda: coordinator.run(PaperScorer(models, coordinator.settings)))
         outcome.add_done_callback(lambda done: task_queue.abandon(done.exception()))
         try:
             while tasks := task_queue.open_tasks():

@@ -2,15 +2,16 @@
 
 from contextlib import closing
 
-from coordinator.records import Exclusion
-from coordinator.store import RunStore
+from coordinator.store.entries import round_entry, rules_entry
+from coordinator.store.records import Round, SampleCount
+from coordinator.store.run_store import RunStore
 from fedcore.messages.preview import ColumnPreview, Distribution, ExamPreview
 from fedcore.messages.schema import Column, Schema
 from fedcore.messages.scoring import ClassResult, ExamClass, Finding, Measurement, Scores, SiteScore
 from fedcore.security.authority import Authority
 from fedcore.settings import Settings
 from fedcore.system.run_folder import RunFolder
-from tests.coordinator.rounds_on_paper import played
+from tests.coordinator.rounds_on_paper import claim
 
 CLASSES = ["<i>secret", "=2+2", "机密 o'clock"]
 COLUMN = "<u>salary"
@@ -34,11 +35,21 @@ def write_run(
     with closing(RunStore(folder.database)) as store:
         counts = {site: {"agreed_samples": None if site in unagreed else 100} for site in qualities}
         store.update_members("listed", counts)
+        store.declare(rules_entry(settings, len(classes)))
         for number in range(1, rounds + 1):
             sizes = {site: 100 for site in qualities if number <= 2 or site != CHEAT}
-            changes = {"phase": "finished", "measurement": _measurement(classes)}
-            record = played(number, sizes).model_copy(update=changes | {"weights": sizes})
-            store.save_round(_scored(record, qualities, rule, classes) if number == 2 else record)
+            count = SampleCount(claim=claim(100), counted=100, credited=100)
+            record = Round(
+                number=number,
+                phase="finished",
+                start_model="",
+                counts=dict.fromkeys(sizes, count),
+                findings={site: Finding(site=site) for site in sizes},
+                weights=sizes,
+                measurement=_measurement(classes),
+            )
+            record = _scored(record, qualities, rule, classes) if number == 2 else record
+            store.commit_round(record, round_entry(record, 0))
         spread = Distribution(class_name=classes[0], seeds=[0.5, 0.5], generated=[0.4, 0.6])
         column = ColumnPreview(name=COLUMN, bins=["low", "high"], classes=[spread])
         store.save_preview(ExamPreview(columns=[column]))
@@ -69,6 +80,6 @@ def _scored(record, qualities, rule, classes):
     changes = {
         "findings": record.findings | {CHEAT: Finding(site=CHEAT, fault="harmful", detail=HARM)},
         "scores": None if rule == "none" else Scores(sites=sites, exam=exam),
-        "exclusions": {CHEAT: Exclusion(reason=f"Its upload {HARM}.")},
+        "excluded": {CHEAT: f"Its upload {HARM}."},
     }
     return record.model_copy(update=changes)

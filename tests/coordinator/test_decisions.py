@@ -2,21 +2,35 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coordinator.claims import stakes_of
-from coordinator.contributions import contributions, earnings
-from coordinator.exclusion import decide_exclusions
-from coordinator.records import Member
 from coordinator.rounds.recipes import round_recipe
-from coordinator.weights import aggregation_weights
-from fedcore.settings import ScoringSettings, Settings
-from tests.coordinator.rounds_on_paper import claim, members, played, scores
+from coordinator.rounds.sample_counts import sample_counts
+from coordinator.store.records import Member
+from fedcore.messages.scoring import AcceptedUpload, Weighing
+from fedcore.payment.shares import contributions, merits_of
+from fedcore.rules import RULES, earnings_of
+from fedcore.settings import Settings
+from tests.coordinator.rounds_on_paper import claim, ledger_of, played, scores, settings_with
 
-AUDITED, BASIC = ScoringSettings(), ScoringSettings(rule="basic")
+AUDITED, BASIC = {}, {"rule": "basic"}
 SIZES = {"a": 100, "b": 300}
 
 
+def members(*names, **changes):
+    return {name: changes.get(name, {}) for name in names}
+
+
 def shares_of(rounds, known, rule):
-    return contributions(earnings(rounds, known, rule))
+    return contributions(earnings_of(ledger_of(rounds, {"rule": rule}, version=1, **known)))
+
+
+def aggregation_weights(entry, scored, scoring):
+    uploads = [
+        AcceptedUpload(site=site, credited_samples=one.credited, copy_group=one.copy_group)
+        for site, one in entry.uploads.items()
+        if one.fault == "none"
+    ]
+    settings, merits = settings_with(**scoring), merits_of(scored.scores if scored else {})
+    return settings.rule.weights(Weighing(uploads=uploads, merits=merits), settings.scoring)
 
 
 class TestClaims:
@@ -25,9 +39,8 @@ class TestClaims:
             Member(name=str(i), claim=c, agreed_samples=agreed)
             for i, (c, agreed) in enumerate(sites)
         ]
-        return [
-            (stake.credited, bool(stake.doubt)) for stake in stakes_of(joined, scoring).values()
-        ]
+        counts = sample_counts(joined, settings_with(**scoring)).values()
+        return [(count.credited, count.credited < count.counted) for count in counts]
 
     def test_an_agreed_count_is_the_most_that_is_credited(self):
         found = self.credited((claim(10_000), 100), (claim(50), 100), (claim(5000), 5000))
@@ -38,10 +51,7 @@ class TestClaims:
         assert found == [(100, False), (200, False), (500, True)]
 
     def test_a_count_agreed_later_settles_the_rounds_that_had_none(self):
-        sites = [
-            Member(name=name, claim=claim(size)) for name, size in {"a": 100, "b": 9000}.items()
-        ]
-        record = played(1, SIZES).model_copy(update={"stakes": stakes_of(sites, AUDITED)})
+        record = played(1, {"a": 100, "b": 9000}, b={"credited": 250, "was_agreed": False})
         for agreed, share in [(None, 250 / 350), (100, 0.5), (900, 0.9)]:
             known = members("a", "b", b={"agreed_samples": agreed})
             assert shares_of([record], known, "audited")["b"] == pytest.approx(share)
@@ -54,9 +64,9 @@ class TestClaims:
             (100, False),
             (1000, False),
         ]
-        assert self.credited(
-            (claim(300, 100), 300), scoring=ScoringSettings(count_repeats=True)
-        ) == [(300, False)]
+        assert self.credited((claim(300, 100), 300), scoring={"count_repeats": True}) == [
+            (300, False)
+        ]
 
 
 class TestWeights:
@@ -89,7 +99,7 @@ class TestWeights:
         assert weights == pytest.approx({"a": 0.75, "b": 0.25})
 
     def test_the_plain_mean_ignores_scores(self):
-        mean = ScoringSettings(rule="basic", aggregation="mean")
+        mean = {"rule": "basic", "aggregation": "mean"}
         assert aggregation_weights(played(2, SIZES), scores({"a": 0.6, "b": 0.2}), mean) == {
             "a": 0.5,
             "b": 0.5,
@@ -129,13 +139,13 @@ class TestContributions:
 
     @pytest.mark.parametrize("rule", ["audited", "basic", "none"])
     def test_a_site_that_left_keeps_its_share_and_one_that_never_came_has_none(self, rule):
-        known = members("a", "b", "absent", b={"left": True, "claim": None})
+        known = members("a", "b", "absent", b={"left": True})
         assert shares_of([played(1, {"a": 9, "b": 9})], known, rule) == {"a": 0.5, "b": 0.5}
 
     def test_the_basic_rule_pays_by_the_latest_scores(self):
         rounds = [
             played(n, SIZES, scored=scores(merits))
-            for n, merits in enumerate([{"a": 1, "b": 1}, {"a": 0.6, "b": 0.2}])
+            for n, merits in enumerate([{"a": 1, "b": 1}, {"a": 0.6, "b": 0.2}], 1)
         ]
         assert shares_of(rounds, members("a", "b"), "basic") == pytest.approx(
             {"a": 0.75, "b": 0.25}
@@ -150,8 +160,8 @@ class TestContributions:
 
 class TestExclusion:
     def excluded(self, rounds, scoring=AUDITED, **changes):
-        found = decide_exclusions(rounds, members("a", "b", **changes), scoring, classes=10)
-        return {site: exclusion.reason for site, exclusion in found.items()}
+        ledger = ledger_of(rounds, scoring, **changes)
+        return RULES[ledger.rules.rule].exclusions(ledger, dict(sorted(ledger.sites.items())))
 
     def faulty(self, fault, numbers, last):
         return [
@@ -180,9 +190,10 @@ class TestExclusion:
         record = played(1, SIZES, scored=scores({"a": 0.05, "b": 0.049}))
         assert self.excluded([record]) == {}
         assert list(self.excluded([record], BASIC)) == ["b"]
-        assert list(
-            self.excluded([record], ScoringSettings(rule="basic", exclusion_threshold=0.3))
-        ) == ["a", "b"]
+        assert list(self.excluded([record], {"rule": "basic", "exclusion_threshold": 0.3})) == [
+            "a",
+            "b",
+        ]
 
 
 class TestSchedule:

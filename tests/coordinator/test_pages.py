@@ -4,31 +4,27 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coordinator.contributions import contributions, earnings
-from coordinator.records import Exclusion
 from coordinator.reporting import charts, history
 from coordinator.reporting.groups import grouped
-from tests.coordinator.rounds_on_paper import members, played, scores
+from fedcore.payment.shares import contributions
+from fedcore.rules import earnings_of
+from tests.coordinator.rounds_on_paper import ledger_of, played, scores
 
 
 def test_a_cheat_keeps_its_share_until_the_round_that_excluded_it():
     sizes = {"a": 100, "b": 100, "cheat": 200}
     caught = played(2, sizes, scored=scores({"a": 0.9, "b": 0.3, "cheat": 0.5}))
-    rounds = [
-        played(1, sizes),
-        caught.model_copy(update={"exclusions": {"cheat": Exclusion(reason="")}}),
-        played(3, {"a": 100}),
-    ]
-    sites = members(*sizes, cheat={"forfeited": True})
-    shares = history.share_history(rounds, sites, "audited")
+    rounds = [played(1, sizes), caught, played(3, {"a": 100})]
+    ledger = ledger_of(rounds, cheat={"forfeited": True})
+    shares = history.share_history(ledger, {"cheat": 2})
     assert shares[1] == {"a": 0.25, "b": 0.25, "cheat": 0.5}
     assert shares[2] == pytest.approx({"a": 0.75, "b": 0.25})
-    assert shares[3] == contributions(earnings(rounds, sites, "audited"))
+    assert shares[3] == contributions(earnings_of(ledger))
 
 
 def test_a_long_run_has_a_bounded_number_of_marks():
-    rounds = (played(number, {"a": 1}) for number in range(1, 1001))
-    marks = list(history.share_history(rounds, members("a"), "audited"))
+    rounds = [played(number, {"a": 1}) for number in range(1, 1001)]
+    marks = list(history.share_history(ledger_of(rounds), {}))
     assert (marks[0], marks[-1], len(marks)) == (1, 1000, history.MOST_MARKS + 1)
 
 

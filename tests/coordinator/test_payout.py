@@ -5,10 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coordinator.payout import parse_amount, pay_out, split
-from coordinator.records import Stake
 from fedcore.errors import InvalidInput
-from tests.coordinator.rounds_on_paper import claim, members, played
+from fedcore.payment.payout import parse_amount, pay_out, split
+from tests.coordinator.rounds_on_paper import ledger_of, played
 
 
 def amounts(**parts):
@@ -48,15 +47,12 @@ def test_any_other_amount_is_refused(text):
 
 @pytest.mark.parametrize("agreed_later", [1, 250, 900, 5000])
 def test_no_later_agreement_takes_back_what_was_paid(agreed_later):
-    capped = Stake(claim=claim(900), credited=250, unagreed=900)
-    record = played(1, {"north": 100, "new": 250})
-    rounds = [record.model_copy(update={"stakes": record.stakes | {"new": capped}})]
+    capped = {"credited": 250, "was_agreed": False}
+    rounds = [played(1, {"north": 100, "new": 900}, new=capped)]
 
     def paid_with(agreed):
-        sites = members(
-            "north", "new", north={"agreed_samples": 100}, new={"agreed_samples": agreed}
-        )
-        return pay_out(Decimal(1000), rounds, sites, "audited")
+        sites = {"north": {"agreed_samples": 100}, "new": {"agreed_samples": agreed}}
+        return pay_out(Decimal(1000), ledger_of(rounds, **sites))
 
     first, later = paid_with(None), paid_with(agreed_later)
     assert (first.paid, first.held) == (amounts(north=100), amounts(new=900))
@@ -64,6 +60,5 @@ def test_no_later_agreement_takes_back_what_was_paid(agreed_later):
 
 
 def test_nothing_is_paid_while_nothing_is_earned():
-    cheat = members("cheat", cheat={"forfeited": True})
-    payout = pay_out(Decimal(10), [played(1, {"cheat": 5})], cheat, "audited")
+    payout = pay_out(Decimal(10), ledger_of([played(1, {"cheat": 5})], cheat={"forfeited": True}))
     assert (payout.paid, payout.held, payout.unearned) == ({}, {}, 10)

@@ -5,8 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coordinator.rounds.quorum import LATE, OFFLINE, Verdict, awaited, decide_closing
+from coordinator.store.records import Member
 from fedcore.settings import Settings, TrainingSettings
-from tests.coordinator.rounds_on_paper import claim, members
+from tests.coordinator.rounds_on_paper import claim
+
+
+def members(*names, **changes):
+    return {name: Member(name=name, **changes.get(name, {})) for name in names}
 
 
 def verdict(heard, models, now, **more):

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.resilience.federations import outcome
-from coordinator.records import Delivery
 from coordinator.rounds.quorum import OFFLINE
-from coordinator.store import RunStore
+from coordinator.store.records import Delivery
+from coordinator.store.run_store import RunStore
 from fedcore.messages.tasks import TaskId
 from tests.coordinator import paper_run
 
@@ -24,26 +24,26 @@ def crashing(at, *, committed):
 
     def before(coordinator):
         store, numbers = coordinator.store, count()
-        transaction = store._transaction
+        transaction = store._connection.transaction
 
         @contextmanager
         def dying():
-            with transaction() as database:
-                yield database
+            with transaction():
+                yield
                 number = next(numbers)
                 if number > at or (number == at and not committed):
                     raise Crash
             if number == at:
                 raise Crash
 
-        store._transaction = dying
+        store._connection.transaction = dying
 
     return before
 
 
 def events(folder):
     with RunStore.snapshot(folder.database) as store:
-        return [line.split(b'"kind":')[1][:6] for line in store.ledger_lines()]
+        return [line.split(b'"kind":')[1][:6] for line in store.ledger_lines(store.ledger_head())]
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +98,7 @@ def test_a_site_whose_data_changes_is_audited_again_and_old_rounds_get_the_lower
 
     def perform(site, task, start):
         if site == "north" and task.id.round == 3:
-            run[0].task_queue.join(site, paper_run.claim_of(site, "a" * 64))
+            run[0].roster.join(site, paper_run.claim_of(site, "a" * 64))
         if task.id.kind == "audit":
             audits.append((task.id.round, site))
         has_new_data = site == "north" and task.id.round > 3
@@ -167,12 +167,12 @@ def test_better_data_never_raises_the_price_of_earlier_rounds(tmp_path, trick, m
         if now == (5, "audit") and trick == "decline":
             return task_queue.decline(site, task.id, "audits")
         if now == (5, "audit") and trick == "leave and join":
-            with task_queue._lock:
-                task_queue.leave(site)
-                return task_queue.join(site, better)
-        is_better = task_queue.admit(site).claim == better
+            with task_queue.lock:
+                run[0].roster.leave(site)
+                return run[0].roster.join(site, better)
+        is_better = run[0].store.active_member(site).claim == better
         if now == moment:
-            task_queue.join(site, better)
+            run[0].roster.join(site, better)
         return paper_run.work("x" * (9 if is_better else 1), task, start)
 
     assert merit_by_round(paper_run.play(folder, before=run.append, perform=perform)) == merits
@@ -188,7 +188,7 @@ def test_a_site_that_the_operator_excludes_keeps_its_rounds_at_its_last_score(tm
 
     def perform(site, task, start):
         if (site, task.id.round) == ("north", 6):
-            run[0].task_queue.amend(site, "excluded", {"status": "excluded"})
+            run[0].roster.exclude(site, "")
             return None
         return paper_run.work(site, task, start)
 
@@ -202,7 +202,7 @@ def test_the_upload_of_a_site_revoked_while_the_run_was_stopped_does_not_count(t
         return paper_run.work(site, task, start)
 
     def revoke(coordinator):
-        coordinator.task_queue.amend("north", "revoked", {"status": "revoked"})
+        coordinator.roster.revoke("north", "")
 
     with pytest.raises(Crash):
         paper_run.play(folder := paper_run.new_run(tmp_path), perform=perform)
@@ -216,9 +216,7 @@ def test_reinstating_restores_the_rounds_before_an_audit_that_the_site_was_shut_
         return start if site == "north" and task.id.round > 2 else paper_run.work(site, task, start)
 
     def reinstate(coordinator):
-        coordinator.task_queue.amend(
-            "north", "reinstated", {"status": "active", "forfeited": False}
-        )
+        coordinator.roster.reinstate("north")
 
     assert merit_by_round(paper_run.play(folder, perform=perform)) == []
     assert merit_by_round(paper_run.play(folder, before=reinstate)) == [0.5, 0.5]

@@ -11,12 +11,13 @@ import pytest
 
 from coordinator.core import Coordinator
 from fedcore.errors import FedmeritError
+from fedcore.ledger import verify as verification
 from fedcore.security.authority import Authority
 from fedcore.security.invite import Invite
 from fedcore.security.signatures import signed_file
 from fedcore.settings.file import load_settings
 from fedcore.system.run_folder import RunFolder
-from fedmerit import api, verification
+from fedmerit import api
 from fedmerit.inference.model import load_model
 from fedmerit.launch.prepare import prepared
 from participant.site_folder import SiteFolder

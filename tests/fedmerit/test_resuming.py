@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from benchmarks.resilience import federations
-from coordinator.store import RunStore
+from coordinator.store.run_store import RunStore
 from fedcore.errors import InvalidInput
 from fedcore.settings.file import parse_settings
 from fedmerit.demo.customers import write_customers

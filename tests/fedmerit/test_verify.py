@@ -3,16 +3,21 @@
 import json
 import shutil
 import sqlite3
+from contextlib import closing
+from decimal import Decimal
 
 import pytest
 import typer
 from typer.testing import CliRunner
 
 from coordinator.core import Coordinator
+from coordinator.reporting.overview import read_overview
 from fedcore.errors import FedmeritError
+from fedcore.ledger import verify as verification
+from fedcore.ledger.chain import Unverified
 from fedcore.security.authority import Authority
-from fedcore.security.signatures import signed_file
-from fedmerit import verification
+from fedcore.security.signatures import line_hash, signed_file
+from fedcore.system.run_folder import RunFolder
 from fedmerit.cli.commands import statements, verify
 from tests.coordinator import paper_run
 
@@ -59,7 +64,7 @@ def test_a_statement_names_no_other_site_and_the_ledger_no_class_mix_or_seed(fil
     assert not any(name in statement for name in ("south", "script", "idle"))
     assert json.loads(ledger.splitlines()[0])["event"]["kind"] == "rules"
     assert "excluded by the rules" in ledger
-    assert ledger.count('"label_counts"') == ledger.count('"label_counts":[]') > 0
+    assert "label_counts" not in ledger and '"classes"' not in ledger
     assert "random_seed" not in ledger
 
 
@@ -108,24 +113,29 @@ def test_a_signed_lie_fails_the_arithmetic(run, files, lie, words):
     content = {key: json.loads(file.read_bytes())[key] for key in ("site", "run")}
     lie(content)
     file.write_bytes(signed_file("statement", content, Authority(run.authority), 1))
-    with pytest.raises(verification.Unverified, match=words):
+    with pytest.raises(Unverified, match=words):
         command("verify", file, "--ledger", ledger)
 
 
 def test_an_operator_who_signs_a_new_history_is_seen_by_the_heads(tmp_path):
     folder = finished(tmp_path / "run")[0]
     coordinator = Coordinator(folder)
-    coordinator.task_queue.amend("north", "given an agreed count", {"agreed_samples": 90})
-    (tmp_path / "heads.jsonl").write_text(coordinator.notary.head().model_dump_json() + "\n")
+    coordinator.roster.agree("north", 90)
+    (tmp_path / "heads.jsonl").write_text(coordinator.statements.head().model_dump_json() + "\n")
     arguments = ["verify", folder.root / "statements/ledger.jsonl", "--state", tmp_path]
-    with pytest.raises(verification.Unverified, match="old copy"):
+    with pytest.raises(Unverified, match="old copy"):
         command(*arguments)
     command("statements", folder.root)
     assert "holds the 1 head" in command(*arguments)
     with sqlite3.connect(folder.database) as database:
         database.execute("UPDATE ledger SET line = replace(line, 'samples\":90', 'samples\":9')")
+        database.execute(
+            "UPDATE members SET record = replace(record, 'samples\":90', 'samples\":9')"
+        )
+        ((line,),) = database.execute("SELECT line FROM ledger ORDER BY number DESC LIMIT 1")
+        database.execute("UPDATE ledger_head SET hash = ?", [line_hash(line.encode())])
     command("statements", folder.root)
-    with pytest.raises(verification.Unverified, match="rewritten"):
+    with pytest.raises(Unverified, match="rewritten"):
         command(*arguments)
 
 
@@ -133,5 +143,33 @@ def test_another_federations_signature_is_refused(files, tmp_path):
     assert "not checked. Add --invite" in command("verify", files[0])
     (keys := tmp_path / "keys/1").mkdir(parents=True)
     (keys / "ca.crt").write_bytes(Authority.create(tmp_path / "other.pem").certificate)
-    with pytest.raises(verification.Unverified, match="your federation"):
+    with pytest.raises(Unverified, match="your federation"):
         command("verify", files[0])
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE ledger SET line = replace(line, '\"credited\":100', '\"credited\":900')",
+        "UPDATE ledger SET line = replace(line, '\"rounds\":4', '\"rounds\":5') WHERE kind = 'end'",
+        "DELETE FROM ledger WHERE kind = 'end'",
+        "DELETE FROM ledger_head",
+        "UPDATE members SET record = replace(record, '\"forfeited\":true', '\"forfeited\":false')",
+    ],
+)
+def test_a_changed_store_pays_and_signs_nothing(run, tmp_path, damage):
+    folder = RunFolder(shutil.copytree(run.root, tmp_path / "copy"))
+    with closing(sqlite3.connect(folder.database)) as database, database:
+        assert database.execute(damage).rowcount
+    with pytest.raises(FedmeritError, match="damaged"):
+        read_overview(folder, Decimal(100), full=False)
+    with pytest.raises(FedmeritError, match="damaged"):
+        command("statements", folder.root)
+
+
+def test_the_stores_own_records_move_no_payment(run, tmp_path):
+    folder = RunFolder(shutil.copytree(run.root, tmp_path / "copy"))
+    with closing(sqlite3.connect(folder.database)) as database, database:
+        database.execute("UPDATE rounds SET record = replace(record, ':100,', ':900,')")
+    ours, theirs = (read_overview(one, Decimal(100), full=True) for one in (run, folder))
+    assert ours.payout == theirs.payout and ours.report.sites == theirs.report.sites

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import safetensors.numpy
 
-from coordinator.store import RunStore
+from coordinator.store.run_store import RunStore
 from fedcore.errors import InvalidInput
 from fedcore.messages.tasks import Claim
 from fedcore.stubs import coordinator_pb2 as wire

@@ -8,10 +8,9 @@ from rich import box
 from rich.table import Column, Table
 from rich.text import Text
 
-from coordinator.payout import parse_amount
-from coordinator.reporting.members_view import for_members
 from coordinator.reporting.overview import Overview, read_overview
 from fedcore.errors import InvalidInput
+from fedcore.payment.payout import parse_amount
 from fedcore.system.run_folder import RunFolder
 from fedcore.text import printable
 from fedmerit.cli import report_files
@@ -35,8 +34,8 @@ def report(
     out = out or path / "reports"
     if out.is_file():
         raise InvalidInput(f"{out} is a file. Name a folder for the report's three files.")
-    view = read_overview(RunFolder(path), None if budget is None else parse_amount(budget))
-    view = view if full else for_members(view)
+    amount = None if budget is None else parse_amount(budget)
+    view = read_overview(RunFolder(path), amount, full=full)
     files = report_files.write_report(view, out)
     if as_json:
         print(report_files.as_json(view))

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from coordinator.reporting.statements import Statements
-from coordinator.store import RunStore
+from coordinator.store.run_store import RunStore
+from fedcore.security.authority import Authority
 from fedcore.system.files import write_durably
 from fedcore.system.run_folder import RunFolder
 from fedcore.text import counted
@@ -22,9 +23,10 @@ def statements(
     ] = None,
 ) -> None:
     folder, out = RunFolder(path), out or path / "statements"
-    settings = folder.settings()
+    settings, classes = folder.settings(), len(folder.schema().classes)
+    authority = Authority(folder.authority)
     with RunStore.snapshot(folder.database) as store:
-        signed, names = Statements(folder, store, settings), store.names()
+        signed, names = Statements(store, settings, classes, authority), store.names()
         write_durably(out / LEDGER_FILE, *signed.ledger_file())
         for name in names:
             write_durably(out / f"{name}.statement.json", signed.statement(name))

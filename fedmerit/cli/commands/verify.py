@@ -6,13 +6,15 @@ from typing import Annotated, Any
 
 import typer
 
-from coordinator.contributions import contributions
 from fedcore.errors import InvalidInput
+from fedcore.ledger import verify as checks
+from fedcore.ledger.chain import Unverified
+from fedcore.payment.shares import contributions
+from fedcore.rules import earnings_of
 from fedcore.security.certificates import PublicKey, fingerprint
 from fedcore.security.invite import Invite
 from fedcore.security.signatures import authority_key
 from fedcore.text import counted, printable
-from fedmerit import verification as checks
 from fedmerit.cli.options import AsJson
 from participant.site_folder import HEADS_FILE
 
@@ -45,8 +47,8 @@ def verify(
         if ledger:
             raise InvalidInput(f"{file} is a ledger. Name a statement with --ledger, or drop it.")
         chain = checks.read_chain(file)
-        key, books = chain.key, checks.replay(chain, len(chain.hashes))
-        facts["contributions"] = shares = contributions(books.earned)
+        key, replayed = chain.key, checks.replay(chain, len(chain.hashes))
+        facts["contributions"] = shares = contributions(earnings_of(replayed))
         lines += [f"{site}: {share:.2%}" for site, share in sorted(shares.items())]
     else:
         statement, key = checks.read_statement(file)
@@ -60,7 +62,7 @@ def verify(
         chain = checks.read_chain(ledger) if ledger else None
         if chain:
             if chain.key != key:
-                raise checks.Unverified("The statement and the ledger have different signers.")
+                raise Unverified("The statement and the ledger have different signers.")
             checks.check_against(statement, chain)
             lines.append("The ledger gives the same earnings, and the same total.")
             if later := len(chain.hashes) - run.head.entries:
@@ -78,7 +80,7 @@ def verify(
             lines.append("Not checked: that it was never rewritten. That needs a site's --state.")
     trusted = _trusted_key(invite, site_folder)
     if trusted and trusted != key:
-        raise checks.Unverified(f"{file} was not signed by your federation's authority.")
+        raise Unverified(f"{file} was not signed by your federation's authority.")
     facts |= {"authority": fingerprint(key), "authority_checked": bool(trusted)}
     whose = "your federation's." if trusted else "not checked. Add --invite to compare it."
     lines.append(f"The signer's key, {fingerprint(key)}, is {whose}")

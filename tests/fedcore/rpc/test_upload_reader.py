@@ -15,6 +15,7 @@ from fedcore.errors import Busy, Corrupted, InvalidInput
 from fedcore.models.store import ModelStore
 from fedcore.models.tensors import BLOCK_VALUES, TYPES, ModelLayout, serialise, type_of
 from fedcore.rpc import transfer
+from fedcore.system.files import sha256_of
 
 EDITS = st.lists(
     st.tuples(st.integers(0, 2000), st.integers(0, 3), st.binary(max_size=3)), max_size=4
@@ -63,16 +64,15 @@ def test_nan_is_found_in_the_last_block_of_a_long_tensor(tmp_path):
     weight = np.zeros(2 * BLOCK_VALUES + 1, type_of("BF16"))
     weight[-1] = np.nan
     with pytest.raises(InvalidInput, match="NaN"):
-        ModelStore(tmp_path).add_file(
-            [serialise({"w": weight})], ModelLayout.of({"w": weight}).check
-        )
+        content = serialise({"w": weight})
+        ModelStore(tmp_path).receive([content], sha256_of([content]), ModelLayout.of({"w": weight}))
 
 
 def test_a_huge_header_is_refused_unparsed(tmp_path):
     header = json.dumps({"__metadata__": {"padding": "x" * 200_000}}).encode()
     with pytest.raises(InvalidInput, match="header is too long"):
         content = len(header).to_bytes(8, "little") + header
-        ModelStore(tmp_path).add_file([content], ModelLayout.of(MODEL).check)
+        ModelStore(tmp_path).receive([content], sha256_of([content]), ModelLayout.of(MODEL))
 
 
 @given(st.dictionaries(st.text(max_size=3), arrays.arrays(DTYPES, SHAPES), max_size=4))

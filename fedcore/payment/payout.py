@@ -2,15 +2,16 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from decimal import Decimal
 from fractions import Fraction
 
-from coordinator.contributions import earnings, points_of
-from coordinator.records import Member, Round
 from fedcore.errors import InvalidInput
+from fedcore.ledger.state import LedgerState
 from fedcore.messages.tasks import MAX_SAMPLES
+from fedcore.payment.shares import points_of
 from fedcore.record import Record
+from fedcore.rules import payment_of
 
 NOTHING = Decimal("0.00")
 _AMOUNT = re.compile(r"[0-9]{1,15}(\.[0-9]{1,2})?")
@@ -47,19 +48,18 @@ def parse_amount(text: str) -> Decimal:
     return amount
 
 
-def pay_out(
-    budget: Decimal, rounds: Iterable[Round], members: Mapping[str, Member], rule: str
-) -> Payout:
+def pay_out(budget: Decimal, ledger: LedgerState) -> Payout:
     """A site with no agreed count is not paid, and the most that it could be owed is held back.
 
     Its credit is capped for now, and an agreement can lift the cap. Holding back only the capped
     part would overpay the other sites, with money that would have to be taken back.
     """
+    members = ledger.sites
     unagreed = {site for site, member in members.items() if member.agreed_samples is None}
     believed = {
         site: members[site].model_copy(update={"agreed_samples": MAX_SAMPLES}) for site in unagreed
     }
-    earned = earnings(rounds, {**members, **believed}, rule)
+    earned = payment_of(ledger).earned(ledger.spans, members | believed)
     parts = split(budget, {site: points_of(lines) for site, lines in earned.items()})
     return Payout(
         budget=budget,

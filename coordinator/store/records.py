@@ -1,5 +1,6 @@
-"""What the run store keeps."""
+"""What the run store keeps beside the ledger. Members never see these records."""
 
+from fedcore.ledger import entries
 from fedcore.messages.reports import Phase, SiteStatus
 from fedcore.messages.scoring import Finding, Measurement, Scores
 from fedcore.messages.tasks import Claim
@@ -25,6 +26,10 @@ class Member(Record):
     def takes_part(self) -> bool:
         return self.status == "active" and not self.left
 
+    def entry(self, deed: str = "") -> entries.Site:
+        public = self.model_dump(include=set(entries.Site.model_fields))
+        return entries.Site(kind="site", deed=deed, **public)
+
 
 class Delivery(Record):
     """How a site ended a task: with a model, or with a problem."""
@@ -37,14 +42,13 @@ class Delivery(Record):
     data_mark: str = ""
 
 
-class Stake(Record):
+class SampleCount(Record):
     """A site's claim as it stood when a round began, and how much of it was believed."""
 
     claim: Claim
+    counted: int
     credited: int
-    doubt: str = ""
-    # What would be credited with no cap. Set only while no count has been agreed.
-    unagreed: int | None = None
+    was_agreed: bool = True
 
 
 class Origin(Record):
@@ -54,10 +58,6 @@ class Origin(Record):
     parameters: int
 
 
-class Exclusion(Record):
-    reason: str
-
-
 class Round(Record):
     """Each phase fills in its own fields. `phase` is the one to do next."""
 
@@ -65,7 +65,7 @@ class Round(Record):
     phase: Phase = "collect"
     start_model: str
     previous_model: str = ""
-    stakes: dict[str, Stake]
+    counts: dict[str, SampleCount]
     uploads: dict[str, Delivery] = {}
     findings: dict[str, Finding] = {}
     weights: dict[str, float] = {}
@@ -79,7 +79,8 @@ class Round(Record):
     # Sites that could not be audited, since they were excluded or revoked.
     shut_out: list[str] = []
     scores: Scores | None = None
-    exclusions: dict[str, Exclusion] = {}
+    # The reason, by site.
+    excluded: dict[str, str] = {}
     measurement: Measurement = Measurement()
     seconds: float = 0.0
 

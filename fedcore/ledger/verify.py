@@ -3,17 +3,19 @@
 import math
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import pairwise
+from dataclasses import dataclass
+from itertools import islice, pairwise
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from coordinator import ledger
-from coordinator.contributions import Earnings, earnings, points_of, total_points
-from coordinator.records import Member, Round
-from coordinator.reporting.statements import STATEMENT_INDENT, Statement
-from fedcore.errors import FedmeritError, InvalidInput
+from fedcore.errors import InvalidInput
+from fedcore.ledger import entries
+from fedcore.ledger.chain import Unverified, read_events
+from fedcore.ledger.state import LedgerState
+from fedcore.ledger.statement import STATEMENT_INDENT, Statement
+from fedcore.payment.shares import points_of, total_points
+from fedcore.rules import earnings_of
 from fedcore.security.certificates import PublicKey
 from fedcore.security.signatures import Head, SignedHead, line_hash, open_signed
 
@@ -22,41 +24,21 @@ MAX_LINE_BYTES = 256 << 20
 ENTRY_START = b'{"number":'
 
 
-class Unverified(FedmeritError):
-    """The files are well formed, but do not prove what they say."""
-
-
 @dataclass
 class Chain:
     """A ledger whose every link, and seal, has been checked."""
 
     path: Path
     key: PublicKey
+    seal: Head
     hashes: list[str]
 
     def holds(self, head: Head) -> bool:
         return self.hashes[head.entries - 1 : head.entries] == [head.hash]
 
-    def events(self, count: int) -> Iterator[ledger.Event]:
-        for _, line in zip(range(count), _lines(self.path), strict=False):
-            yield ledger.Entry.model_validate_json(line).event
-
-
-@dataclass
-class Replay:
-    """What a ledger's first entries come to."""
-
-    rule: str = ""
-    rounds: int = 0
-    members: dict[str, Member] = field(default_factory=dict)
-    # The latest quality, with its interval.
-    scores: dict[str, tuple[float, float, float]] = field(default_factory=dict)
-    models: set[str] = field(default_factory=set)
-    earned: Earnings = field(default_factory=dict)
-
-    @property
-    def points(self) -> float:
-        return total_points(self.earned.values())
+    def events(self) -> Iterator[entries.Event]:
+        lines = (line.removesuffix(b"\n") for line, _ in pairwise(_lines(self.path)))
+        return read_events(lines, self.seal, str(self.path))
 
 
 def is_ledger(path: Path) -> bool:
@@ -89,71 +71,56 @@ def read_chain(path: Path) -> Chain:
     if not last or last[0].startswith(ENTRY_START):
         raise Unverified(f"{path} lacks the seal that ends a ledger. Its end has been removed.")
     seal, key = open_signed(last[0], "ledger", f"The last line of {path}", None)
-    hashes: list[str] = []
-    for number, (line, _) in enumerate(pairwise(_lines(path)), 1):
-        try:
-            entry = ledger.Entry.model_validate_json(line)
-        except ValidationError:
-            raise Unverified(f"Line {number} of {path} has been changed: it is no entry.") from None
-        if entry.number != number:
-            raise Unverified(f"Entry {number} has been removed from {path}, or moved.")
-        if entry.previous != (hashes[-1] if hashes else ""):
-            raise Unverified(f"Entry {number} of {path}, or the one before, has been changed.")
-        hashes.append(line_hash(line.removesuffix(b"\n")))
-    if not hashes or seal != {"entries": len(hashes), "hash": hashes[-1]}:
-        raise Unverified(f"The last entries of {path} have been changed or removed.")
-    return Chain(path, key, hashes)
+    try:
+        head = Head.model_validate(seal)
+    except ValidationError:
+        raise Unverified(f"The last line of {path} is signed, but is no seal.") from None
+    hashes = [line_hash(line.removesuffix(b"\n")) for line, _ in pairwise(_lines(path))]
+    chain = Chain(path, key, head, hashes)
+    deque(chain.events(), maxlen=0)
+    return chain
 
 
-def replay(chain: Chain, entries: int) -> Replay:
-    """The shares again, by the very code that the coordinator runs."""
-    result = Replay()
-    for number, event in enumerate(chain.events(entries), 1):
-        if isinstance(event, ledger.Rules):
-            if result.rule not in ("", event.rule):
+def replay(chain: Chain, count: int) -> LedgerState:
+    """What the first entries come to. The shares then follow by the arithmetic that they name."""
+    ledger = LedgerState()
+    for number, event in enumerate(islice(chain.events(), count), 1):
+        if isinstance(event, entries.Rules):
+            if ledger.rules and ledger.rules.rule != event.rule:
                 raise Unverified(f"Entry {number} of the ledger changes the scoring rule.")
-            result.rule = event.rule
-        elif not result.rule:
+        elif not ledger.rules:
             raise Unverified("The ledger does not open with its rules.")
-        elif isinstance(event, ledger.Standing):
-            result.members[event.member.name] = event.member
-        elif isinstance(event, ledger.Ended):
-            result.models.add(event.model_sha256)
-        else:
-            result.rounds += 1
-            result.scores |= {
-                score.finding.site: (score.quality, score.quality_low, score.quality_high)
-                for score in (event.round.scores.sites if event.round.scores else [])
-            }
-            if not _fits(event.round, result):
-                raise Unverified(
-                    f"Entry {number} of the ledger is not a valid round {result.rounds}."
-                )
-    played = (event.round for event in chain.events(entries) if isinstance(event, ledger.Played))
-    result.earned = earnings(played, result.members, result.rule)
-    return result
+        elif isinstance(event, entries.Round) and not (
+            event.number == ledger.rounds + 1 and event.uploads.keys() <= ledger.sites.keys()
+        ):
+            raise Unverified(
+                f"Entry {number} of the ledger is not a valid round {ledger.rounds + 1}."
+            )
+        ledger.add(event)
+    return ledger
 
 
 def check_against(statement: Statement, chain: Chain) -> None:
     if not chain.holds(statement.run.head):
         raise Unverified(_not_held(statement.run.head, chain, "the statement"))
-    books, site = replay(chain, statement.run.head.entries), statement.site
-    if books.earned.get(site.name, []) != site.earnings:
+    ledger, site, run = replay(chain, statement.run.head.entries), statement.site, statement.run
+    earned = earnings_of(ledger)
+    if earned.get(site.name, []) != site.earnings:
         raise Unverified(f"The ledger gives {site.name} other earnings than its statement does.")
-    member, run = books.members.get(site.name), statement.run
-    score = books.scores.get(site.name, (0.0, 0.0, 0.0))
+    member, score = ledger.sites.get(site.name), ledger.scores.get(site.name, entries.Score())
+    quality = {"quality", "quality_low", "quality_high"}
     for what, stated, entered in (
-        ("rule", run.rule, books.rule),
-        ("number of rounds", run.rounds, books.rounds),
-        ("number of sites", run.sites, len(books.members)),
+        ("rule", run.rule, ledger.rules and ledger.rules.rule),
+        ("number of rounds", run.rounds, ledger.rounds),
+        ("number of sites", run.sites, len(ledger.sites)),
         ("status", site.status, member and member.status),
         ("agreed count", site.samples_agreed, member and member.agreed_samples),
-        ("quality", (site.quality, site.quality_low, site.quality_high), score),
+        ("quality", site.model_dump(include=quality), score.model_dump(include=quality)),
     ):
         if stated != entered:
             raise Unverified(f"The statement gives {stated} as the {what}, the ledger {entered}.")
-    _require_equal("total of all sites' points", statement.run.points, books.points)
-    if statement.run.model_sha256 not in {"", *books.models}:
+    _require_equal("total of all sites' points", run.points, total_points(earned.values()))
+    if run.model_sha256 not in {"", *(end.model_sha256 for end in ledger.ends)}:
         raise Unverified("The statement names a final model that the ledger does not.")
 
 
@@ -171,11 +138,6 @@ def check_heads(path: Path, chain: Chain) -> int:
             raise Unverified(_not_held(head, chain, str(path)))
         seen.add(head.entries)
     return len(seen)
-
-
-def _fits(record: Round, books: Replay) -> bool:
-    sites = record.findings.keys() <= record.stakes.keys() <= books.members.keys()
-    return sites and record.number == books.rounds
 
 
 def _not_held(head: Head, chain: Chain, source: str) -> str:

@@ -1,0 +1,99 @@
+"""What the ledger is told of the settings and of each round. Only what is named here enters it."""
+
+from coordinator.store.records import Delivery, Round
+from fedcore.ledger import entries
+from fedcore.messages.scoring import Finding, SiteScore
+from fedcore.random_seeds import derive_seed
+from fedcore.settings import Settings
+
+SHARES = " A site's share is its points ÷ the points of all sites."
+# Not the random seed, from which a site could foresee its audits.
+PUBLIC_SETTINGS = {
+    "training": "rounds min_sites deadline_seconds offline_seconds epochs batch_size optimiser "
+    "learning_rate schedule momentum weight_decay proximal_mu augment balance_classes max_samples",
+    "scoring": "rounds every aggregation share_basis share_sample_size samples_per_class "
+    "audit_steps count_repeats",
+    "gan": "steps width alpha beta gamma norm distance_threshold generator_loss",
+}
+
+
+def rules_entry(settings: Settings, classes: int) -> entries.Rules:
+    rule = settings.rule
+    public = {table: set(keys.split()) for table, keys in PUBLIC_SETTINGS.items()}
+    return entries.Rules(
+        kind="rules",
+        rule=settings.scoring.rule,
+        version=rule.version,
+        payment=rule.payment(rule.version).formula + SHARES,
+        thresholds=rule.thresholds(settings.scoring, classes),
+        settings=settings.model_dump(mode="json", include=public),
+    )
+
+
+def data_id(site: str, data_mark: str, random_seed: int) -> str:
+    """Keyed, so that no member can confirm a guess at another's data."""
+    return f"{derive_seed(random_seed, 'data', site, data_mark):016x}"
+
+
+def round_entry(record: Round, random_seed: int) -> entries.Round:
+    return entries.Round(
+        kind="round",
+        number=record.number,
+        start_model=record.start_model,
+        model=record.model,
+        seconds=record.seconds,
+        test_accuracy=record.measurement.accuracy,
+        balanced_accuracy=record.measurement.balanced_accuracy,
+        uploads={site: _upload(record, site, random_seed) for site in record.counts},
+        scoring=scoring_entry(record, random_seed),
+        excluded=record.excluded,
+    )
+
+
+def scoring_entry(record: Round, random_seed: int) -> entries.Scoring | None:
+    if not record.scores:
+        return None
+    sent = record.audits if record.audit_start else record.uploads
+    return entries.Scoring(
+        scheduled=not record.catch_up,
+        scores={
+            (site := score.finding.site): _score(score, sent.get(site, Delivery()), random_seed)
+            for score in record.scores.sites
+        },
+        changed_data=record.changed_data,
+        shut_out=record.shut_out,
+    )
+
+
+def _upload(record: Round, site: str, random_seed: int) -> entries.Upload:
+    count, finding = record.counts[site], record.findings.get(site, Finding(site=site))
+    return entries.Upload(
+        claimed=count.claim.samples,
+        counted=count.counted,
+        credited=count.credited,
+        was_agreed=count.was_agreed,
+        data=data_id(site, count.claim.data_mark, random_seed),
+        model=record.uploads.get(site, Delivery()).model,
+        fault=finding.fault if site in record.findings else None,
+        detail=finding.detail,
+        copy_group=finding.copy_group,
+        weight=record.weights.get(site),
+    )
+
+
+def _score(score: SiteScore, sent: Delivery, random_seed: int) -> entries.Score:
+    return entries.Score(
+        model=sent.model,
+        absent=sent.absent,
+        data=data_id(score.finding.site, sent.data_mark, random_seed),
+        fault=score.finding.fault,
+        detail=score.finding.detail,
+        copy_group=score.finding.copy_group,
+        examined=score.examined,
+        quality=score.quality,
+        quality_low=score.quality_low,
+        quality_high=score.quality_high,
+        merit=score.merit,
+        shares_doubted=score.shares_doubted,
+        note=score.note,
+    )

@@ -1,0 +1,220 @@
+"""The run's state. What a method has written survives a power cut."""
+
+import json
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from coordinator.store.connection import Connection
+from coordinator.store.migration import with_words
+from coordinator.store.records import Delivery, Member, Origin, Round
+from fedcore.errors import InvalidInput, Refused
+from fedcore.ledger import entries
+from fedcore.ledger.chain import Unverified, line_after, read_events
+from fedcore.messages.preview import ExamPreview
+from fedcore.messages.tasks import TaskId
+from fedcore.security.signatures import Head, line_hash
+from fedcore.system.run_folder import AnyRecord
+
+
+class RunStore:
+    def __init__(self, path: Path, *, as_snapshot: bool = False) -> None:
+        self._connection, self._is_snapshot = Connection(path, as_snapshot=as_snapshot), as_snapshot
+        self._query = self._connection.query
+        self._known: dict[str, Member] = {}
+
+    @classmethod
+    @contextmanager
+    def snapshot(cls, path: Path) -> Iterator["RunStore"]:
+        """For reading a run as it stands at one moment, also while a coordinator writes to it."""
+        if not path.is_file():
+            raise InvalidInput(f"{path.parent} holds no run: {path.name} is missing.")
+        with closing(cls(path, as_snapshot=True)) as store:
+            yield store
+
+    def frozen(self) -> AbstractContextManager["RunStore"]:
+        """A snapshot, which holds up no writer however long it is read."""
+        return nullcontext(self) if self._is_snapshot else self.snapshot(self._connection.path)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def origin(self) -> Origin | None:
+        return self._one(Origin, "SELECT record FROM origin")
+
+    def save_origin(self, origin: Origin) -> None:
+        with self._connection.transaction():
+            self._query("INSERT INTO origin VALUES (?)", origin.model_dump_json())
+
+    def preview(self) -> ExamPreview:
+        """Of the latest exam."""
+        return self._one(ExamPreview, "SELECT record FROM preview") or ExamPreview()
+
+    def save_preview(self, preview: ExamPreview) -> None:
+        with self._connection.transaction():
+            self._query("REPLACE INTO preview VALUES (1, ?)", preview.model_dump_json())
+
+    # Members.
+
+    def members(self) -> dict[str, Member]:
+        rows = self._query("SELECT name, record FROM members ORDER BY name")
+        return {name: self._parse(Member, record) for name, record in rows}
+
+    def names(self) -> list[str]:
+        return [name for (name,) in self._query("SELECT name FROM members ORDER BY name")]
+
+    def member(self, name: str) -> Member | None:
+        """Asked for every chunk of every transfer, so it must not wait for another's commit."""
+        if member := self._known.get(name):
+            return member
+        with self._connection.lock:
+            if member := self._one(Member, "SELECT record FROM members WHERE name = ?", name):
+                self._known[name] = member
+            return member
+
+    def active_member(self, name: str) -> Member:
+        member = self.member(name)
+        if member is None:
+            raise Refused(f"{name} is not a site of this federation.")
+        if member.status != "active":
+            raise Refused(f"{name} is {member.status}. {member.reason}".strip())
+        return member
+
+    def update_member(self, name: str, deed: str, changes: dict[str, Any]) -> Member:
+        """Set fields of a member, or add one. The ledger is told of a change in its standing."""
+        with self._connection.transaction():
+            return self._update_member(name, deed, changes)
+
+    def update_members(self, deed: str, changes: dict[str, dict[str, Any]]) -> None:
+        with self._connection.transaction():
+            for name, fields in changes.items():
+                self._update_member(name, deed, fields)
+
+    # Rounds.
+
+    def latest_round(self) -> Round | None:
+        return self._one(Round, "SELECT record FROM rounds ORDER BY number DESC LIMIT 1")
+
+    def committed_round(self, number: int) -> Round | None:
+        query = "SELECT record FROM rounds WHERE number = ? AND phase = 'finished'"
+        return self._one(Round, query, number)
+
+    def committed_rounds(self, after: int = 0) -> Iterator[Round]:
+        """One in memory at a time."""
+        while record := self.committed_round(after := after + 1):
+            yield record
+
+    def save_round(self, record: Round) -> None:
+        with self._connection.transaction():
+            self._save_round(record)
+
+    def commit_round(self, record: Round, entry: entries.Round) -> None:
+        """A finished round, its ledger entry and its exclusions are written all or not at all."""
+        with self._connection.transaction():
+            self._save_round(record)
+            self._query("DELETE FROM deliveries WHERE round < ?", record.number)
+            self._append(entry)
+            for site, reason in entry.excluded.items():
+                # A site that was revoked meanwhile must not get its key back by reinstatement.
+                member = self.member(site)
+                status = "revoked" if member and member.status == "revoked" else "excluded"
+                changes = {"status": status, "reason": reason, "forfeited": True}
+                self._update_member(site, "excluded by the rules", changes)
+
+    def deliveries(self, task: TaskId) -> dict[str, Delivery]:
+        query = "SELECT site, record FROM deliveries WHERE round = ? AND kind = ? ORDER BY site"
+        rows = self._query(query, task.round, task.kind)
+        return {site: self._parse(Delivery, record) for site, record in rows}
+
+    def delivery(self, site: str, task: TaskId) -> Delivery | None:
+        query = "SELECT record FROM deliveries WHERE round = ? AND kind = ? AND site = ?"
+        return self._one(Delivery, query, task.round, task.kind, site)
+
+    def save_deliveries(self, task: TaskId, deliveries: dict[str, Delivery]) -> None:
+        with self._connection.transaction():
+            for site, delivery in deliveries.items():
+                row = (task.round, task.kind, site, delivery.model_dump_json())
+                self._query("INSERT INTO deliveries VALUES (?, ?, ?, ?)", *row)
+
+    def discard_delivery(self, site: str, task: TaskId) -> None:
+        with self._connection.transaction():
+            query = "DELETE FROM deliveries WHERE round = ? AND kind = ? AND site = ?"
+            self._query(query, task.round, task.kind, site)
+
+    # The ledger.
+
+    def ledger_head(self) -> Head | None:
+        """None until the run begins."""
+        rows = self._query("SELECT entries, hash FROM ledger_head")
+        return Head(entries=rows[0][0], hash=rows[0][1]) if rows else None
+
+    def ledger_lines(self, head: Head | None) -> Iterator[bytes]:
+        for number in range(1, head.entries + 1 if head else 0):
+            for (line,) in self._query("SELECT line FROM ledger WHERE number = ?", number):
+                yield line.encode()
+
+    def events(self) -> Iterator[entries.Event]:
+        """The ledger's entries. Once the last has been read, the whole chain has been checked."""
+        with self._connection.lock:
+            head, members = self.ledger_head(), self.members()
+            ((older,),) = self._query("SELECT older_rounds FROM ledger_head") or [(0,)]
+        sites = {}
+        try:
+            for event in read_events(self.ledger_lines(head), head, "its ledger"):
+                if isinstance(event, entries.Site):
+                    sites[event.name] = event.model_copy(update={"deed": ""})
+                if isinstance(event, entries.Round) and event.number <= older:
+                    record = self.committed_round(event.number)
+                    event = with_words(event, record) if record else event
+                yield event
+        except Unverified as error:
+            raise self._connection.damaged(str(error).rstrip(".")) from None
+        if head and sites != {name: member.entry() for name, member in members.items()}:
+            raise self._connection.damaged("its members are not those of its ledger")
+        if not head and self.latest_round():
+            raise self._connection.damaged("its ledger is missing")
+
+    def declare(self, event: entries.Rules | entries.End) -> None:
+        """Enter it in the ledger, unless a restart only repeats it."""
+        with self._connection.transaction():
+            is_first = not self.ledger_head()
+            query = "SELECT line FROM ledger WHERE kind = ? ORDER BY number DESC LIMIT 1"
+            latest = [json.loads(line)["event"] for (line,) in self._query(query, event.kind)]
+            if latest != [event.model_dump(mode="json", exclude_defaults=True)]:
+                self._append(event)
+            for member in self.members().values() if is_first else ():
+                self._append(member.entry("a member as the run began"))
+
+    def _save_round(self, record: Round) -> None:
+        row = (record.number, record.phase, record.model_dump_json())
+        self._query("REPLACE INTO rounds VALUES (?, ?, ?)", *row)
+
+    def _update_member(self, name: str, deed: str, changes: dict[str, Any]) -> Member:
+        before = self.member(name)
+        member = (before or Member(name=name)).model_copy(update=changes)
+        if member != before:
+            self._query("REPLACE INTO members VALUES (?, ?)", name, member.model_dump_json())
+            self._known.pop(name, None)
+        if (not before or member.entry() != before.entry()) and self.ledger_head():
+            self._append(member.entry(deed))
+        return member
+
+    def _append(self, event: entries.Event) -> None:
+        head = self.ledger_head()
+        number, line = head.entries + 1 if head else 1, line_after(head, event)
+        self._query("INSERT INTO ledger VALUES (?, ?, ?)", number, event.kind, line.decode())
+        self._query("INSERT OR IGNORE INTO ledger_head VALUES (1, 0, '', 0)")
+        self._query("UPDATE ledger_head SET entries = ?, hash = ?", number, line_hash(line))
+
+    def _one(self, kind: type[AnyRecord], statement: str, *values: object) -> AnyRecord | None:
+        rows = self._query(statement, *values)
+        return self._parse(kind, rows[0][0]) if rows else None
+
+    def _parse(self, kind: type[AnyRecord], record: str) -> AnyRecord:
+        try:
+            return kind.model_validate_json(record)
+        except ValidationError as error:
+            raise self._connection.damaged("a record is not valid") from error

@@ -1,0 +1,1 @@
+"""The ledger: its entries, its hash chain, and what they come to."""

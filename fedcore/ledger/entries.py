@@ -1,0 +1,118 @@
+"""The ledger's entries. Any member may read them, so they hold nothing by class.
+
+These records are a stored format. A field may be added with a default, but never renamed or
+given another meaning, since signed statements rest on it.
+"""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from fedcore.record import Record
+
+LEDGER_FORMAT = 2
+
+
+class Rules(Record):
+    """The latest of these says which version of the rule's arithmetic gives the shares."""
+
+    kind: Literal["rules"]
+    rule: str
+    version: int
+    payment: str
+    thresholds: dict[str, float] = {}
+    settings: dict[str, dict[str, Any]] = {}
+
+
+class Site(Record):
+    """A site as it stands after `deed`."""
+
+    kind: Literal["site"]
+    deed: str = ""
+    name: str
+    status: Literal["active", "excluded", "revoked"] = "active"
+    reason: str = ""
+    forfeited: bool = False
+    # Faults before this round were forgiven by the operator.
+    answerable_from: int = 1
+    agreed_samples: int | None = None
+    left: bool = False
+    fingerprint: str = ""
+
+
+class Upload(Record):
+    """A site's part in a round. `fault` is "none" if its upload was accepted."""
+
+    claimed: int
+    # The claim without repeated samples, and then within the limit that was in force.
+    counted: int
+    credited: int
+    was_agreed: bool = True
+    # Equal for rounds and audits on the same data, of which it tells nothing else.
+    data: str = ""
+    model: str = ""
+    # Unset if the site was shut out while the round was open.
+    fault: str | None = "none"
+    detail: str = ""
+    copy_group: str = ""
+    weight: float | None = None
+
+
+class Score(Record):
+    """A site's part in a scoring. With no `model`, it declined or was `absent`."""
+
+    model: str = ""
+    absent: bool = False
+    data: str = ""
+    fault: str = "none"
+    detail: str = ""
+    copy_group: str = ""
+    examined: bool = False
+    quality: float = 0.0
+    quality_low: float = 0.0
+    quality_high: float = 0.0
+    merit: float = 0.0
+    shares_doubted: bool = False
+    note: str = ""
+
+
+class Scoring(Record):
+    """One that is not `scheduled` covers only the sites that needed an audit."""
+
+    scheduled: bool = True
+    scores: dict[str, Score]
+    # Sites that had been audited before, on other data.
+    changed_data: list[str] = []
+    # Sites that could not be audited, since they were excluded or revoked.
+    shut_out: list[str] = []
+
+
+class Round(Record):
+    kind: Literal["round"]
+    number: int
+    start_model: str = ""
+    model: str = ""
+    seconds: float = 0.0
+    test_accuracy: float | None = None
+    balanced_accuracy: float | None = None
+    uploads: dict[str, Upload]
+    scoring: Scoring | None = None
+    # The reason, by site.
+    excluded: dict[str, str] = {}
+
+
+class End(Record):
+    kind: Literal["end"]
+    rounds: int
+    model_sha256: str
+
+
+Event = Rules | Site | Round | End
+
+
+class Entry(Record):
+    number: int
+    previous: str
+    time: str
+    format: int
+    event: Annotated[Event, Field(discriminator="kind")]

@@ -1,0 +1,48 @@
+"""Splitting a whole among sites."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from fedcore.ledger.entries import Score
+from fedcore.messages.reports import Earning
+from fedcore.messages.scoring import SiteScore
+
+Earnings = dict[str, list[Earning]]
+
+
+def points_of(lines: Iterable[Earning]) -> float:
+    return math.fsum(line.points for line in lines)
+
+
+def total_points(sites: Iterable[Sequence[Earning]]) -> float:
+    return points_of(line for lines in sites for line in lines)
+
+
+def contributions(earned: Earnings) -> dict[str, float]:
+    """They sum to 1, or are empty while nobody has earned anything."""
+    return normalise({site: points_of(lines) for site, lines in earned.items()})
+
+
+def normalise(amounts: Mapping[str, float]) -> dict[str, float]:
+    """Shares that sum to 1. A total of zero gives no shares at all, which callers must handle."""
+    total = math.fsum(amounts.values())
+    return {site: amount / total for site, amount in amounts.items()} if total > 0 else {}
+
+
+def copies_of(groups: Mapping[str, str]) -> dict[str, int]:
+    """How many sites uploaded each site's model, itself included."""
+    sizes = Counter(groups.values())
+    return {site: sizes[group] if group else 1 for site, group in groups.items()}
+
+
+def copy_group(in_round: str, score: Score | None) -> str:
+    """Copying only the audit model would borrow another site's quality, so that counts too."""
+    return in_round or (score.copy_group if score else "")
+
+
+def merits_of(scores: Mapping[str, Score | SiteScore]) -> dict[str, float]:
+    """When no site beats chance, the scores say nothing, and all without a fault count alike."""
+    if any(one.fault == "none" and one.merit >= one.quality > 0 for one in scores.values()):
+        return {site: score.merit for site, score in scores.items()}
+    return {site: float(score.fault == "none") for site, score in scores.items()}

@@ -1,0 +1,30 @@
+"""The scoring rules. A new rule is a subclass of `Rule` in a file of its own, and a line here."""
+
+from fedcore.errors import Incompatible
+from fedcore.ledger.state import LedgerState
+from fedcore.payment.shares import Earnings
+from fedcore.rules.audited import Audited
+from fedcore.rules.basic import Basic
+from fedcore.rules.fedavg import FedAvg
+from fedcore.rules.rule import Payment, Rule
+
+RULES: dict[str, Rule] = {
+    "audited": Audited(),
+    "basic": Basic(),
+    "none": FedAvg(),
+}
+
+
+def payment_of(ledger: LedgerState) -> Payment:
+    """The arithmetic that the ledger itself names, whatever the settings say today."""
+    assert ledger.rules
+    if ledger.rules.rule not in RULES:
+        raise Incompatible(
+            f"The rule {ledger.rules.rule[:40]!r} is from a newer fedmerit. Upgrade."
+        )
+    return RULES[ledger.rules.rule].payment(ledger.rules.version)
+
+
+def earnings_of(ledger: LedgerState) -> Earnings:
+    """What each site has earned and not forfeited, line by line."""
+    return payment_of(ledger).earned(ledger.spans, ledger.sites)

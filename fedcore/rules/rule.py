@@ -1,0 +1,89 @@
+"""All that differs between scoring rules. No other code asks for a rule's name."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from fedcore.errors import Incompatible
+from fedcore.ledger.entries import Site, Upload
+from fedcore.ledger.state import LedgerState, Span
+from fedcore.messages.scoring import Weighing
+from fedcore.payment.shares import Earnings, copies_of, normalise
+
+if TYPE_CHECKING:  # the settings check a rule's name against the table of rules
+    from fedcore.settings import ScoringSettings
+
+
+class Payment(NamedTuple):
+    """One version of a rule's arithmetic. Once released, its results never change."""
+
+    formula: str
+    earnings: Callable[[Sequence[Span], Mapping[str, Site]], Earnings]
+    credited: Callable[[Upload, Site], int]
+
+    def earned(self, spans: Sequence[Span], sites: Mapping[str, Site]) -> Earnings:
+        return self.earnings(spans, {name: one for name, one in sites.items() if not one.forfeited})
+
+
+class Rule:
+    # What sits the exam: a fresh model that each site trains for it, or the round's upload.
+    examines: Literal["audit", "upload"] | None = None
+    # Whether uploads are checked for forgery and harm, and their length is bounded.
+    screens = False
+    # Whether weights and pay grow with a site's samples and rounds.
+    counts_samples = True
+    uses_published_gan = False
+    # By version. New runs use the highest.
+    payments: dict[int, Payment]
+    # For reports: how shares come about, and what to know before paying by them.
+    summary: str
+    caution = ""
+
+    @property
+    def version(self) -> int:
+        return max(self.payments)
+
+    def payment(self, version: int) -> Payment:
+        if version not in self.payments:
+            raise Incompatible(
+                f"The ledger uses version {version} of its rule, from a newer fedmerit. Upgrade."
+            )
+        return self.payments[version]
+
+    def thresholds(self, scoring: ScoringSettings, classes: int) -> dict[str, float]:
+        """The numbers that its decisions rest on. The ledger records them."""
+        threshold = scoring.exclusion_threshold
+        return {"lowest_quality": threshold} if threshold and self.examines else {}
+
+    def most_unagreed_samples(self, counts: Sequence[int]) -> int | None:
+        """The limit on a claim for which no count was agreed."""
+        return None
+
+    def weights(self, weighing: Weighing, scoring: ScoringSettings) -> dict[str, float]:
+        """Each upload's part in the mean. They sum to 1, or are empty if no upload may count."""
+        is_weighted = scoring.aggregation == "weighted"
+        merits = weighing.merits if is_weighted else {}
+        # A site that has not been scored yet is taken for a usual one.
+        usual = statistics.median(merits.values()) if merits else 1.0
+        copies = copies_of({one.site: one.copy_group for one in weighing.uploads})
+        return normalise(
+            {
+                one.site: merits.get(one.site, usual)
+                * (one.credited_samples if is_weighted and self.counts_samples else 1)
+                / copies[one.site]
+                for one in weighing.uploads
+            }
+        )
+
+    def exclusions(self, ledger: LedgerState, sites: Mapping[str, Site]) -> dict[str, str]:
+        """Which of `sites` the ledger's last round excludes, and why."""
+        assert ledger.rules
+        lowest, scoring = ledger.rules.thresholds.get("lowest_quality"), ledger.spans[-1].scoring
+        return {
+            site: f"Scored {score.quality:.3f} in round {ledger.rounds}, "
+            f"under the threshold of {lowest:.3f}."
+            for site, score in (scoring.scores if scoring else {}).items()
+            if lowest and site in sites and score.examined and score.quality < lowest
+        }
