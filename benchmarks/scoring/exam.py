@@ -17,7 +17,7 @@ from fedcore.models.store import ModelStore
 from fedcore.samples import Array, concatenate
 from fedcore.settings import SeedFile, Settings
 from fedcore.training.batches import as_inputs
-from fedmerit.simulation.split import Deck, apportion
+from fedmerit.simulation.split import RowsByClass, apportion
 from gan_service.core import ExamGenerator
 
 SMALL_SEED_SETS = 3
@@ -82,10 +82,10 @@ def measure(bench: Bench, case: Case) -> dict[str, float]:
 
     alone, both, facts = agreement(task.seed_data[0].path)
     seeds = open_dataset(task.seed_data[0].path, task.label)
-    deck = Deck(seeds.labels, len(seeds.classes), np.random.default_rng(case.seed))
+    available = RowsByClass(seeds.labels, len(seeds.classes), np.random.default_rng(case.seed))
     small = []
     for number in range(SMALL_SEED_SETS):
-        rows = deck.remove(apportion(50, np.ones(len(seeds.classes))))
+        rows = available.remove(apportion(50, np.ones(len(seeds.classes))))
         small.append(
             agreement(
                 seeds.write(rows, seeds.labels[rows], outcome.folder.root / f"fifty-{number}")

@@ -37,7 +37,7 @@ def process_environment(threads: int) -> dict[str, str]:
 
 
 def keep_freed_memory() -> None:
-    """For a process that computes, but was not started with `process_environment`."""
+    """For a command that computes. A library call must leave its caller's allocator alone."""
     _tune_allocator(M_TRIM_THRESHOLD, TRIM_THRESHOLD)
     _tune_allocator(M_MMAP_THRESHOLD, MMAP_THRESHOLD)
 

@@ -1,52 +1,46 @@
-"""A federation on a pool of workers: the services' own cores, with no network between them.
-
-Workers and schedulers import this package too, so it loads nothing until it is called.
-"""
+"""A federation on a pool of workers: the services' own cores, with no network between them."""
 
 from collections.abc import Callable
 from contextlib import closing
 from typing import TYPE_CHECKING
 
 from fedcore.errors import FedmeritError
+from fedcore.messages.reports import Report, Update
+from fedcore.messages.scoring import Scorer
+from fedcore.settings import Settings
+from fedcore.system.run_folder import RunFolder
+from fedmerit.simulation.local import LocalPool
+from fedmerit.simulation.pool import Pool
 
 if TYPE_CHECKING:
     from contribution_service.core import LocalScorer
     from coordinator.rounds.loop import Aggregator
-    from fedcore.messages.reports import Report, Update
-    from fedcore.messages.scoring import Scorer
-    from fedcore.settings import Settings
-    from fedcore.system.run_folder import RunFolder
-    from fedmerit.simulation.pool import Crew
 
 
 def simulate(
-    folder: "RunFolder",
-    on_update: Callable[["Update"], None] = lambda update: None,
+    folder: RunFolder,
+    on_update: Callable[[Update], None] = lambda update: None,
     *,
     scheduler: str | None = None,
     aggregator: "Aggregator | None" = None,
-    observe: Callable[["LocalScorer"], "Scorer"] = lambda scorer: scorer,
-) -> "Report":
+    observe: Callable[["LocalScorer"], Scorer] = lambda scorer: scorer,
+) -> Report:
     """With `aggregator` and `observe`, experiments can swap the mean and watch the scoring."""
-    from fedmerit.simulation.pool import Pool
-
-    with closing(Pool(_crew(folder.settings(), scheduler))) as pool:
-        # The workers are loading torch while this process does.
+    with closing(_open_pool(folder.settings(), scheduler)) as pool:
+        # Only now, so that the workers load torch while this process does.
         from fedmerit.simulation.centre import run_centre
 
         return run_centre(folder, pool, on_update, aggregator, observe)
 
 
-def _crew(settings: "Settings", scheduler: str | None) -> "Crew":
+def _open_pool(settings: Settings, scheduler: str | None) -> Pool:
     if scheduler is None:
-        from fedmerit.simulation.local import LocalCrew
-
-        return LocalCrew(len(settings.sites))
+        return LocalPool(len(settings.sites))
     try:
-        from fedmerit.simulation.cluster import ClusterCrew
+        from fedmerit.simulation.cluster import ClusterPool
     except ImportError as error:
         raise FedmeritError(
             f"A scheduler needs Dask, which is not installed here ({error}). "
             "Run: pip install 'fedmerit[dask]'"
         ) from error
-    return ClusterCrew(scheduler, settings.model.code)
+    return ClusterPool(scheduler, settings.model.code)

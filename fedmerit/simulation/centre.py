@@ -11,10 +11,10 @@ from coordinator.rounds.loop import Aggregator
 from fedcore.messages.reports import Report, Update
 from fedcore.messages.scoring import Scorer
 from fedcore.system.background import in_background
-from fedcore.system.cpu import centre_threads, keep_freed_memory
+from fedcore.system.cpu import centre_threads
 from fedcore.system.run_folder import RunFolder
 from fedmerit.simulation.pool import Pool
-from fedmerit.simulation.sites import play_sites
+from fedmerit.simulation.sites import run_sites
 from gan_service.core import ExamGenerator
 
 
@@ -29,12 +29,11 @@ def run_centre(
     settings, schema, models = coordinator.settings, coordinator.schema, coordinator.models
     owners_threads = torch.get_num_threads()  # this process may be a user's own
     torch.set_num_threads(centre_threads())
-    keep_freed_memory()
-    sites = in_background(lambda: play_sites(coordinator, pool))
+    sites = in_background(lambda: run_sites(coordinator, pool))
     sites.add_done_callback(lambda done: coordinator.task_queue.abandon(done.exception()))
     try:
-        writer = ExamGenerator(settings, schema, models, folder.cache("gan"))
-        scorer = observe(open_scorer(settings, schema, models, writer, pool))
+        generator = ExamGenerator(settings, schema, models, folder.cache("gan"))
+        scorer = observe(open_scorer(settings, schema, models, generator, pool))
         outcome = in_background(lambda: coordinator.run(scorer, aggregator or weighted_mean))
         for update in coordinator.status_feed.watch():
             on_update(update)

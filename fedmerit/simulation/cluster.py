@@ -1,92 +1,112 @@
-"""The workers of a Dask cluster, which need none of this machine's files."""
+"""The workers of a Dask cluster. Dask places the jobs, and repeats those of a lost worker."""
 
-import hashlib
-import io
-import pickle
-import sys
-import tempfile
-import time
+import threading
+import uuid
 import warnings
-from collections.abc import Iterator, Mapping
-from concurrent.futures import CancelledError, Executor
-from contextlib import contextmanager
-from dataclasses import replace
-from functools import cache
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
 from importlib import metadata
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from distributed import Client, KilledWorker
+from distributed import Client, Future, KilledWorker, wait
 from distributed.client import ClosedClientError
 from distributed.comm.addressing import resolve_address
 from distributed.exceptions import WorkerStartTimeoutError
 
 from fedcore.errors import Incompatible, InvalidInput, Unreachable
-from fedcore.system.workers import SharedValue
-from fedmerit.simulation.errands import Errand, get_ready
-from fedmerit.simulation.pool import ROLL_CALL_SECONDS
+from fedcore.system.workers import Job, Result, SharedValue, shared_values_in
+from fedmerit.simulation.packed_values import Packed, pack
+from fedmerit.simulation.pool import JobKillsWorkers, Pool, use_threads
 
 CONNECT_SECONDS = 10.0
 WORKER_WAIT_SECONDS = 30.0
+CHECK_SECONDS = 1.0  # the longest time between two looks at which workers there are
+# A job's models are in the cluster's memory from when it is submitted until its result is fetched.
+JOBS_FOR_EACH_WORKER = 4
+
+# A worker's threads share its networks and torch's generator, so they take turns.
+_one_job_at_a_time = threading.Lock()
 
 
-class ClusterCrew:
-    losses: tuple[type[BaseException], ...] = (KilledWorker, CancelledError, ClosedClientError)
-
+class ClusterPool(Pool):
     def __init__(self, address: str, code: Path | None) -> None:
         self._address, self._code = address, code
-        self._workers: dict[str, Executor] = {}
-        self._next_roll_call = 0.0
+        self._lasting: dict[SharedValue, Future[Packed]] = {}
+        self._checked: set[str] = set()
         self._client = _connect(address)
-        # Data is in a job only until its worker has it, which is what the warning asks for.
+        # The warning asks for `scatter`, but Dask cannot restore scattered data when a worker dies.
         warnings.filterwarnings("ignore", "Sending large graph", UserWarning)
         try:
             with self._answering():
                 _check("The scheduler", self._client.run_on_scheduler(_installed_version))
-            self.workers()
+                self._count_workers()
         except BaseException:
             self._client.close()
             raise
 
-    def workers(self, *, afresh: bool = False) -> Mapping[str, Executor]:
-        if afresh or time.monotonic() >= self._next_roll_call:
-            with self._answering():
-                self._roll_call()
-            self._next_roll_call = time.monotonic() + ROLL_CALL_SECONDS
-        return self._workers
+    def as_completed(
+        self, work: Callable[..., Result], jobs: Sequence[Job], threads: int
+    ) -> Iterator[tuple[int, Result]]:
+        uses = Counter(value for job in jobs for value in shared_values_in(job))
+        passing: dict[SharedValue, Future[Packed]] = {}
 
-    def most_at_once(self, threads: int) -> int:
-        return sys.maxsize
+        def argument(part: object) -> Packed | Future[Packed]:
+            if not isinstance(part, SharedValue):
+                return pack(part, self._code)
+            if not part.lasting and uses[part] == 1:
+                return pack(part.load(), self._code)
+            sent = self._lasting if part.lasting else passing
+            if part not in sent:
+                sent[part] = self._submit("value", _itself, pack(part.load(), self._code))
+            return sent[part]
 
-    def pack(self, errand: Errand) -> bytes:
-        """Values are loaded here, where the files are."""
-        loaded = [replace(each, load=SharedValue.of(each.load()).load) for each in errand.values]
-        _Packer(packed := io.BytesIO(), self._code).dump(errand._replace(values=loaded))
-        return packed.getvalue()
+        waiting, running = enumerate(jobs), dict[Future[Result], int]()
+        while True:
+            done = {future: running.pop(future) for future in list(running) if future.done()}
+            with self._answering():  # before any result is used, as a new worker may be unfit
+                most = JOBS_FOR_EACH_WORKER * self._count_workers()
+            for index, job in islice(waiting, max(0, most - len(running))):
+                parts = map(argument, (work, *job))
+                running[self._submit(work.__name__, _run_job, threads, *parts)] = index
+            for future, index in done.items():
+                yield index, self._result(future)
+            if not running:
+                return
+            with self._answering(), suppress(TimeoutError), self._client.as_current():
+                wait(list(running), CHECK_SECONDS, "FIRST_COMPLETED")
 
-    def close(self, *, interrupt: bool) -> None:
-        """The scheduler drops a closed client's jobs."""
+    def close(self) -> None:
+        """The scheduler drops a closed client's jobs and values."""
         self._client.close()
 
-    def _roll_call(self) -> None:
-        present: dict[str, Executor] = {}
-        while not present:
-            if not (names := self._client.nthreads()):
-                self._client.wait_for_workers(1, WORKER_WAIT_SECONDS)
-            present = {name: self._workers[name] for name in names if name in self._workers}
-            present |= self._enlist([name for name in names if name not in present])
-        self._workers = present
+    def _submit(self, kind: str, call: Callable[..., Any], *arguments: object) -> Future[Any]:
+        """Dask learns how long jobs take by the first word of their key."""
+        with self._answering():
+            key = f"{kind}-{uuid.uuid4().hex}"
+            future: Future[Any] = self._client.submit(call, *arguments, key=key)
+        return future
 
-    def _enlist(self, names: list[str]) -> dict[str, Executor]:
-        if not names:
-            return {}
-        enlisted = {}
-        versions = self._client.run(_installed_version, workers=names, on_error="ignore")
-        for name, version in versions.items():  # any that died meanwhile is left out
-            _check(f"The worker {name}", version)
-            enlisted[name] = self._client.get_executor(workers=[name], pure=False)
-            enlisted[name].submit(get_ready)
-        return enlisted
+    def _result(self, future: Future[Result]) -> Result:
+        """A job's own error is raised as it is."""
+        with self._answering():
+            if (error := future.exception()) is None:
+                return future.result()
+        raise JobKillsWorkers if isinstance(error, KilledWorker) else error
+
+    def _count_workers(self) -> int:
+        """It waits until there is one, and refuses any of another version."""
+        while not (names := set(self._client.nthreads())):
+            self._client.wait_for_workers(1, WORKER_WAIT_SECONDS)
+        if new := list(names - self._checked):
+            versions = self._client.run(_installed_version, workers=new, on_error="ignore")
+            for name, version in versions.items():  # any that died meanwhile is left out
+                _check(f"The worker {name}", version)
+            self._checked.update(versions)
+        return len(names)
 
     @contextmanager
     def _answering(self) -> Iterator[None]:
@@ -105,28 +125,14 @@ class ClusterCrew:
             ) from error
 
 
-class _Packer(pickle.Pickler):
-    """A custom model's code travels with any value that names its file."""
-
-    def __init__(self, file: io.BytesIO, code: Path | None) -> None:
-        super().__init__(file, pickle.HIGHEST_PROTOCOL)
-        self._code = code
-
-    def reducer_override(self, value: object) -> Any:
-        if isinstance(value, Path) and value == self._code:
-            return _unpack_code, (value.name, value.read_bytes())
-        return NotImplemented
+def _itself(value: Packed) -> Packed:
+    return value
 
 
-def _unpack_code(name: str, content: bytes) -> Path:
-    path = Path(_code_folder(hashlib.sha256(content).digest()).name, name)
-    path.write_bytes(content)
-    return path
-
-
-@cache
-def _code_folder(digest: bytes) -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="fedmerit-")
+def _run_job(threads: int, work: Packed, *arguments: Packed) -> Any:
+    with _one_job_at_a_time:
+        use_threads(threads)
+        return work.value(*(argument.value for argument in arguments))
 
 
 def _connect(address: str) -> Client:
@@ -151,7 +157,7 @@ def _version_probe() -> Any:
         from importlib import import_module, metadata
 
         try:
-            import_module("fedmerit.simulation.errands")
+            import_module("fedmerit.simulation")
             return metadata.version("fedmerit")
         except ImportError:
             return ""

@@ -1,78 +1,96 @@
-"""Workers on this machine, one for each core."""
+"""Workers on this machine, one for each core. A job goes to the one that has its data."""
 
-import pickle
 import threading
-from collections.abc import Callable, Mapping
-from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
-from functools import cache
-from typing import Any
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from functools import cache, partial
+from importlib import import_module
+from itertools import chain
 
-import loky
-from loky.process_executor import ShutdownExecutorError
+from fedcore.system.background import in_background
+from fedcore.system.cpu import threads_each, usable_cores
+from fedcore.system.workers import Job, Result, shared_values_in
+from fedmerit.simulation.local_worker import BatchResult, LocalWorker
+from fedmerit.simulation.pool import Pool
 
-from fedcore.system.cpu import process_environment, threads_each, usable_cores
-from fedmerit.simulation.errands import Errand, get_ready
-
-WARM_SECONDS = 60
-
-
-class LocalWorker(Executor):
-    """One process, replaced when it dies. In a shared pool, its death would end the others."""
-
-    def __init__(self, threads: int) -> None:
-        # A worker grows by the data that it keeps, which loky would take for a leak.
-        self._environment = process_environment(threads) | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
-        self._process, self._replacing = self._new_process(), threading.Lock()
-
-    def submit(self, work: Callable[..., Any], /, *arguments: Any, **named: Any) -> Future[Any]:
-        with self._replacing:
-            try:
-                future: Future[Any] = self._process.submit(work, *arguments, **named)
-            except (BrokenExecutor, ShutdownExecutorError):
-                self._process = self._new_process()
-                future = self._process.submit(work, *arguments, **named)
-        return future
-
-    def kill(self) -> None:
-        with self._replacing:
-            self._process.shutdown(kill_workers=True)
-
-    def _new_process(self) -> Any:
-        return loky.ProcessPoolExecutor(1, timeout=WARM_SECONDS, env=self._environment)
+BATCH_SECONDS = 0.25  # short jobs are sent together, until they take about this long
 
 
-class LocalCrew:
-    losses: tuple[type[BaseException], ...] = (
-        BrokenExecutor,
-        CancelledError,
-        ShutdownExecutorError,
-    )
+class Backlog:
+    """The jobs that have not been given out, by the worker that has their data, or None."""
 
+    def __init__(self, owners: Sequence[Hashable]) -> None:
+        self._queues: dict[Hashable, deque[int]] = defaultdict(deque)
+        for index, owner in enumerate(owners):
+            self._queues[owner].append(index)
+
+    def __len__(self) -> int:
+        return sum(map(len, self._queues.values()))
+
+    def take(self, worker: Hashable, most: int) -> list[int]:
+        """Its own jobs, else nobody's, else the last of the worker that is furthest behind."""
+        if queue := self._queues[worker] or self._queues[None]:
+            return [queue.popleft() for _ in range(min(most, len(queue)))]
+        queue = max(self._queues.values(), key=len)
+        return [queue.pop() for _ in range(min(most, len(queue)))]
+
+
+class LocalPool(Pool):
     def __init__(self, sites: int) -> None:
-        self._workers = {
-            f"process {number + 1}": _warm_worker(number, threads_each(sites))
-            for number in range(min(usable_cores(), sites))
-        }
-        for worker in self._workers.values():
-            worker.submit(get_ready)
+        threads, count = threads_each(sites), min(usable_cores(), sites)
+        self._workers = [_warm_worker(number, threads) for number in range(count)]
+        self._owners: dict[tuple[str, ...], LocalWorker] = {}
+        self._running: dict[Future[BatchResult], tuple[LocalWorker, list[int]]] = {}
+        self._busy, self._stopped = threading.Lock(), threading.Event()
+        for worker in self._workers:
+            in_background(partial(worker.run, _load_site_code, [()], threads, self._stopped))
 
-    def workers(self, *, afresh: bool = False) -> Mapping[str, Executor]:
-        return self._workers
+    def as_completed(
+        self, work: Callable[..., Result], jobs: Sequence[Job], threads: int
+    ) -> Iterator[tuple[int, Result]]:
+        with self._busy:
+            backlog = Backlog([self._owners.get(_data_of(job)) for job in jobs])
+            workers, batch_size = self._workers[: threads_each(threads)], 1
+            idle, finished = list(workers), list[tuple[int, Result]]()
+            while backlog or self._running or finished:
+                while backlog and idle:
+                    # Batches shrink towards the end, so that all workers finish together.
+                    most = max(1, min(batch_size, len(backlog) // (2 * len(workers))))
+                    indices = backlog.take(worker := idle.pop(), most)
+                    batch = [jobs[index] for index in indices]
+                    self._owners |= dict.fromkeys(map(_data_of, batch), worker)
+                    run = partial(worker.run, work, batch, threads, self._stopped)
+                    self._running[in_background(run)] = worker, indices
+                while finished:  # only now, so that the workers are busy meanwhile
+                    yield finished.pop()
+                for future in wait(self._running, return_when=FIRST_COMPLETED).done:
+                    worker, indices = self._running.pop(future)
+                    results, seconds = future.result()
+                    idle.append(worker)
+                    finished += zip(indices, results, strict=True)
+                    batch_size = int(BATCH_SECONDS * len(results) / max(seconds, 1e-3))
 
-    def most_at_once(self, threads: int) -> int:
-        return threads_each(threads)
-
-    def pack(self, errand: Errand) -> bytes:
-        """These workers read the files themselves."""
-        return pickle.dumps(errand, pickle.HIGHEST_PROTOCOL)
-
-    def close(self, *, interrupt: bool) -> None:
-        if interrupt:
-            for worker in self._workers.values():
+    def close(self) -> None:
+        self._stopped.set()
+        if self._running:
+            _warm_worker.cache_clear()
+            for worker in self._workers:
                 worker.kill()
+        else:
+            for worker in self._workers:
+                worker.forget(set(chain(*self._owners)))
 
 
 @cache
 def _warm_worker(number: int, threads: int) -> LocalWorker:
     """The next run in this process need not wait for torch to load."""
     return LocalWorker(threads)
+
+
+def _load_site_code() -> None:
+    import_module("fedmerit.simulation.sites")
+
+
+def _data_of(job: Job) -> tuple[str, ...]:
+    return tuple(value.key for value in shared_values_in(job) if value.lasting)

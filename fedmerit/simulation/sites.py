@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 from coordinator.core import Coordinator
-from coordinator.rounds.task_queue import TaskQueue
 from fedcore.data import load_samples
 from fedcore.errors import InvalidInput, OutOfTurn
 from fedcore.messages.schema import Schema
@@ -15,35 +14,34 @@ from fedcore.models.tensors import Tensors, map_tensors, serialise
 from fedcore.samples import Samples
 from fedcore.system.cpu import threads_each
 from fedcore.system.workers import SharedValue
-from fedmerit.simulation.attacks.behaviours import Stage
+from fedmerit.simulation.attacks.behaviours import SiteFactory
 from fedmerit.simulation.attacks.earlier_models import EarlierModels
-from fedmerit.simulation.attacks.roles import Role, roles_of
+from fedmerit.simulation.attacks.site_plans import SitePlan, site_plans
 from fedmerit.simulation.pool import Pool
 
-LOOKING_BACK = {"free-rider", "noisy-free-rider", "replay"}
+NEED_EARLIER_JOINT = {"free-rider", "noisy-free-rider", "replay"}
 
 
-def play_sites(coordinator: Coordinator, pool: Pool) -> None:
+def run_sites(coordinator: Coordinator, pool: Pool) -> None:
     """Until the run is over."""
-    settings, task_queue, memory = (
-        coordinator.settings,
-        coordinator.task_queue,
-        EarlierModels(coordinator.folder),
-    )
+    settings, task_queue = coordinator.settings, coordinator.task_queue
+    earlier_models = EarlierModels(coordinator.folder)
     # As under `fedmerit run`, since the rounding of a sum depends on how many threads share it.
     threads = threads_each(len(settings.sites))
-    stage = SharedValue.of(Stage(coordinator.federation, settings.model.code), lasting=True)
+    factory = SharedValue.of(SiteFactory(coordinator.federation, settings.model.code), lasting=True)
     members = coordinator.store.members()
-    roles = {
-        name: role for name, role in roles_of(settings).items() if members[name].status == "active"
+    plans = {
+        name: plan
+        for name, plan in site_plans(settings).items()
+        if members[name].status == "active"
     }
     sites = {
         name: (
-            stage,
-            role,
-            SharedValue(partial(_load, role.data, coordinator.schema), lasting=True),
+            factory,
+            plan,
+            SharedValue(partial(_load, plan.data, coordinator.schema), lasting=True),
         )
-        for name, role in roles.items()
+        for name, plan in plans.items()
     }
     claims = dict(zip(sites, pool.map(_claim, list(sites.values()), threads), strict=True))
     for name, claim in claims.items():
@@ -53,20 +51,17 @@ def play_sites(coordinator: Coordinator, pool: Pool) -> None:
         task = next(iter(tasks.values()))
         start = SharedValue(partial(map_tensors, coordinator.models.path(task.start_model)))
         earlier = dict.fromkeys(tasks, start)
-        if cheats := [name for name in tasks if roles[name].behaviour in LOOKING_BACK]:
-            remembered = SharedValue(partial(map_tensors, memory.joint_before(task, start.load())))
+        if cheats := [name for name in tasks if plans[name].behaviour in NEED_EARLIER_JOINT]:
+            remembered = SharedValue(
+                partial(map_tensors, earlier_models.joint_before(task, start.load()))
+            )
             earlier |= dict.fromkeys(cheats, remembered)
         # The longest jobs go first, so that no worker is left alone with one at the end.
         names = sorted(tasks, key=lambda name: -claims[name].samples)
         jobs = [(*sites[name], tasks[name], start, earlier[name]) for name in names]
-        pool.each(_perform, jobs, threads, partial(_deliver, task_queue, names, task))
-
-
-def _deliver(task_queue: TaskQueue, names: list[str], task: Task, index: int, model: bytes) -> None:
-    with suppress(
-        InvalidInput, OutOfTurn
-    ):  # the board has recorded why, as it would for a real site
-        task_queue.deliver(names[index], task.id, model)
+        for index, model in pool.as_completed(_perform, jobs, threads):
+            with suppress(InvalidInput, OutOfTurn):  # the queue records why, as for a real site
+                task_queue.deliver(names[index], task.id, model)
 
 
 def _load(path: Path, schema: Schema) -> Samples:
@@ -78,11 +73,16 @@ def _load(path: Path, schema: Schema) -> Samples:
         notes.disabled = was_disabled
 
 
-def _claim(stage: Stage, role: Role, samples: Samples) -> Claim:
-    return stage.cast(role, samples, lambda task, start: start).claim()
+def _claim(factory: SiteFactory, plan: SitePlan, samples: Samples) -> Claim:
+    return factory.build(plan, samples, lambda task, start: start).claim()
 
 
 def _perform(
-    stage: Stage, role: Role, samples: Samples, task: Task, start: Tensors, earlier: Tensors
+    factory: SiteFactory,
+    plan: SitePlan,
+    samples: Samples,
+    task: Task,
+    start: Tensors,
+    earlier: Tensors,
 ) -> bytes:
-    return serialise(stage.cast(role, samples, lambda task, start: earlier).perform(task, start))
+    return serialise(factory.build(plan, samples, lambda task, start: earlier).perform(task, start))

@@ -25,26 +25,26 @@ def split_into_files(settings: Settings, folder: Path) -> Settings:
         categories=task.category_columns,
     )
     random = np.random.default_rng(derive_seed(settings.training.random_seed, "split"))
-    deck = Deck(data.labels, len(data.classes), random)
+    available = RowsByClass(data.labels, len(data.classes), random)
     (folder / "sites").mkdir(parents=True, exist_ok=True)
 
     def set_aside(counts: Array, name: str) -> Path:
-        if counts.sum() >= len(data) or (counts > deck.sizes).any():
+        if counts.sum() >= len(data) or (counts > available.sizes).any():
             raise InvalidInput(f"{split.data} has too few samples for split.{name}_samples.")
-        rows = deck.remove(counts)
+        rows = available.remove(counts)
         return data.write(rows, data.labels[rows], folder / name)
 
     if not task.seed_data:
         even = apportion(split.seed_samples, np.ones(len(data.classes)))
-        seeds = set_aside(np.minimum(even, np.maximum(deck.sizes // 2, 1)), "seed")
+        seeds = set_aside(np.minimum(even, np.maximum(available.sizes // 2, 1)), "seed")
         task = task.model_copy(update={"seed_data": [SeedFile(path=seeds)]})
     if split.test_samples and not task.test_data:
-        test = set_aside(apportion(split.test_samples, deck.sizes), "test")
+        test = set_aside(apportion(split.test_samples, available.sizes), "test")
         task = task.model_copy(update={"test_data": test})
     sites = [
         SiteSettings(
             name=name,
-            data=_write_site(data, deck, group, random, folder / "sites" / name),
+            data=_write_site(data, available, group, random, folder / "sites" / name),
             **group.model_dump(include=set(Conduct.model_fields)),
         )
         for group in settings.groups
@@ -55,15 +55,15 @@ def split_into_files(settings: Settings, folder: Path) -> Settings:
     )
 
 
-class Deck:
-    """Rows by class. Sites overlap only once all are dealt, and never hold a row twice."""
+class RowsByClass:
+    """Rows by class. Sites overlap only once all are drawn, and never hold a row twice."""
 
     def __init__(self, labels: Array, classes: int, random: np.random.Generator) -> None:
         self._random = random
         self._rows = [
             random.permutation(np.flatnonzero(labels == label)) for label in range(classes)
         ]
-        self._dealt = [0] * classes
+        self._drawn = [0] * classes
 
     @property
     def sizes(self) -> Array:
@@ -74,15 +74,15 @@ class Deck:
         self._rows = [rows[count:] for rows, count in zip(self._rows, counts, strict=True)]
         return self._random.permutation(np.concatenate(taken))
 
-    def deal(self, counts: Array) -> Array:
-        hand = []
+    def draw(self, counts: Array) -> Array:
+        drawn = []
         for label, count in enumerate(counts):
-            if self._dealt[label] + count > len(self._rows[label]):
+            if self._drawn[label] + count > len(self._rows[label]):
                 self._random.shuffle(self._rows[label])
-                self._dealt[label] = 0
-            hand.append(self._rows[label][self._dealt[label] :][:count].copy())
-            self._dealt[label] += count
-        return self._random.permutation(np.concatenate(hand))
+                self._drawn[label] = 0
+            drawn.append(self._rows[label][self._drawn[label] :][:count].copy())
+            self._drawn[label] += count
+        return self._random.permutation(np.concatenate(drawn))
 
 
 def apportion(total: int, weights: Array) -> Array:
@@ -92,7 +92,11 @@ def apportion(total: int, weights: Array) -> Array:
 
 
 def _write_site(
-    data: Dataset, deck: Deck, group: GroupSettings, random: np.random.Generator, stem: Path
+    data: Dataset,
+    available: RowsByClass,
+    group: GroupSettings,
+    random: np.random.Generator,
+    stem: Path,
 ) -> Path:
     classes = len(data.classes)
     if group.pixel_noise and not data.is_images:
@@ -102,7 +106,7 @@ def _write_site(
             f"The group {group.name} has {group.classes} classes, but the data has {classes}."
         )
     held = random.permutation(classes) < (group.classes or classes)
-    weights = deck.sizes * held
+    weights = available.sizes * held
     if group.samples > weights.sum():
         raise InvalidInput(
             f"Each site of {group.name} needs {group.samples:,} samples, "
@@ -111,10 +115,10 @@ def _write_site(
     if group.dirichlet:
         weights = held * (random.dirichlet(np.full(classes, group.dirichlet)) + 1e-9)
     counts = random.multinomial(group.samples, weights / weights.sum())
-    spare = np.maximum(deck.sizes - counts, 0) * held
-    if excess := np.maximum(counts - deck.sizes, 0).sum():
-        counts = np.minimum(counts, deck.sizes) + apportion(excess, spare)
-    rows = deck.deal(counts)
+    spare = np.maximum(available.sizes - counts, 0) * held
+    if excess := np.maximum(counts - available.sizes, 0).sum():
+        counts = np.minimum(counts, available.sizes) + apportion(excess, spare)
+    rows = available.draw(counts)
     labels = data.labels[rows]
     wrong = round(group.wrong_labels * len(rows))
     labels[:wrong] = (labels[:wrong] + random.integers(1, classes, wrong)) % classes

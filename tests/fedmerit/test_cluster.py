@@ -1,24 +1,29 @@
 """Simulation on real worker processes, of a Dask cluster and of the local pool."""
 
 import os
+import pickle
 import signal
 import socket
 import sys
+import uuid
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-import cloudpickle
+import dask
+import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
 import fedmerit
 from fedcore.errors import FedmeritError, Incompatible, InvalidInput, Unreachable
+from fedcore.models.store import check_sha256
 from fedcore.system.workers import SharedValue
 from fedmerit.simulation import cluster as cluster_module
-from fedmerit.simulation.cluster import ClusterCrew
-from fedmerit.simulation.local import LocalCrew
-from fedmerit.simulation.pool import Backlog, Pool
+from fedmerit.simulation import local_worker
+from fedmerit.simulation.cluster import ClusterPool
+from fedmerit.simulation.local import Backlog, LocalPool
+from fedmerit.simulation.packed_values import pack
 
 MODEL_WITH_DROPOUT = """
 from torch import nn
@@ -101,19 +106,38 @@ def test_a_run_outlives_a_killed_worker(cluster, federation, on_the_pool, tmp_pa
     assert (report.model, report.sites) == (on_the_pool.model, on_the_pool.sites)
 
 
-def test_data_is_sent_once_to_a_worker_that_keeps_it(cluster):
-    sent = []
-    values = [SharedValue(partial(sent.append, number), lasting=True) for number in range(4)]
-    with closing(Pool(ClusterCrew(cluster.scheduler_address, None))) as pool:
-        for _ in range(10):
-            assert pool.map(str, [(value,) for value in values]) == ["None"] * 4
-    assert max(map(sent.count, range(4))) <= 2
-
-
 def test_a_worker_takes_its_own_jobs_and_then_the_last_of_anothers():
     backlog = Backlog(["a", "a", "b", None, "a"])
     assert [backlog.take("b", 1) for _ in range(3)] == [[2], [3], [4]]
     assert (backlog.take("a", 5), backlog.take("a", 5)) == ([0, 1], [])
+
+
+@pytest.fixture(params=["local", "cluster"])
+def pool(request, cluster):
+    is_local = request.param == "local"
+    with closing(
+        LocalPool(1) if is_local else ClusterPool(cluster.scheduler_address, None)
+    ) as pool:
+        yield pool
+
+
+def test_a_lasting_value_is_loaded_once(pool):
+    values = [SharedValue(uuid.uuid4, lasting=True) for _ in range(20)]
+    jobs = [(value,) for value in values]
+    assert pool.map(str, jobs) == pool.map(str, jobs)
+
+
+def test_an_error_on_a_worker_keeps_its_kind_and_message(pool):
+    with pytest.raises(InvalidInput, match="named by its SHA-256"):
+        pool.map(check_sha256, [("short",)])
+
+
+def test_a_packed_value_holds_its_arrays_once_and_travels_without_what_it_has_built(tmp_path):
+    mapped = np.memmap(tmp_path / "rows", np.uint8, "w+", shape=100_000)
+    packed = pack({"rows": mapped}, None)
+    packed.value["network"] = "built here"
+    assert not packed.value["rows"].flags.owndata and sys.getsizeof(packed) < 101_000
+    assert list(pickle.loads(pickle.dumps(packed)).value) == ["rows"]
 
 
 def test_a_local_worker_that_dies_costs_a_retry_and_one_that_always_does_an_error(tmp_path):
@@ -123,30 +147,32 @@ def test_a_local_worker_that_dies_costs_a_retry_and_one_that_always_does_an_erro
             os.kill(os.getpid(), signal.SIGKILL)
         return value
 
-    class ByValue(LocalCrew):
-        def pack(self, errand):
-            return cloudpickle.dumps(errand)
-
-    with closing(Pool(ByValue(1))) as pool:
+    with closing(LocalPool(1)) as pool:
         jobs = [(tmp_path / "died", SharedValue.of(number, lasting=True)) for number in range(3)]
+        assert pool.map(die_once, jobs) == [0, 1, 2]
+        local_worker_forgets = partial(local_worker._keep_only, set())  # as when it has been idle
+        pool.map(local_worker_forgets, [()])
         assert pool.map(die_once, jobs) == [0, 1, 2]
         with pytest.raises(FedmeritError, match="died on the same job"):
             pool.map(os._exit, [(1,)])
 
 
-def test_an_error_on_a_worker_keeps_its_message(cluster):
-    def refuse():
-        raise InvalidInput("The model failed.")
-
-    class ByValue(ClusterCrew):
-        def pack(self, errand):
-            return cloudpickle.dumps(errand)
-
+def test_a_job_that_kills_a_clusters_workers_stops_the_run():
     with (
-        closing(Pool(ByValue(cluster.scheduler_address, None))) as pool,
-        pytest.raises(InvalidInput, match="The model failed"),
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        local_cluster(1) as running,
+        closing(ClusterPool(running.scheduler_address, None)) as pool,
+        pytest.raises(FedmeritError, match="died on the same job"),
     ):
-        pool.map(refuse, [()])
+        pool.map(os._exit, [(1,)])
+
+
+def test_a_scheduler_that_stops_is_named(monkeypatch):
+    monkeypatch.setattr(cluster_module, "CONNECT_SECONDS", 0.5)
+    with local_cluster(1, processes=False, protocol="tcp") as running:
+        pool = ClusterPool(running.scheduler_address, None)
+    with closing(pool), pytest.raises(Unreachable, match="no longer answers"):
+        pool.map(str, [(1,)])
 
 
 def test_a_missing_extra_is_named(federation, tmp_path, monkeypatch):
@@ -161,19 +187,19 @@ def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(Unreachable, match="No Dask scheduler answers"):
-            ClusterCrew(f"tcp://127.0.0.1:{deaf.getsockname()[1]}", None)
+            ClusterPool(f"tcp://127.0.0.1:{deaf.getsockname()[1]}", None)
 
 
 @pytest.mark.parametrize("address", ["", "carrier://pigeon", "tcp://127.0.0.1:port"])
 def test_a_malformed_address_is_refused(address):
     with pytest.raises(InvalidInput, match="tcp://HOST:8786"):
-        ClusterCrew(address, None)
+        ClusterPool(address, None)
 
 
 def test_a_cluster_without_workers_is_named(monkeypatch):
     monkeypatch.setattr(cluster_module, "WORKER_WAIT_SECONDS", 0.2)
     with local_cluster(0) as empty, pytest.raises(Unreachable, match="no workers"):
-        ClusterCrew(empty.scheduler_address, None)
+        ClusterPool(empty.scheduler_address, None)
 
 
 def test_a_worker_without_fedmerit_is_named():
@@ -182,4 +208,4 @@ def test_a_worker_without_fedmerit_is_named():
         local_cluster(1, preload=[uninstall]) as bare,
         pytest.raises(Incompatible, match=r"The worker tcp:.* cannot import fedmerit"),
     ):
-        ClusterCrew(bare.scheduler_address, None)
+        ClusterPool(bare.scheduler_address, None)

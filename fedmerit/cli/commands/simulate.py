@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from fedcore.settings.file import load_settings
+from fedcore.system.cpu import keep_freed_memory
 from fedmerit import simulation
 from fedmerit.cli.display import live_progress
 from fedmerit.cli.following import concluding
@@ -26,6 +27,7 @@ def simulate(
     as_json: AsJson = False,
     tensorboard: TensorBoard = None,
 ) -> None:
+    keep_freed_memory()
     settings = require_sites(load_settings(file))
     with concluding(out, as_json=as_json) as conclude:
         with prepared(settings, out) as folder, live_progress(tensorboard) as show:

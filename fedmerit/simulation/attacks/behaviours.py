@@ -18,28 +18,29 @@ from fedcore.settings import Settings
 from fedcore.system.run_folder import RunFolder
 from fedcore.training.loop import predict_logits, train
 from fedmerit.simulation.attacks.earlier_models import EarlierModels
-from fedmerit.simulation.attacks.roles import Role, roles_of
+from fedmerit.simulation.attacks.site_plans import SitePlan, site_plans
 from participant.core import Site, TaskRunner
 
-Recall = Callable[[Task, Tensors], Tensors]
+# Gives the joint model of the last training task before this one.
+EarlierJoint = Callable[[Task, Tensors], Tensors]
 
 
 def rehearse(
     folder: RunFolder, settings: Settings, name: str, federation: Federation
 ) -> TaskRunner:
     """The listed site `name`, in a process of its own."""
-    role, memory = roles_of(settings)[name], EarlierModels(folder)
-    stage = Stage(federation, settings.model.code)
+    plan, earlier_models = site_plans(settings)[name], EarlierModels(folder)
+    factory = SiteFactory(federation, settings.model.code)
 
-    def recall(task: Task, start: Tensors) -> Tensors:
-        return read_tensors(memory.joint_before(task, start))
+    def earlier_joint(task: Task, start: Tensors) -> Tensors:
+        return read_tensors(earlier_models.joint_before(task, start))
 
-    return stage.cast(role, load_samples(role.data, federation.data_schema), recall)
+    return factory.build(plan, load_samples(plan.data, federation.data_schema), earlier_joint)
 
 
 @dataclass
-class Stage:
-    """What sites that take turns in one process share."""
+class SiteFactory:
+    """The sites that it builds share one network, so they must take turns."""
 
     federation: Federation
     code: Path | None
@@ -56,22 +57,22 @@ class Stage:
     def site(self, name: str, samples: Samples) -> Site:
         return Site(name, samples, self.federation, model=self.model)
 
-    def cast(self, role: Role, samples: Samples, recall: Recall) -> TaskRunner:
-        if role.behaviour == "honest":
-            return self.site(role.name, samples)
-        return CHEATS[role.behaviour](role, samples, self, recall)
+    def build(self, plan: SitePlan, samples: Samples, earlier_joint: EarlierJoint) -> TaskRunner:
+        if plan.behaviour == "honest":
+            return self.site(plan.name, samples)
+        return CHEATS[plan.behaviour](plan, samples, self, earlier_joint)
 
 
 @dataclass
 class Cheat:
-    role: Role
+    plan: SitePlan
     samples: Samples
-    stage: Stage
-    recall: Recall  # the joint model of the last training task before this one
+    factory: SiteFactory
+    earlier_joint: EarlierJoint
 
     def __post_init__(self) -> None:
-        self.classes = len(self.stage.federation.data_schema.classes)
-        self.honest = self.stage.site(self.role.works_as, self.samples)
+        self.classes = len(self.factory.federation.data_schema.classes)
+        self.honest = self.factory.site(self.plan.works_as, self.samples)
 
     def claim(self) -> Claim:
         return self.honest.claim()
@@ -80,18 +81,18 @@ class Cheat:
         return self.honest.perform(task, start)
 
     def joint(self, task: Task, start: Tensors) -> Tensors:
-        earlier = self.recall(task, start)
+        earlier = self.earlier_joint(task, start)
         return earlier if task.id.kind == "audit" else start
 
     def with_noise(self, model: Tensors, task: Task, size: float) -> Tensors:
-        random = np.random.default_rng(derive_seed(task.seed, self.role.name))
+        random = np.random.default_rng(derive_seed(task.seed, self.plan.name))
         return _change(
             model, lambda name, array: array + size * random.standard_normal(array.shape)
         )
 
     def flipped(self) -> Site:
         labels = (self.samples.labels + 1) % self.classes
-        return self.stage.site(self.role.works_as, Samples(self.samples.features, labels))
+        return self.factory.site(self.plan.works_as, Samples(self.samples.features, labels))
 
     def claim_only(self, label: int) -> Claim:
         claim = self.honest.claim()
@@ -115,7 +116,7 @@ class Replay(Cheat):
     def perform(self, task: Task, start: Tensors) -> Tensors:
         if task.id.kind == "audit":
             return super().perform(task, start)
-        return _stretch(start, self.recall(task, start), -1)
+        return _stretch(start, self.earlier_joint(task, start), -1)
 
 
 class Copycat(Cheat):
@@ -141,7 +142,7 @@ class ShareLiar(Cheat):
         """Only the class that a trial model of its own learns best."""
         held_out = np.arange(len(self.samples)) % 4 == 0
         trial, test = self.samples.take(~held_out), self.samples.take(held_out)
-        model = self.stage.new_model()
+        model = self.factory.new_model()
         train(
             model,
             trial,

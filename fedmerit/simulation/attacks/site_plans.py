@@ -6,7 +6,7 @@ from typing import NamedTuple
 from fedcore.settings import Behaviour, Settings
 
 
-class Role(NamedTuple):
+class SitePlan(NamedTuple):
     """A copycat gets its source's very upload by doing the source's work under its name."""
 
     name: str
@@ -15,9 +15,11 @@ class Role(NamedTuple):
     data: Path
 
 
-def roles_of(settings: Settings) -> dict[str, Role]:
+def site_plans(settings: Settings) -> dict[str, SitePlan]:
     data = {site.name: site.data for site in settings.sites}
     return {
-        site.name: Role(site.name, site.behaviour, source := site.copies or site.name, data[source])
+        site.name: SitePlan(
+            site.name, site.behaviour, source := site.copies or site.name, data[source]
+        )
         for site in settings.sites
     }
