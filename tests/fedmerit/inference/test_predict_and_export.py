@@ -29,7 +29,7 @@ from fedmerit.cli.commands.predict import predict
 from fedmerit.cli.csv_cells import as_cell
 from fedmerit.inference import model as trained
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "custom_model.py"
+EXAMPLE = Path(__file__).parents[3] / "examples" / "custom_model.py"
 COLUMNS = {
     "Customer ID": [f"{row:04}" for row in range(30)],
     "spend": [None if row % 7 == 0 else 1.5**row for row in range(30)],
