@@ -52,7 +52,7 @@ class UploadReader:
                 body, header.sha256, self._model_layout, offset=header.offset, sender="site"
             )
         except (FedmeritError, DecodeError):
-            assert len(list(self._folder.iterdir())) <= 2, "more is left than one spool"
+            assert len(list(self._folder.iterdir())) <= 2, "more is left than one partial model"
             return False
         path = self._models.path(name)
         theirs = safetensors.numpy.load(path.read_bytes())

@@ -46,10 +46,10 @@ def test_a_run_folder_gives_its_report_and_takes_more_rounds(stored):
 
 
 def test_a_site_keeps_its_identity_and_its_proof(stored):
-    home = SiteFolder(stored / "north.site", Invite.load(stored / "north.invite"))
-    home.require_own()
-    assert home.identity().certificate != home.invite.identity.certificate
-    arguments = [home.statement_file, "--ledger=fed/statements/ledger.jsonl", "--json"]
+    site = SiteFolder(stored / "north.site", Invite.load(stored / "north.invite"))
+    site.require_own()
+    assert site.identity().certificate != site.invite.identity.certificate
+    arguments = [site.statement_file, "--ledger=fed/statements/ledger.jsonl", "--json"]
     facts = json.loads(kit.fedmerit("verify", *arguments, cwd=stored).stdout)
     assert facts["contribution"] == api.read_report(stored / "fed").sites[0].contribution
     assert (facts["heads"], facts["authority_checked"]) == (3, True)
@@ -63,7 +63,7 @@ def test_a_model_predicts_as_it_did(stored):
 
 def test_each_newer_format_is_refused(stored, monkeypatch):
     folder, invite = RunFolder(stored / "fed"), stored / "north.invite"
-    home = SiteFolder(stored / "north.site", Invite.load(invite))
+    site = SiteFolder(stored / "north.site", Invite.load(invite))
 
     def refused(read):
         with pytest.raises(FedmeritError, match="newer fedmerit"):
@@ -72,8 +72,8 @@ def test_each_newer_format_is_refused(stored, monkeypatch):
     with closing(sqlite3.connect(folder.database)) as database:
         database.execute("PRAGMA user_version = 9")
     refused(lambda: Coordinator(folder))
-    (home.root / "format").write_text("9\n")
-    refused(home.require_own)
+    (site.root / "format").write_text("9\n")
+    refused(site.require_own)
     for file, old, new, read in [
         (folder.model_file, b'format\\":1', b'format\\":9', load_model),
         (folder.report_file, b'"format": 1', b'"format": 9', api.read_report),
@@ -84,8 +84,8 @@ def test_each_newer_format_is_refused(stored, monkeypatch):
         refused(lambda read=read, file=file: read(file))
     monkeypatch.setattr("fedcore.security.signatures.SIGNED_FORMAT", 9)
     authority, ledger = Authority(folder.authority), stored / "ledger.jsonl"
-    home.statement_file.write_bytes(signed_file("statement", {}, authority, 1))
+    site.statement_file.write_bytes(signed_file("statement", {}, authority, 1))
     ledger.write_bytes(b'{"number":1,"novel":2}\n' + signed_file("ledger", {}, authority, None))
     monkeypatch.undo()
-    refused(lambda: verification.read_statement(home.statement_file))
+    refused(lambda: verification.read_statement(site.statement_file))
     refused(lambda: verification.read_chain(ledger))
