@@ -1,7 +1,7 @@
-"""torch's fused AdamW and SGD, through their functional forms.
+"""torch's AdamW and SGD, through their functional forms.
 
-The classes of `torch.optim` import the compiler, which takes a second in every process, and their
-bookkeeping takes longer than the step of a table's model.
+The classes of `torch.optim` import the compiler, which takes a second in every process that trains.
+That makes a short run over gRPC at least a tenth slower.
 """
 
 from collections.abc import Iterable
@@ -19,6 +19,10 @@ class Optimiser:
         self.parameters, self.rate = list(parameters), rate
         self._momentum, self._decay = momentum, decay
         self._velocities = [torch.zeros_like(parameter) for parameter in self.parameters]
+        # A fused step takes each parameter for one block of memory. A slice has gaps in it, and
+        # then its strides differ from those of a tensor that was made like it.
+        pairs = zip(self.parameters, self._velocities, strict=True)
+        self._fused = all(parameter.stride() == dense.stride() for parameter, dense in pairs)
         self._forget_gradients()
 
     def step(self) -> None:
@@ -46,7 +50,7 @@ class Sgd(Optimiser):
             [self.parameters[index] for index in reached],
             gradients,
             [self._velocities[index] for index in reached] if self._momentum else [],
-            fused=True,
+            fused=self._fused,
             weight_decay=self._decay,
             momentum=self._momentum,
             lr=self.rate,
@@ -76,7 +80,7 @@ class AdamW(Optimiser):
             squares,
             [],
             steps,
-            fused=True,
+            fused=self._fused,
             amsgrad=False,
             beta1=self._momentum,
             beta2=0.999,

@@ -174,6 +174,26 @@ def test_an_optimiser_follows_torchs_also_for_a_parameter_that_is_not_always_use
     )
 
 
+@pytest.mark.parametrize("optimiser", ["adam", "sgd"])
+def test_a_parameter_that_is_a_slice_trains_like_its_copy(optimiser):
+    images = np.random.default_rng(0).integers(0, 256, (16, 3, 3, 1), np.uint8)
+    recipe = Recipe(optimiser=optimiser, learning_rate=0.1, batch_size=4, steps=8)
+
+    def trained(take):
+        convolution = nn.Conv2d(3, 2, 3, bias=False)
+        convolution.weight.data = take(torch.linspace(-1, 1, 54).view(2, 3, 3, 3)[:, :1])
+        train(
+            nn.Sequential(convolution, nn.Flatten()),
+            Samples(images, np.arange(16) % 2),
+            2,
+            recipe,
+            0,
+        )
+        return convolution.weight.flatten().tolist()
+
+    assert trained(lambda part: part) == pytest.approx(trained(torch.clone), abs=1e-5)
+
+
 def test_a_sites_mark_is_the_hash_of_what_it_trains_on(monkeypatch):
     monkeypatch.setattr("participant.core.HASHED_BYTES", 8)
     samples = rows(0, 1, 0, 1, 1)
