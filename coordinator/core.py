@@ -8,9 +8,12 @@ from coordinator.members.enrolment import Enrolment
 from coordinator.members.roster import Roster
 from coordinator.reporting.statements import Statements
 from coordinator.rounds.aggregation import weighted_mean
+from coordinator.rounds.context import RunContext
+from coordinator.rounds.late_audits import LateAudits
 from coordinator.rounds.loop import Aggregator, RoundLoop
 from coordinator.rounds.status import StatusFeed
 from coordinator.rounds.task_queue import TaskQueue
+from coordinator.store.entries import rules_entry
 from coordinator.store.records import Round
 from coordinator.store.run_store import RunStore
 from fedcore.errors import FedmeritError, OutOfTurn, disk_errors
@@ -46,27 +49,29 @@ class Coordinator:
         self.status_feed = StatusFeed(self.store, self.settings.training.rounds)
         classes = len(self.schema.classes)
         self.task_queue = TaskQueue(self.store, self.models, self.status_feed, self.settings)
-        self.roster = Roster(self.store, self.task_queue, classes)
+        self.roster = Roster(
+            self.store, self.task_queue, classes, rules_entry(self.settings, classes)
+        )
         days = self.settings.network.certificate_days
         self.enrolment = Enrolment(self.store, self.roster, authority, days)
         self.statements = Statements(self.store, self.settings, classes, authority)
+        self.late_audits: LateAudits | None = None  # once the run is over
         self._writing_report = threading.Lock()
 
     def run(self, scorer: Scorer, aggregator: Aggregator = weighted_mean) -> Report:
         """After a failure, sites keep waiting, since the run can be resumed."""
-        loop = RoundLoop(
-            self.settings,
-            self.schema,
-            self.store,
-            self.models,
-            self.task_queue,
-            self.status_feed,
-            scorer,
-            aggregator,
-        )
         try:
             with disk_errors():
-                last = loop.run()
+                run = RunContext(
+                    self.settings,
+                    self.schema,
+                    self.store,
+                    self.models,
+                    self.task_queue,
+                    self.status_feed,
+                    scorer,
+                )
+                last = RoundLoop(run, aggregator).run()
                 report = self._conclude(last)
         except BaseException as error:
             if isinstance(error, FedmeritError):
@@ -74,6 +79,7 @@ class Coordinator:
                     self.write_report()
             self.status_feed.post(phase="failed", waiting_for=[], error=str(error) or repr(error))
             raise
+        self.late_audits = LateAudits(run, self.statements.site_report)
         self.task_queue.finish()
         self.status_feed.post(round=last.number, phase="finished", waiting_for=[])
         return report

@@ -55,6 +55,8 @@ def start(folder: RunFolder) -> grpc.Server:
         channel = connect(network.address("contribution"), "contribution", identity)
         try:
             coordinator.run(ContributionClient(channel, coordinator.models, on_wait))
+            assert coordinator.late_audits
+            coordinator.late_audits.serve(coordinator.write_report)
         except Exception as error:
             is_bug = not isinstance(error, FedmeritError)
             logger.error("The run failed: %s", error, exc_info=is_bug, extra=fields("run_failed"))

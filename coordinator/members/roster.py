@@ -8,8 +8,11 @@ from coordinator.rounds.task_queue import TaskQueue
 from coordinator.store.records import Member
 from coordinator.store.run_store import RunStore
 from fedcore.errors import InvalidInput, NotFound, OutOfTurn
+from fedcore.ledger.entries import Rules
+from fedcore.ledger.state import LedgerState
 from fedcore.messages.reports import SiteEntry
 from fedcore.messages.tasks import MAX_SAMPLES, Claim
+from fedcore.rules import earnings_of
 from fedcore.system.logs import fields
 
 logger = logging.getLogger("fedmerit.roster")
@@ -19,7 +22,8 @@ MAX_REASON = 500
 
 
 class Roster:
-    def __init__(self, store: RunStore, task_queue: TaskQueue, classes: int) -> None:
+    def __init__(self, store: RunStore, task_queue: TaskQueue, classes: int, rules: Rules) -> None:
+        self._rules = rules
         self._store, self._task_queue, self._classes = store, task_queue, classes
         # The queue's own, so that no task is given to a member while it is being changed.
         self.lock = task_queue.lock
@@ -43,7 +47,8 @@ class Roster:
             if member.status == "revoked":
                 raise OutOfTurn(f"{site} is revoked. Send it a new invite.")
             if member.status == "active":
-                raise OutOfTurn(f"{site} is not excluded.")
+                cure = " To end its hold, release it." if member.held else ""
+                raise OutOfTurn(f"{site} is not excluded.{cure}")
             # Its participant has stopped, so no round may wait for it until it joins again.
             return self.change(
                 site,
@@ -51,8 +56,33 @@ class Roster:
                 status="active",
                 reason="",
                 forfeited=False,
+                held="",
                 claim=None,
                 answerable_from=latest.number + 1 if latest else 1,
+            )
+
+    def release(self, site: str) -> SiteEntry:
+        ledger = self._with_held_pay(site)
+        if not (self._member(site).held or site in ledger.passed):
+            raise OutOfTurn(
+                f"{site} has never passed an audit, so there is no score to pay it by. "
+                "Ask it to run join again, which starts one."
+            )
+        return self.change(site, "released", held="", answerable_from=ledger.rounds + 1)
+
+    def forfeit(self, site: str) -> SiteEntry:
+        rounds = self._with_held_pay(site).rounds
+        with self.lock:
+            if not (member := self._member(site)).held:
+                deed = "denied the pay that awaited an audit"
+                return self.change(site, deed, unaudited_forfeited_until=rounds)
+            return self.change(
+                site,
+                "denied its held pay",
+                status="revoked" if member.status == "revoked" else "excluded",
+                reason=f"{member.held} The operator decided that it forfeits its pay.",
+                forfeited=True,
+                held="",
             )
 
     def revoke(self, site: str, reason: str) -> SiteEntry:
@@ -71,6 +101,8 @@ class Roster:
         if samples is not None and not 1 <= samples <= MAX_SAMPLES:
             raise InvalidInput(f"An agreed count is from 1 to {MAX_SAMPLES:,}.")
         self._member(site)
+        if self._store.ledger_head():  # an earlier version of pay would ignore a correction
+            self._store.declare(self._rules)
         return self.change(site, "given an agreed count", agreed_samples=samples)
 
     # The sites' side.
@@ -85,6 +117,7 @@ class Roster:
             self._store.active_member(site)
             self._amend(site, "joined", {"claim": claim, "left": False, "reason": ""})
             self._task_queue.presence.joined.add(site)
+            self._task_queue.answered_audit.discard(site)
 
     def leave(self, site: str) -> None:
         with self.lock:
@@ -98,6 +131,16 @@ class Roster:
             changes = {"claim": None, "left": True, "reason": "It left the federation."}
             self._amend(site, "left", changes)
         logger.info("%s left", site, extra=fields("site_left", site=site))
+
+    def _with_held_pay(self, site: str) -> LedgerState:
+        member, ledger = self._member(site), LedgerState(self._store.events())
+        lines = earnings_of(ledger).get(site, []) if ledger.rules else []
+        if not (member.held or any(line.held for line in lines)):
+            raise OutOfTurn(
+                f"Nothing of {site}'s awaits an audit or your decision. Pay that awaits a sample "
+                "count is freed by `fedmerit sites agree`."
+            )
+        return ledger
 
     def _amend(self, site: str, deed: str, changes: dict[str, Any]) -> Member:
         with self.lock:
@@ -118,9 +161,9 @@ class Roster:
     def _entry(self, member: Member) -> SiteEntry:
         return SiteEntry(
             name=member.name,
-            status=member.status,
+            status=member.entry().shown_status,
             presence=self._task_queue.presence.of(member),
-            reason=member.reason,
+            reason=member.entry().shown_reason,
             fingerprint=member.fingerprint,
             samples_claimed=member.claim.samples if member.claim else 0,
             samples_agreed=member.agreed_samples,

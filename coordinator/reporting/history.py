@@ -15,11 +15,11 @@ History = dict[int, dict[str, float]]
 
 
 def share_history(ledger: LedgerState, excluded_in: Mapping[str, int]) -> History:
-    """By round. A site that has forfeited keeps its share until the round that excluded it."""
+    """By round. A site keeps its share until the round in which it was held or excluded."""
     history = {}
     for mark in _marks(ledger.rounds, len(ledger.sites)):
         not_yet = {
-            site: ledger.sites[site].model_copy(update={"forfeited": False})
+            site: ledger.sites[site].model_copy(update={"forfeited": False, "held": ""})
             for site, number in excluded_in.items()
             if number > mark
         }

@@ -55,7 +55,7 @@ class Overview:
 
     @cached_property
     def excluded_in(self) -> dict[str, int]:
-        return _excluded_in(self.report)
+        return {site: entry.round for entry in self.report.rounds for site in entry.excluded}
 
     @cached_property
     def highest_share(self) -> float:
@@ -113,13 +113,16 @@ def read_overview(folder: RunFolder, budget: Decimal | None = None, *, full: boo
             schema=schema,
             report=with_class_results(report, store, settings) if full else report,
             rounds_planned=settings.training.rounds,
-            history=share_history(ledger, _excluded_in(report)),
+            history=share_history(
+                ledger,
+                {
+                    site: entry.round
+                    for entry in reversed(report.rounds)
+                    for site in entry.excluded | entry.held
+                },
+            ),
             preview=store.preview() if full else ExamPreview(),
             ledger_head=store.ledger_head(),
             payout=pay_out(budget, ledger) if budget else None,
             is_full=full,
         )
-
-
-def _excluded_in(report: Report) -> dict[str, int]:
-    return {site: entry.round for entry in report.rounds for site in entry.excluded}

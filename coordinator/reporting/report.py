@@ -23,6 +23,7 @@ class _History:
     twins: set[str] = field(default_factory=set)
     # Each different count that it has had, the latest last.
     counts: dict[tuple[int, int, int, bool], entries.Upload] = field(default_factory=dict)
+    audited_data: str = ""
     data_changes: int = 0
 
 
@@ -38,6 +39,7 @@ def round_report(entry: entries.Round) -> RoundReport:
             site: one.detail for site, one in uploads.items() if one.fault not in ("none", None)
         },
         excluded=entry.excluded,
+        held=entry.held,
     )
 
 
@@ -59,8 +61,15 @@ def with_class_results(report: Report, store: RunStore, settings: Settings) -> R
     classes: dict[str, list[ClassResult]] = {}
     exam: list[ExamClass] = []
     for entry in report.rounds:
-        if entry.scored and (record := store.committed_round(entry.round)) and record.scores:
-            classes |= {score.finding.site: score.classes for score in record.scores.sites}
+        may_have_scores = (
+            entry.scored or entry is report.rounds[-1]
+        )  # late audits are with the last
+        if may_have_scores and (record := store.committed_round(entry.round)) and record.scores:
+            classes |= {
+                score.finding.site: score.classes
+                for score in record.scores.sites
+                if score.fault == "none" or score.finding.site not in classes
+            }
             exam = record.scores.exam
     last = store.committed_round(len(report.rounds))
     accuracies = last.measurement.class_accuracy if last else {}
@@ -82,6 +91,13 @@ def _report_of(events: Iterable[entries.Event], planned: int) -> tuple[LedgerSta
     ledger, rounds, last = LedgerState(), [], None
     histories: dict[str, _History] = defaultdict(_History)
     for event in events:
+        if (
+            isinstance(event, entries.Rules)
+            and ledger.rules
+            and event.version != ledger.rules.version
+        ):
+            for history in histories.values():  # each version marks data in its own way
+                history.audited_data = ""
         ledger.add(event)
         if isinstance(event, entries.Round):
             rounds.append(round_report(last := event))
@@ -93,7 +109,7 @@ def _report_of(events: Iterable[entries.Event], planned: int) -> tuple[LedgerSta
         notes.append("Repeated samples were credited like any others (scoring.count_repeats).")
     if stalled := [str(entry.round) for entry in rounds if not entry.weights]:
         notes.append(
-            f"No upload counted in round {', '.join(stalled)}, so the model stayed as it was."
+            f"Too few uploads counted in round {', '.join(stalled)}, so the model stayed as it was."
         )
     is_over = ledger.ends and ledger.ends[-1].rounds == planned
     return ledger, Report(
@@ -122,8 +138,10 @@ def _extend(histories: dict[str, _History], entry: entries.Round) -> None:
         history.counts.pop(key, None)
         history.counts[key] = upload
         history.accepted += upload.fault == "none"
-    for site in entry.scoring.changed_data if entry.scoring else []:
-        histories[site].data_changes += 1
+    for site, score in entry.scoring.scores.items() if entry.scoring else ():
+        history = histories[site]
+        history.data_changes += history.audited_data not in ("", score.data)
+        history.audited_data = score.data
     groups = defaultdict(set)
     for findings in (entry.uploads, entry.scoring.scores if entry.scoring else {}):
         for site, finding in findings.items():
@@ -141,7 +159,7 @@ def _site_report(
     contribution: float,
     lines: list[Earning],
 ) -> SiteReport:
-    score = ledger.scores.get(site.name, entries.Score())
+    score = payment_of(ledger).shown_score(ledger, site.name)
     counts = [(one, payment_of(ledger).credited(one, site)) for one in history.counts.values()]
     claimed, credited = (counts[-1][0].claimed, counts[-1][1]) if counts else (0, 0)
     # A later, truthful claim does not hide an earlier one.
@@ -163,6 +181,11 @@ def _site_report(
     remarks += describe_refusals(ledger.refusals[site.name])
     if score.fault != "none":
         remarks.append(f"The model that it was scored on {score.detail}.")
+    if waiting := sum(line.rounds for line in lines if line.held == "audit"):
+        remarks.append(
+            f"Its pay for {counted(waiting, 'round')} is held until the data that it trained on "
+            "has passed an audit. Running join with that data starts one, also after the run's end."
+        )
     raised: dict[Flag, object] = {
         "count": doubts,
         "shares": score.shares_doubted,
@@ -170,18 +193,25 @@ def _site_report(
     }
     return SiteReport(
         name=site.name,
-        status=site.status,
-        reason=site.reason or " ".join(filter(None, [*remarks, score.note])),
+        status=site.shown_status,
+        reason=_reason(site, [*remarks, score.note]),
         contribution=contribution,
         samples_claimed=claimed,
         samples_credited=credited,
         samples_agreed=site.agreed_samples,
         rounds_accepted=history.accepted,
-        earnings=lines,
+        earnings=[line for line in lines if not line.held],
+        held=[line for line in lines if line.held],
         flags=[flag for flag, is_raised in raised.items() if is_raised],
         classes=[],
         **score.model_dump(include={"examined", "quality", "quality_low", "quality_high"}),
     )
+
+
+def _reason(site: entries.Site, remarks: list[str]) -> str:
+    """A decision about a site makes remarks on its work needless, but its leaving does not."""
+    is_decided = site.shown_status != "active"
+    return " ".join(filter(None, [site.shown_reason, *([] if is_decided else remarks)]))
 
 
 def _doubt(upload: entries.Upload, site: entries.Site, credited: int) -> str:

@@ -14,6 +14,11 @@ OFFLINE = "The site was offline."
 LATE = "It was not there by the deadline."
 
 
+def fewest_sites(settings: Settings) -> int:
+    """No round begins with fewer."""
+    return settings.training.min_sites or min(FEWEST_SITES, len(settings.sites) or FEWEST_SITES)
+
+
 def awaited(
     members: Iterable[Member],
     joined: Collection[str],
@@ -32,7 +37,8 @@ def awaited(
     if begun:
         known = {member.name for member in expected if member.claim}
         names = [name for name in absent if name in known and is_patient]
-        lacking = 0 if settings.sites else (least or 1) - len(known)
+        able = sum(bool(member.claim) and not member.held for member in expected)
+        lacking = 0 if settings.sites else fewest_sites(settings) - able
     elif settings.sites:
         listed = {site.name for site in settings.sites}
         names, lacking = [name for name in absent if name in listed], 0

@@ -52,6 +52,8 @@ class TaskQueue:
         self._task_id: TaskId | None = None
         self._model_layout: ModelLayout | None = None
         self.cohort = 0
+        # Sites that answered the last audit that they were given, and have not joined since.
+        self.answered_audit: set[str] = set()
         self._finished = False
         self._failure: BaseException | None = None
 
@@ -128,6 +130,8 @@ class TaskQueue:
         self._task_id, self.cohort = task_id, len(asked if task_id.kind == "train" else able)
         self._with_model = {site for site, delivery in delivered.items() if delivery.model}
         self._open = {site: tasks[site] for site in asked if site not in delivered}
+        if task_id.kind == "audit":
+            self.answered_audit -= self._open.keys()
         self._for_sites.notify_all()
 
     def _give_up(self, task_id: TaskId, reasons: Mapping[str, str]) -> None:
@@ -252,6 +256,7 @@ class TaskQueue:
             self.require_open(site, task_id)
             if task_id.kind == "audit" and (claim := self._store.active_member(site).claim):
                 delivery = delivery.model_copy(update={"data_mark": claim.data_mark})
+                self.answered_audit.add(site)
             self._store.save_deliveries(task_id, {site: delivery})
             del self._open[site]
             if delivery.model:

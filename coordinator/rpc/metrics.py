@@ -26,7 +26,7 @@ class RunMetrics(Collector):
         for phase in get_args(Phase):
             phases.add_metric([phase], phase == status.phase)
         yield phases
-        counts = Counter(member.status for member in store.members().values())
+        counts = Counter(member.entry().shown_status for member in store.members().values())
         sites = GaugeMetricFamily("fedmerit_sites", "Sites by status.", labels=["status"])
         for name in get_args(SiteStatus):
             sites.add_metric([name], counts[name])

@@ -56,6 +56,16 @@ class OperatorServicer(operator_pb2_grpc.OperatorServiceServicer):
         site = self._roster.reinstate(request.site)
         return wire.ReinstateSiteResponse(site=self._changed(site))
 
+    def ReleaseSite(
+        self, request: wire.ReleaseSiteRequest, context: Context
+    ) -> wire.ReleaseSiteResponse:
+        return wire.ReleaseSiteResponse(site=self._changed(self._roster.release(request.site)))
+
+    def ForfeitSite(
+        self, request: wire.ForfeitSiteRequest, context: Context
+    ) -> wire.ForfeitSiteResponse:
+        return wire.ForfeitSiteResponse(site=self._changed(self._roster.forfeit(request.site)))
+
     def RevokeSite(
         self, request: wire.RevokeSiteRequest, context: Context
     ) -> wire.RevokeSiteResponse:

@@ -1,5 +1,6 @@
 """The sites' calls over gRPC. A site is whoever its certificate names."""
 
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -19,6 +20,7 @@ from fedcore.stubs import coordinator_pb2 as wire
 from fedcore.stubs import coordinator_pb2_grpc, enrolment_pb2, enrolment_pb2_grpc
 
 LONGEST_WAIT = 20.0
+LATE_AUDIT_PAUSE = 0.2
 Chunk = TypeVar("Chunk")
 
 
@@ -74,7 +76,11 @@ class SiteServicer(coordinator_pb2_grpc.CoordinatorServiceServicer):
         return wire.HeartbeatResponse(seconds=self._quiet)
 
     def NextTask(self, request: wire.NextTaskRequest, context: Context) -> wire.NextTaskResponse:
-        task, finished = self._task_queue.next_task(self._site(context), self._quiet)
+        task, finished = self._task_queue.next_task(site := self._site(context), self._quiet)
+        late_audits = self._coordinator.late_audits
+        if finished and late_audits and late_audits.is_open_for(site):
+            time.sleep(0 if task else LATE_AUDIT_PAUSE)
+            finished = False
         self._enrolment.recognise(caller(context))  # its key may have been replaced while it waited
         head = self._coordinator.statements.head() if task or finished else None
         return wire.NextTaskResponse(

@@ -47,21 +47,18 @@ def round_entry(record: Round, random_seed: int) -> entries.Round:
         uploads={site: _upload(record, site, random_seed) for site in record.counts},
         scoring=scoring_entry(record, random_seed),
         excluded=record.excluded,
+        held=record.held,
     )
 
 
 def scoring_entry(record: Round, random_seed: int) -> entries.Scoring | None:
     if not record.scores:
         return None
-    sent = record.audits if record.audit_start else record.uploads
     return entries.Scoring(
         scheduled=not record.catch_up,
         scores={
-            (site := score.finding.site): _score(score, sent.get(site, Delivery()), random_seed)
-            for score in record.scores.sites
+            score.finding.site: _score(record, score, random_seed) for score in record.scores.sites
         },
-        changed_data=record.changed_data,
-        shut_out=record.shut_out,
     )
 
 
@@ -81,11 +78,13 @@ def _upload(record: Round, site: str, random_seed: int) -> entries.Upload:
     )
 
 
-def _score(score: SiteScore, sent: Delivery, random_seed: int) -> entries.Score:
+def _score(record: Round, score: SiteScore, random_seed: int) -> entries.Score:
+    site = score.finding.site
+    sent = (record.audits if record.audit_start else record.uploads).get(site, Delivery())
     return entries.Score(
         model=sent.model,
         absent=sent.absent,
-        data=data_id(score.finding.site, sent.data_mark, random_seed),
+        data=data_id(site, sent.data_mark or record.counts[site].claim.data_mark, random_seed),
         fault=score.finding.fault,
         detail=score.finding.detail,
         copy_group=score.finding.copy_group,

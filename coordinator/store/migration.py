@@ -33,7 +33,7 @@ def with_words(entry: entries.Round, record: Round) -> entries.Round:
     if scoring and record.scores:
         words = {
             score.finding.site: {"detail": score.finding.detail, "note": score.note}
-            for score in record.scores.sites
+            for score in reversed(record.scores.sites)  # a late audit's come after the round's
         }
         scores = {site: one.model_copy(update=words[site]) for site, one in scoring.scores.items()}
         scoring = scoring.model_copy(update={"scores": scores})

@@ -1,19 +1,24 @@
 """What the run store keeps beside the ledger. Members never see these records."""
 
+from typing import Literal
+
 from fedcore.ledger import entries
-from fedcore.messages.reports import Phase, SiteStatus
+from fedcore.messages.reports import Phase
 from fedcore.messages.scoring import Finding, Measurement, Scores
 from fedcore.messages.tasks import Claim
 from fedcore.record import Record
 
 
 class Member(Record):
+    """The fields that the ledger has too are explained there."""
+
     name: str
-    status: SiteStatus = "active"
+    status: Literal["active", "excluded", "revoked"] = "active"
     reason: str = ""
     forfeited: bool = False
-    # Faults before this round were forgiven when the site was reinstated.
+    held: str = ""
     answerable_from: int = 1
+    unaudited_forfeited_until: int = 0
     claim: Claim | None = None
     agreed_samples: int | None = None
     left: bool = False
@@ -74,13 +79,9 @@ class Round(Record):
     audits: dict[str, Delivery] = {}
     # Only the sites in `audits` were audited, outside the schedule.
     catch_up: bool = False
-    # Those of them that had been audited before, on other data.
-    changed_data: list[str] = []
-    # Sites that could not be audited, since they were excluded or revoked.
-    shut_out: list[str] = []
     scores: Scores | None = None
-    # The reason, by site.
     excluded: dict[str, str] = {}
+    held: dict[str, str] = {}
     measurement: Measurement = Measurement()
     seconds: float = 0.0
 

@@ -15,6 +15,7 @@ from fedcore.errors import InvalidInput, Refused
 from fedcore.ledger import entries
 from fedcore.ledger.chain import Unverified, line_after, read_events
 from fedcore.messages.preview import ExamPreview
+from fedcore.messages.scoring import Scores
 from fedcore.messages.tasks import TaskId
 from fedcore.security.signatures import Head, line_hash
 from fedcore.system.run_folder import AnyRecord
@@ -116,13 +117,17 @@ class RunStore:
         with self._connection.transaction():
             self._save_round(record)
             self._query("DELETE FROM deliveries WHERE round < ?", record.number)
-            self._append(entry)
-            for site, reason in entry.excluded.items():
-                # A site that was revoked meanwhile must not get its key back by reinstatement.
-                member = self.member(site)
-                status = "revoked" if member and member.status == "revoked" else "excluded"
-                changes = {"status": status, "reason": reason, "forfeited": True}
-                self._update_member(site, "excluded by the rules", changes)
+            self._append_with_sanctions(entry)
+
+    def commit_audit(self, scores: Scores, entry: entries.LateAudit) -> None:
+        """Its results by class are kept with the last round's."""
+        with self._connection.transaction():
+            last = self.latest_round()
+            assert last
+            sites = [*(last.scores.sites if last.scores else []), *scores.sites]
+            merged = Scores(sites=sites, exam=scores.exam)
+            self._save_round(last.model_copy(update={"scores": merged}))
+            self._append_with_sanctions(entry)
 
     def deliveries(self, task: TaskId) -> dict[str, Delivery]:
         query = "SELECT site, record FROM deliveries WHERE round = ? AND kind = ? ORDER BY site"
@@ -187,6 +192,19 @@ class RunStore:
                 self._append(event)
             for member in self.members().values() if is_first else ():
                 self._append(member.entry("a member as the run began"))
+
+    def _append_with_sanctions(self, entry: entries.Round | entries.LateAudit) -> None:
+        self._append(entry)
+        for site, reason in entry.held.items():
+            self._update_member(site, "held by the rules", {"held": reason})
+        for site, reason in entry.excluded.items():
+            # A site that was revoked meanwhile must not get its key back by reinstatement.
+            member = self.member(site)
+            status = "revoked" if member and member.status == "revoked" else "excluded"
+            changes: dict[str, Any] = {"status": status, "reason": reason}
+            if site not in entry.held:
+                changes |= {"forfeited": True, "held": ""}
+            self._update_member(site, "excluded by the rules", changes)
 
     def _save_round(self, record: Round) -> None:
         row = (record.number, record.phase, record.model_dump_json())

@@ -33,11 +33,24 @@ class Site(Record):
     status: Literal["active", "excluded", "revoked"] = "active"
     reason: str = ""
     forfeited: bool = False
-    # Faults before this round were forgiven by the operator.
+    # The evidence, while the site has no weight and its pay waits for the operator's decision.
+    held: str = ""
+    # Faults and missed audits before this round were forgiven by the operator.
     answerable_from: int = 1
+    # Up to this round, work that no audit covers earns nothing, and is no longer held.
+    unaudited_forfeited_until: int = 0
     agreed_samples: int | None = None
     left: bool = False
     fingerprint: str = ""
+
+    @property
+    def shown_status(self) -> Literal["active", "held", "excluded", "revoked"]:
+        return "held" if self.held and self.status == "active" else self.status
+
+    @property
+    def shown_reason(self) -> str:
+        waits = self.held and "Its pay is held until the operator decides."
+        return " ".join(dict.fromkeys(filter(None, [self.reason, self.held, waits])))
 
 
 class Upload(Record):
@@ -81,9 +94,9 @@ class Scoring(Record):
 
     scheduled: bool = True
     scores: dict[str, Score]
-    # Sites that had been audited before, on other data.
+    # For version 1 of pay only: sites that had been audited before on other data, and those that
+    # could not be audited, since they were excluded or revoked.
     changed_data: list[str] = []
-    # Sites that could not be audited, since they were excluded or revoked.
     shut_out: list[str] = []
 
 
@@ -97,8 +110,18 @@ class Round(Record):
     balanced_accuracy: float | None = None
     uploads: dict[str, Upload]
     scoring: Scoring | None = None
-    # The reason, by site.
+    # The reasons, by site. An excluded site forfeits its pay, unless it is also held.
     excluded: dict[str, str] = {}
+    held: dict[str, str] = {}
+
+
+class LateAudit(Record):
+    """After the last round, of a site whose work awaited an audit."""
+
+    kind: Literal["audit"]
+    scoring: Scoring
+    excluded: dict[str, str] = {}
+    held: dict[str, str] = {}
 
 
 class End(Record):
@@ -107,7 +130,7 @@ class End(Record):
     model_sha256: str
 
 
-Event = Rules | Site | Round | End
+Event = Rules | Site | Round | LateAudit | End
 
 
 class Entry(Record):

@@ -1,11 +1,11 @@
 """What a ledger's entries come to, in little memory. Pay and exclusions rest on this alone."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from fedcore.ledger.entries import End, Event, Round, Rules, Score, Scoring, Site
+from fedcore.ledger.entries import End, Event, LateAudit, Round, Rules, Score, Scoring, Site
 
 
 class Work(NamedTuple):
@@ -46,8 +46,10 @@ class LedgerState:
         self.spans: list[Span] = []
         self.ends: list[End] = []
         self.refusals: dict[str, list[Refusal]] = defaultdict(list)
-        # Each site's latest score, and those that are still in force.
+        self.late_audits: Counter[str] = Counter()
+        # Each site's latest score, its latest without a fault, and those of the latest schedule.
         self.scores: dict[str, Score] = {}
+        self.passed: dict[str, Score] = {}
         self.in_force: dict[str, Score] = {}
         for event in events:
             self.add(event)
@@ -62,12 +64,16 @@ class LedgerState:
                 self.ends.append(event)
             case Round():
                 self._add_round(event)
+            case LateAudit():
+                self.spans.append(Span(self.rounds + 1, self.rounds, (), event.scoring))
+                self.late_audits.update(event.scoring.scores.keys())
+                self._add_scores(event.scoring)
 
     def spans_until(self, last: int) -> list[Span]:
         return [
             span if span.last <= last else Span(span.first, last, span.work)
             for span in self.spans
-            if span.first <= last
+            if min(span.first, span.last) <= last
         ]
 
     def _add_round(self, entry: Round) -> None:
@@ -90,7 +96,9 @@ class LedgerState:
         self.scores |= scoring.scores
         self.in_force = scores_in_force(self.in_force, scoring)
         for site, score in scoring.scores.items():
-            if score.fault != "none":
+            if score.fault == "none":
+                self.passed[site] = self.in_force[site]
+            else:
                 self.refusals[site].append(Refusal(self.rounds, True, score.fault, score.detail))
 
 

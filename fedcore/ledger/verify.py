@@ -15,7 +15,7 @@ from fedcore.ledger.chain import Unverified, read_events
 from fedcore.ledger.state import LedgerState
 from fedcore.ledger.statement import STATEMENT_INDENT, Statement
 from fedcore.payment.shares import points_of, total_points
-from fedcore.rules import earnings_of
+from fedcore.rules import earnings_of, payment_of
 from fedcore.security.certificates import PublicKey
 from fedcore.security.signatures import Head, SignedHead, line_hash, open_signed
 
@@ -56,7 +56,7 @@ def read_statement(path: Path) -> tuple[Statement, PublicKey]:
     except ValidationError:
         raise InvalidInput(f"{path} is signed, but is not a valid statement.") from None
     site, total = statement.site, statement.run.points
-    for line in site.earnings:
+    for line in (*site.earnings, *site.held):
         expected = line.rounds * line.samples * line.merit / max(line.copies, 1)
         _require_equal(
             f"points for rounds {line.first_round} to {line.last_round}", line.points, expected
@@ -105,15 +105,18 @@ def check_against(statement: Statement, chain: Chain) -> None:
         raise Unverified(_not_held(statement.run.head, chain, "the statement"))
     ledger, site, run = replay(chain, statement.run.head.entries), statement.site, statement.run
     earned = earnings_of(ledger)
-    if earned.get(site.name, []) != site.earnings:
+    if (
+        sorted(earned.get(site.name, []), key=lambda line: bool(line.held))
+        != site.earnings + site.held
+    ):
         raise Unverified(f"The ledger gives {site.name} other earnings than its statement does.")
-    member, score = ledger.sites.get(site.name), ledger.scores.get(site.name, entries.Score())
+    member, score = ledger.sites.get(site.name), payment_of(ledger).shown_score(ledger, site.name)
     quality = {"quality", "quality_low", "quality_high"}
     for what, stated, entered in (
         ("rule", run.rule, ledger.rules and ledger.rules.rule),
         ("number of rounds", run.rounds, ledger.rounds),
         ("number of sites", run.sites, len(ledger.sites)),
-        ("status", site.status, member and member.status),
+        ("status", site.status, member and member.shown_status),
         ("agreed count", site.samples_agreed, member and member.agreed_samples),
         ("quality", site.model_dump(include=quality), score.model_dump(include=quality)),
     ):

@@ -9,12 +9,14 @@ from fedcore.record import Record
 Phase = Literal[
     "join", "collect", "screen", "aggregate", "audit", "score", "commit", "finished", "failed"
 ]
-SiteStatus = Literal["active", "excluded", "revoked"]
+SiteStatus = Literal["active", "held", "excluded", "revoked"]
 Presence = Literal["invited", "enrolled", "joined", "offline", "left"]
 DeclineReason = Literal["cohort", "audits", "recipe"]
 Flag = Literal["count", "shares", "copy"]
+# What held points wait for.
+Hold = Literal["", "audit", "operator"]
 
-REPORT_FORMAT = 1
+REPORT_FORMAT = 2
 
 
 class Status(Record):
@@ -55,6 +57,7 @@ class RoundReport(Record):
     weights: dict[str, float]
     refused: dict[str, str]
     excluded: dict[str, str]
+    held: dict[str, str] = {}
 
 
 class Update(Record):
@@ -82,6 +85,7 @@ class Earning(Record):
     merit: float
     copies: int = 1
     points: float
+    held: Hold = ""
 
 
 class SiteReport(Record):
@@ -100,6 +104,8 @@ class SiteReport(Record):
     flags: list[Flag]
     classes: list[ClassResult]
     earnings: list[Earning]
+    # Lines that are no part of any share yet.
+    held: list[Earning] = []
 
     @property
     def margin(self) -> float:

@@ -2,17 +2,20 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from decimal import Decimal
 from fractions import Fraction
+from typing import TypeVar
 
 from fedcore.errors import InvalidInput
 from fedcore.ledger.state import LedgerState
 from fedcore.messages.tasks import MAX_SAMPLES
 from fedcore.payment.shares import points_of
 from fedcore.record import Record
-from fedcore.rules import payment_of
+from fedcore.rules import RULES, payment_of
 
+Key = TypeVar("Key", str, tuple[str, bool])
 NOTHING = Decimal("0.00")
 _AMOUNT = re.compile(r"[0-9]{1,15}(\.[0-9]{1,2})?")
 
@@ -22,10 +25,17 @@ class Payout(Record):
 
     budget: Decimal
     paid: dict[str, Decimal]
-    # For the sites that have earned something, but have no agreed sample count.
+    # For work that awaits an audit, the operator's decision, or an agreed sample count.
     held: dict[str, Decimal]
+    # What the budget is split by: each amount is budget × its points ÷ all of these points.
+    paid_points: dict[str, float]
+    held_points: dict[str, float]
     # The whole budget while nobody has earned anything, and otherwise nothing.
     unearned: Decimal
+
+    @property
+    def total_points(self) -> float:
+        return math.fsum([*self.paid_points.values(), *self.held_points.values()])
 
     @property
     def total_paid(self) -> Decimal:
@@ -49,27 +59,35 @@ def parse_amount(text: str) -> Decimal:
 
 
 def pay_out(budget: Decimal, ledger: LedgerState) -> Payout:
-    """A site with no agreed count is not paid, and the most that it could be owed is held back.
+    """For whatever is still open, the most that could be owed is held back.
 
-    Its credit is capped for now, and an agreement can lift the cap. Holding back only the capped
-    part would overpay the other sites, with money that would have to be taken back.
+    Holding back less would overpay the other sites, with money that would have to be taken back.
+    So the claim of a site with no agreed count is believed here, and none of it is paid.
     """
-    members = ledger.sites
-    unagreed = {site for site, member in members.items() if member.agreed_samples is None}
+    assert ledger.rules
+    unagreed = {name for name, site in ledger.sites.items() if site.agreed_samples is None}
     believed = {
-        site: members[site].model_copy(update={"agreed_samples": MAX_SAMPLES}) for site in unagreed
+        name: ledger.sites[name].model_copy(update={"agreed_samples": MAX_SAMPLES})
+        for name in unagreed
     }
-    earned = payment_of(ledger).earned(ledger.spans, members | believed)
-    parts = split(budget, {site: points_of(lines) for site, lines in earned.items()})
+    before_audits = RULES[ledger.rules.rule].examines == "audit" and not ledger.scores
+    lines = defaultdict(list)
+    for site, own in payment_of(ledger).earned(ledger.spans, ledger.sites | believed).items():
+        for line in own:
+            lines[site, bool(line.held) or site in unagreed or before_audits].append(line)
+    points = {key: points_of(own) for key, own in lines.items()}
+    parts = split(budget, points)
     return Payout(
         budget=budget,
-        paid={site: part for site, part in parts.items() if site not in unagreed},
-        held={site: part for site, part in parts.items() if site in unagreed},
+        paid={site: part for (site, is_held), part in parts.items() if not is_held},
+        held={site: part for (site, is_held), part in parts.items() if is_held},
+        paid_points={site: points[site, False] for site, is_held in parts if not is_held},
+        held_points={site: points[site, True] for site, is_held in parts if is_held},
         unearned=NOTHING if parts else budget,
     )
 
 
-def split(budget: Decimal, points: Mapping[str, float]) -> dict[str, Decimal]:
+def split(budget: Decimal, points: Mapping[Key, float]) -> dict[Key, Decimal]:
     """Spare cents go to the largest remainders, and among equals by name. No points, no part."""
     exact = {site: Fraction(value) for site, value in sorted(points.items()) if value > 0}
     whole, total = int(budget * 100), sum(exact.values())

@@ -16,12 +16,13 @@ def points_of(lines: Iterable[Earning]) -> float:
 
 
 def total_points(sites: Iterable[Sequence[Earning]]) -> float:
-    return points_of(line for lines in sites for line in lines)
+    """Held lines are no part of it."""
+    return points_of(line for lines in sites for line in lines if not line.held)
 
 
 def contributions(earned: Earnings) -> dict[str, float]:
-    """They sum to 1, or are empty while nobody has earned anything."""
-    return normalise({site: points_of(lines) for site, lines in earned.items()})
+    """They sum to 1, or are empty while nobody has earned anything that is not held."""
+    return normalise({site: total_points([lines]) for site, lines in earned.items()})
 
 
 def normalise(amounts: Mapping[str, float]) -> dict[str, float]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from fedcore.ledger.entries import Score, Scoring, Site, Upload
-from fedcore.ledger.state import Span, Work, scores_in_force
+from fedcore.ledger.state import LedgerState, Span, Work, scores_in_force
 from fedcore.messages.reports import Earning
 from fedcore.payment.shares import Earnings, copies_of, copy_group, merits_of
 
@@ -15,6 +15,10 @@ def credited(work: Work | Upload, site: Site) -> int:
     if work.was_agreed or site.agreed_samples is None:
         return work.credited
     return min(work.counted, site.agreed_samples)
+
+
+def shown_score(ledger: LedgerState, site: str) -> Score:
+    return ledger.scores.get(site, Score())
 
 
 def earnings(spans: Sequence[Span], sites: Mapping[str, Site]) -> Earnings:

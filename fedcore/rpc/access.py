@@ -32,6 +32,8 @@ ACCESS: dict[str, set[Role]] = {
     "OperatorService/InviteSite": _OPERATOR,
     "OperatorService/ExcludeSite": _OPERATOR,
     "OperatorService/ReinstateSite": _OPERATOR,
+    "OperatorService/ReleaseSite": _OPERATOR,
+    "OperatorService/ForfeitSite": _OPERATOR,
     "OperatorService/RevokeSite": _OPERATOR,
     "OperatorService/AgreeSamples": _OPERATOR,
     "ContributionService/DrawModel": _SCORING,

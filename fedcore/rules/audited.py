@@ -7,21 +7,20 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from fedcore.ledger.entries import Site
+from fedcore.ledger.entries import Score, Site
 from fedcore.ledger.state import LedgerState, Refusal
-from fedcore.payment import version_1
-from fedcore.rules.rule import Payment, Rule
+from fedcore.payment import version_1, version_2
+from fedcore.rules import lasting_faults
+from fedcore.rules.rule import Payment, Rule, Sanctions
 from fedcore.text import counted
 
 if TYPE_CHECKING:
     from fedcore.settings import ScoringSettings
 
-STRIKES = 3
-STRIKE_WINDOW = 10
 # With the luck of an audit on top, a false count still gains less than threefold.
 MEDIANS_WITHOUT_AGREEMENT = 2.5
-# An honest participant cannot send these as an audit model, whatever its data.
-PROOF_IN_AUDIT = {"wrong_start", "unchanged", "noise", "oversized"}
+# An honest participant cannot send these, whatever its data.
+FORGERIES = {"wrong_start", "unchanged", "noise", "replay", "oversized"}
 
 
 class Audited(Rule):
@@ -38,13 +37,24 @@ class Audited(Rule):
             "caught cheating forfeits its points.",
             version_1.earnings,
             version_1.credited,
+            version_1.shown_score,
+        ),
+        2: Payment(
+            "points = accepted rounds × credited samples × merit ÷ sites that uploaded the same "
+            "model. A round's merit is from the next scheduled audit of the same data, or else "
+            "from the latest. Rounds with no audit are held until there is one. Lasting harm holds "
+            "a site's points for the operator to decide, and proof of forgery forfeits them.",
+            version_2.earnings,
+            version_2.credited,
+            version_2.shown_score,
         ),
     }
 
     def thresholds(self, scoring: ScoringSettings, classes: int) -> dict[str, float]:
         return super().thresholds(scoring, classes) | {
-            "strikes": STRIKES,
-            "strike_window": STRIKE_WINDOW,
+            "false_alarm_rate": lasting_faults.FALSE_ALARM_RATE,
+            "honest_refusal_rate": lasting_faults.HONEST_RATE,
+            "faulty_refusal_rate": lasting_faults.FAULTY_RATE,
             "medians_without_agreement": MEDIANS_WITHOUT_AGREEMENT,
         }
 
@@ -52,20 +62,36 @@ class Audited(Rule):
         # The lower median, so that one liar among two sites does not set its own cap.
         return int(MEDIANS_WITHOUT_AGREEMENT * statistics.median_low(counts))
 
-    def exclusions(self, ledger: LedgerState, sites: Mapping[str, Site]) -> dict[str, str]:
-        exclusions = super().exclusions(ledger, sites)
+    def weighing_scores(self, ledger: LedgerState) -> Mapping[str, Score]:
+        """A missed or refused audit costs a site its weight only if it has never passed one."""
+        return ledger.scores | ledger.passed
+
+    def sanctions(self, ledger: LedgerState, sites: Mapping[str, Site]) -> Sanctions:
+        """Only proof of forgery forfeits pay. Evidence of any other kind holds it."""
+        excluded = super().sanctions(ledger, sites).excluded
+        held = {name: sites[name].held or reason for name, reason in excluded.items()}
         for name, site in sites.items():
-            first = max(site.answerable_from, ledger.rounds - STRIKE_WINDOW + 1)
-            # Training can diverge and machines can fail, so an invalid upload only costs its round.
-            strikes = [
+            # Machines can fail, so an invalid upload only costs its round.
+            faults = [
                 one
                 for one in ledger.refusals[name]
-                if one.round >= first and one.fault != "invalid"
+                if one.round >= site.answerable_from and one.fault != "invalid"
             ]
-            proven = any(one.in_audit and one.fault in PROOF_IN_AUDIT for one in strikes)
-            if proven or len(strikes) >= STRIKES:
-                exclusions[name] = _describe(strikes)
-        return exclusions
+            if not faults or faults[-1].round < ledger.rounds:
+                continue
+            forged = [one for one in faults if one.fault in FORGERIES]
+            if any(one.in_audit for one in forged) or _lasting(forged, site, ledger.rounds):
+                excluded[name] = _describe(faults)
+                held.pop(name, None)
+            elif not site.held and (evidence := _lasting(faults, site, ledger.rounds)):
+                held[name] = _describe(evidence)
+        return Sanctions(dict(sorted(excluded.items())), dict(sorted(held.items())))
+
+
+def _lasting(faults: Sequence[Refusal], site: Site, last: int) -> list[Refusal]:
+    """Those that are too many to be bad luck. Empty if there are none such."""
+    since = lasting_faults.lasting_since([one.round for one in faults], site.answerable_from, last)
+    return [one for one in faults if since and one.round >= since]
 
 
 def _describe(strikes: Sequence[Refusal]) -> str:

@@ -47,6 +47,7 @@ class Basic(Rule):
             "points = the latest score. A site that scores under the threshold forfeits them.",
             _latest_scores,
             version_1.credited,
+            version_1.shown_score,
         ),
     }
 

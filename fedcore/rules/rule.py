@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from fedcore.errors import Incompatible
-from fedcore.ledger.entries import Site, Upload
+from fedcore.ledger.entries import Score, Site, Upload
 from fedcore.ledger.state import LedgerState, Span
 from fedcore.messages.scoring import Weighing
 from fedcore.payment.shares import Earnings, copies_of, normalise
@@ -22,9 +22,17 @@ class Payment(NamedTuple):
     formula: str
     earnings: Callable[[Sequence[Span], Mapping[str, Site]], Earnings]
     credited: Callable[[Upload, Site], int]
+    shown_score: Callable[[LedgerState, str], Score]
 
     def earned(self, spans: Sequence[Span], sites: Mapping[str, Site]) -> Earnings:
         return self.earnings(spans, {name: one for name, one in sites.items() if not one.forfeited})
+
+
+class Sanctions(NamedTuple):
+    """The reasons, by site. An excluded site forfeits its pay, unless it is also held."""
+
+    excluded: dict[str, str]
+    held: dict[str, str]
 
 
 class Rule:
@@ -61,6 +69,10 @@ class Rule:
         """The limit on a claim for which no count was agreed."""
         return None
 
+    def weighing_scores(self, ledger: LedgerState) -> Mapping[str, Score]:
+        """The scores that the next round's weights follow."""
+        return ledger.in_force
+
     def weights(self, weighing: Weighing, scoring: ScoringSettings) -> dict[str, float]:
         """Each upload's part in the mean. They sum to 1, or are empty if no upload may count."""
         is_weighted = scoring.aggregation == "weighted"
@@ -77,13 +89,14 @@ class Rule:
             }
         )
 
-    def exclusions(self, ledger: LedgerState, sites: Mapping[str, Site]) -> dict[str, str]:
-        """Which of `sites` the ledger's last round excludes, and why."""
+    def sanctions(self, ledger: LedgerState, sites: Mapping[str, Site]) -> Sanctions:
+        """What the ledger's last round or audit brings upon `sites`."""
         assert ledger.rules
         lowest, scoring = ledger.rules.thresholds.get("lowest_quality"), ledger.spans[-1].scoring
-        return {
+        excluded = {
             site: f"Scored {score.quality:.3f} in round {ledger.rounds}, "
             f"under the threshold of {lowest:.3f}."
             for site, score in (scoring.scores if scoring else {}).items()
             if lowest and site in sites and score.examined and score.quality < lowest
         }
+        return Sanctions(excluded, held={})

@@ -130,6 +130,7 @@ class CoordinatorServiceServicer:
 
     def NextTask(self, request, context):
         """Answers as soon as there is work or the run is over, and with neither within 20 seconds.
+        After the last round, a site whose work awaits an audit is first given one.
         FAILED_PRECONDITION before Join.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

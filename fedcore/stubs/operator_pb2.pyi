@@ -62,6 +62,8 @@ class _SiteStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SiteStatus
     SITE_STATUS_ACTIVE: _SiteStatus.ValueType  # 1
     SITE_STATUS_EXCLUDED: _SiteStatus.ValueType  # 2
     SITE_STATUS_REVOKED: _SiteStatus.ValueType  # 3
+    SITE_STATUS_HELD: _SiteStatus.ValueType  # 4
+    """It takes part, but has no weight, and its pay waits for the operator's decision."""
 
 class SiteStatus(_SiteStatus, metaclass=_SiteStatusEnumTypeWrapper): ...
 
@@ -69,6 +71,8 @@ SITE_STATUS_UNSPECIFIED: SiteStatus.ValueType  # 0
 SITE_STATUS_ACTIVE: SiteStatus.ValueType  # 1
 SITE_STATUS_EXCLUDED: SiteStatus.ValueType  # 2
 SITE_STATUS_REVOKED: SiteStatus.ValueType  # 3
+SITE_STATUS_HELD: SiteStatus.ValueType  # 4
+"""It takes part, but has no weight, and its pay waits for the operator's decision."""
 Global___SiteStatus: _TypeAlias = SiteStatus  # noqa: Y015
 
 class _Presence:
@@ -281,6 +285,26 @@ class RoundReport(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class HeldEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ROUND_FIELD_NUMBER: _builtins.int
     SECONDS_FIELD_NUMBER: _builtins.int
     TEST_ACCURACY_FIELD_NUMBER: _builtins.int
@@ -288,6 +312,7 @@ class RoundReport(_message.Message):
     WEIGHTS_FIELD_NUMBER: _builtins.int
     REFUSED_FIELD_NUMBER: _builtins.int
     EXCLUDED_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
     round: _builtins.int
     seconds: _builtins.float
     test_accuracy: _builtins.float
@@ -302,6 +327,10 @@ class RoundReport(_message.Message):
 
     @_builtins.property
     def excluded(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+    @_builtins.property
+    def held(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The evidence against each site whose pay is held from this round."""
+
     def __init__(
         self,
         *,
@@ -312,10 +341,11 @@ class RoundReport(_message.Message):
         weights: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         refused: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         excluded: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        held: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_test_accuracy", b"_test_accuracy", "test_accuracy", b"test_accuracy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_test_accuracy", b"_test_accuracy", "excluded", b"excluded", "refused", b"refused", "round", b"round", "scored", b"scored", "seconds", b"seconds", "test_accuracy", b"test_accuracy", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_test_accuracy", b"_test_accuracy", "excluded", b"excluded", "held", b"held", "refused", b"refused", "round", b"round", "scored", b"scored", "seconds", b"seconds", "test_accuracy", b"test_accuracy", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__test_accuracy: _TypeAlias = _typing.Literal["test_accuracy"]  # noqa: Y015
     _WhichOneofArgType__test_accuracy: _TypeAlias = _typing.Literal["_test_accuracy", b"_test_accuracy"]  # noqa: Y015
@@ -399,6 +429,7 @@ class SiteReport(_message.Message):
     FLAGS_FIELD_NUMBER: _builtins.int
     CLASSES_FIELD_NUMBER: _builtins.int
     EARNINGS_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     status: Global___SiteStatus.ValueType
     reason: _builtins.str
@@ -422,6 +453,10 @@ class SiteReport(_message.Message):
     def earnings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Earning]:
         """Its contribution is the sum of these points, divided by that of all sites."""
 
+    @_builtins.property
+    def held(self) -> _containers.RepeatedCompositeFieldContainer[Global___Earning]:
+        """Lines that are no part of any share yet."""
+
     def __init__(
         self,
         *,
@@ -440,10 +475,11 @@ class SiteReport(_message.Message):
         flags: _abc.Iterable[_builtins.str] | None = ...,
         classes: _abc.Iterable[_contribution_pb2.ClassResult] | None = ...,
         earnings: _abc.Iterable[Global___Earning] | None = ...,
+        held: _abc.Iterable[Global___Earning] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_samples_agreed", b"_samples_agreed", "samples_agreed", b"samples_agreed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_samples_agreed", b"_samples_agreed", "classes", b"classes", "contribution", b"contribution", "earnings", b"earnings", "examined", b"examined", "flags", b"flags", "name", b"name", "quality", b"quality", "quality_high", b"quality_high", "quality_low", b"quality_low", "reason", b"reason", "rounds_accepted", b"rounds_accepted", "samples_agreed", b"samples_agreed", "samples_claimed", b"samples_claimed", "samples_credited", b"samples_credited", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_samples_agreed", b"_samples_agreed", "classes", b"classes", "contribution", b"contribution", "earnings", b"earnings", "examined", b"examined", "flags", b"flags", "held", b"held", "name", b"name", "quality", b"quality", "quality_high", b"quality_high", "quality_low", b"quality_low", "reason", b"reason", "rounds_accepted", b"rounds_accepted", "samples_agreed", b"samples_agreed", "samples_claimed", b"samples_claimed", "samples_credited", b"samples_credited", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__samples_agreed: _TypeAlias = _typing.Literal["samples_agreed"]  # noqa: Y015
     _WhichOneofArgType__samples_agreed: _TypeAlias = _typing.Literal["_samples_agreed", b"_samples_agreed"]  # noqa: Y015
@@ -465,6 +501,7 @@ class Earning(_message.Message):
     MERIT_FIELD_NUMBER: _builtins.int
     COPIES_FIELD_NUMBER: _builtins.int
     POINTS_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
     first_round: _builtins.int
     last_round: _builtins.int
     scored_in: _builtins.int
@@ -476,6 +513,8 @@ class Earning(_message.Message):
     copies: _builtins.int
     """The sites that uploaded the same model, this one included."""
     points: _builtins.float
+    held: _builtins.str
+    """What a held line waits for: an "audit", or the "operator"."""
     def __init__(
         self,
         *,
@@ -487,10 +526,11 @@ class Earning(_message.Message):
         merit: _builtins.float = ...,
         copies: _builtins.int = ...,
         points: _builtins.float = ...,
+        held: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["copies", b"copies", "first_round", b"first_round", "last_round", b"last_round", "merit", b"merit", "points", b"points", "rounds", b"rounds", "samples", b"samples", "scored_in", b"scored_in"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["copies", b"copies", "first_round", b"first_round", "held", b"held", "last_round", b"last_round", "merit", b"merit", "points", b"points", "rounds", b"rounds", "samples", b"samples", "scored_in", b"scored_in"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -792,6 +832,84 @@ class ReinstateSiteResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ReinstateSiteResponse: _TypeAlias = ReinstateSiteResponse  # noqa: Y015
+
+@_typing.final
+class ReleaseSiteRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SITE_FIELD_NUMBER: _builtins.int
+    site: _builtins.str
+    def __init__(
+        self,
+        *,
+        site: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["site", b"site"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReleaseSiteRequest: _TypeAlias = ReleaseSiteRequest  # noqa: Y015
+
+@_typing.final
+class ReleaseSiteResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SITE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def site(self) -> Global___SiteEntry: ...
+    def __init__(
+        self,
+        *,
+        site: Global___SiteEntry | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["site", b"site"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["site", b"site"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReleaseSiteResponse: _TypeAlias = ReleaseSiteResponse  # noqa: Y015
+
+@_typing.final
+class ForfeitSiteRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SITE_FIELD_NUMBER: _builtins.int
+    site: _builtins.str
+    def __init__(
+        self,
+        *,
+        site: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["site", b"site"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ForfeitSiteRequest: _TypeAlias = ForfeitSiteRequest  # noqa: Y015
+
+@_typing.final
+class ForfeitSiteResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SITE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def site(self) -> Global___SiteEntry: ...
+    def __init__(
+        self,
+        *,
+        site: Global___SiteEntry | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["site", b"site"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["site", b"site"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ForfeitSiteResponse: _TypeAlias = ForfeitSiteResponse  # noqa: Y015
 
 @_typing.final
 class RevokeSiteRequest(_message.Message):

@@ -70,6 +70,16 @@ class OperatorServiceStub:
                 request_serializer=fedmerit_dot_v1_dot_operator__pb2.ReinstateSiteRequest.SerializeToString,
                 response_deserializer=fedmerit_dot_v1_dot_operator__pb2.ReinstateSiteResponse.FromString,
                 _registered_method=True)
+        self.ReleaseSite = channel.unary_unary(
+                '/fedmerit.v1.OperatorService/ReleaseSite',
+                request_serializer=fedmerit_dot_v1_dot_operator__pb2.ReleaseSiteRequest.SerializeToString,
+                response_deserializer=fedmerit_dot_v1_dot_operator__pb2.ReleaseSiteResponse.FromString,
+                _registered_method=True)
+        self.ForfeitSite = channel.unary_unary(
+                '/fedmerit.v1.OperatorService/ForfeitSite',
+                request_serializer=fedmerit_dot_v1_dot_operator__pb2.ForfeitSiteRequest.SerializeToString,
+                response_deserializer=fedmerit_dot_v1_dot_operator__pb2.ForfeitSiteResponse.FromString,
+                _registered_method=True)
         self.RevokeSite = channel.unary_unary(
                 '/fedmerit.v1.OperatorService/RevokeSite',
                 request_serializer=fedmerit_dot_v1_dot_operator__pb2.RevokeSiteRequest.SerializeToString,
@@ -137,6 +147,22 @@ class OperatorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReleaseSite(self, request, context):
+        """Ends a hold in the site's favour: it gets its held pay and its weight, and its faults and
+        missed audits are forgiven. FAILED_PRECONDITION if nothing is held.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ForfeitSite(self, request, context):
+        """Ends a hold against the site. A held site is excluded and loses all its pay. Any other loses
+        the work that awaits an audit. FAILED_PRECONDITION if nothing is held.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def RevokeSite(self, request, context):
         """Voids a site's key and its invites at once. Only a new invite brings it back.
         """
@@ -145,8 +171,7 @@ class OperatorServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def AgreeSamples(self, request, context):
-        """Sets the most samples that a site is credited with, from the next round. It also settles
-        earlier rounds that had no agreed count.
+        """Sets the most samples that a site is credited with, in past rounds too.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -189,6 +214,16 @@ def add_OperatorServiceServicer_to_server(servicer, server):
                     servicer.ReinstateSite,
                     request_deserializer=fedmerit_dot_v1_dot_operator__pb2.ReinstateSiteRequest.FromString,
                     response_serializer=fedmerit_dot_v1_dot_operator__pb2.ReinstateSiteResponse.SerializeToString,
+            ),
+            'ReleaseSite': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReleaseSite,
+                    request_deserializer=fedmerit_dot_v1_dot_operator__pb2.ReleaseSiteRequest.FromString,
+                    response_serializer=fedmerit_dot_v1_dot_operator__pb2.ReleaseSiteResponse.SerializeToString,
+            ),
+            'ForfeitSite': grpc.unary_unary_rpc_method_handler(
+                    servicer.ForfeitSite,
+                    request_deserializer=fedmerit_dot_v1_dot_operator__pb2.ForfeitSiteRequest.FromString,
+                    response_serializer=fedmerit_dot_v1_dot_operator__pb2.ForfeitSiteResponse.SerializeToString,
             ),
             'RevokeSite': grpc.unary_unary_rpc_method_handler(
                     servicer.RevokeSite,
@@ -391,6 +426,60 @@ class OperatorService:
             '/fedmerit.v1.OperatorService/ReinstateSite',
             fedmerit_dot_v1_dot_operator__pb2.ReinstateSiteRequest.SerializeToString,
             fedmerit_dot_v1_dot_operator__pb2.ReinstateSiteResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReleaseSite(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fedmerit.v1.OperatorService/ReleaseSite',
+            fedmerit_dot_v1_dot_operator__pb2.ReleaseSiteRequest.SerializeToString,
+            fedmerit_dot_v1_dot_operator__pb2.ReleaseSiteResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ForfeitSite(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fedmerit.v1.OperatorService/ForfeitSite',
+            fedmerit_dot_v1_dot_operator__pb2.ForfeitSiteRequest.SerializeToString,
+            fedmerit_dot_v1_dot_operator__pb2.ForfeitSiteResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -107,6 +107,8 @@ def _round_lines(entry: RoundReport, rounds: int) -> Iterator[str]:
     yield f"Round {entry.round}/{rounds}: {', '.join(parts)}"
     for site, reason in entry.excluded.items():
         yield f"  Excluded {site}. {reason}"
+    for site, reason in entry.held.items():
+        yield f"  Holding the pay of {site}, which has no weight from now on. {reason}"
 
 
 def _quality(site: SiteReport) -> str:

@@ -48,6 +48,12 @@ class OperatorClient:
     def reinstate(self, site: str) -> None:
         self._call(self._service.ReinstateSite, wire.ReinstateSiteRequest(site=site))
 
+    def release(self, site: str) -> None:
+        self._call(self._service.ReleaseSite, wire.ReleaseSiteRequest(site=site))
+
+    def forfeit(self, site: str) -> None:
+        self._call(self._service.ForfeitSite, wire.ForfeitSiteRequest(site=site))
+
     def revoke(self, site: str, reason: str) -> None:
         self._call(self._service.RevokeSite, wire.RevokeSiteRequest(site=site, reason=reason))
 

@@ -119,7 +119,8 @@ def _invite_listed(folder: RunFolder, settings: Settings) -> list[str]:
         return []
     with operator_client(folder) as operator:
         known = operator.sites()
-        active = {site.name for site in known if site.status == operator_pb2.SITE_STATUS_ACTIVE}
+        taking_part = (operator_pb2.SITE_STATUS_ACTIVE, operator_pb2.SITE_STATUS_HELD)
+        active = {site.name for site in known if site.status in taking_part}
         names = [site.name for site in settings.sites if site.name in active]
         for name in names:
             make_invite(operator, name)[0].save(invite_file(folder.listed_sites, name))

@@ -35,7 +35,7 @@ def new_run(root, length=4, **scoring):
 
 
 class PaperScorer:
-    """An unchanged model is a free rider's, and quality is a tenth of a model's first number."""
+    """Quality is a tenth of a model's first number, and a negative one is harmful."""
 
     def __init__(self, models, settings):
         self._models, self._settings = models, settings
@@ -51,7 +51,9 @@ class PaperScorer:
         for entry in scoring.submissions:
             merit = float(self._models.read(entry.model)["w"][0]) / 10
             finding = self._finding(entry, scoring.audit_start)
-            sites.append(SiteScore(finding=finding, examined=True, quality=merit, merit=merit))
+            sites.append(
+                SiteScore(finding=finding, examined=True, quality=merit, merit=max(merit, 0))
+            )
         return Scores(sites=sites, exam=[])
 
     def weigh(self, weighing):
@@ -68,7 +70,8 @@ class PaperScorer:
 
     def _finding(self, entry, start):
         fault = "unchanged" if entry.model == start else "none"
-        return Finding(site=entry.site, fault=fault, detail="was unchanged")
+        fault = "harmful" if self._models.read(entry.model)["w"][0] < 0 else fault
+        return Finding(site=entry.site, fault=fault, detail=f"was {fault}")
 
 
 def claim_of(site, mark=""):

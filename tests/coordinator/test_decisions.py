@@ -7,7 +7,7 @@ from coordinator.rounds.sample_counts import sample_counts
 from coordinator.store.records import Member
 from fedcore.messages.scoring import AcceptedUpload, Weighing
 from fedcore.payment.shares import contributions, merits_of
-from fedcore.rules import RULES, earnings_of
+from fedcore.rules import earnings_of
 from fedcore.settings import Settings
 from tests.coordinator.rounds_on_paper import claim, ledger_of, played, scores, settings_with
 
@@ -106,7 +106,9 @@ class TestWeights:
         }
 
 
-class TestContributions:
+class TestVersion1OfPay:
+    """Signed statements rest on these results."""
+
     def test_each_audit_applies_backwards_and_the_last_also_forwards(self):
         sizes = {"a": 100, "b": 100}
         rounds = [
@@ -156,44 +158,6 @@ class TestContributions:
         sizes, merits = ({str(i): site[k] for i, site in enumerate(sites)} for k in (0, 1))
         shares = shares_of([played(1, sizes, scored=scores(merits))], members(*sizes), "audited")
         assert min(shares.values()) >= 0 and sum(shares.values()) == pytest.approx(1)
-
-
-class TestExclusion:
-    def excluded(self, rounds, scoring=AUDITED, **changes):
-        ledger = ledger_of(rounds, scoring, **changes)
-        return RULES[ledger.rules.rule].exclusions(ledger, dict(sorted(ledger.sites.items())))
-
-    def faulty(self, fault, numbers, last):
-        return [
-            played(n, SIZES, {"b": fault} if n in numbers else None) for n in range(1, last + 1)
-        ]
-
-    def test_three_faults_in_ten_rounds_exclude(self):
-        assert self.excluded(self.faulty("harmful", {1, 5}, 10)) == {}
-        assert self.excluded(self.faulty("harmful", {1, 5, 10}, 10)) == {
-            "b": "In 3 rounds its upload was harmful."
-        }
-        assert self.excluded(self.faulty("harmful", {1, 5, 11}, 11)) == {}
-
-    def test_failing_is_not_cheating(self):
-        assert self.excluded(self.faulty("invalid", {1, 2, 3, 4}, 4)) == {}
-
-    def test_faults_before_reinstatement_are_forgiven(self):
-        assert self.excluded(self.faulty("noise", {1, 2, 3}, 3), b={"answerable_from": 3}) == {}
-
-    @pytest.mark.parametrize(("fault", "is_proof"), [("wrong_start", True), ("harmful", False)])
-    def test_one_audit_excludes_only_with_proof(self, fault, is_proof):
-        record = played(1, SIZES, scored=scores({"a": 0.9, "b": 0}, {"b": fault}))
-        assert ("b" in self.excluded([record])) is is_proof
-
-    def test_a_poor_score_alone_excludes_only_under_the_basic_rule(self):
-        record = played(1, SIZES, scored=scores({"a": 0.05, "b": 0.049}))
-        assert self.excluded([record]) == {}
-        assert list(self.excluded([record], BASIC)) == ["b"]
-        assert list(self.excluded([record], {"rule": "basic", "exclusion_threshold": 0.3})) == [
-            "a",
-            "b",
-        ]
 
 
 class TestSchedule:

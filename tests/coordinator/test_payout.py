@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from fedcore.errors import InvalidInput
 from fedcore.payment.payout import parse_amount, pay_out, split
-from tests.coordinator.rounds_on_paper import ledger_of, played
+from tests.coordinator.rounds_on_paper import ledger_of, played, scores
 
 
 def amounts(**parts):
@@ -48,7 +48,9 @@ def test_any_other_amount_is_refused(text):
 @pytest.mark.parametrize("agreed_later", [1, 250, 900, 5000])
 def test_no_later_agreement_takes_back_what_was_paid(agreed_later):
     capped = {"credited": 250, "was_agreed": False}
-    rounds = [played(1, {"north": 100, "new": 900}, new=capped)]
+    rounds = [
+        played(1, {"north": 100, "new": 900}, new=capped, scored=scores({"north": 1, "new": 1}))
+    ]
 
     def paid_with(agreed):
         sites = {"north": {"agreed_samples": 100}, "new": {"agreed_samples": agreed}}
@@ -62,3 +64,18 @@ def test_no_later_agreement_takes_back_what_was_paid(agreed_later):
 def test_nothing_is_paid_while_nothing_is_earned():
     payout = pay_out(Decimal(10), ledger_of([played(1, {"cheat": 5})], cheat={"forfeited": True}))
     assert (payout.paid, payout.held, payout.unearned) == ({}, {}, 10)
+
+
+def test_nothing_is_paid_before_the_first_audit():
+    ledger = ledger_of([played(1, {"a": 5})], a={"agreed_samples": 5})
+    assert pay_out(Decimal(10), ledger).held == amounts(a=10)
+
+
+def test_each_amount_is_the_budget_times_its_points_over_all_points():
+    sizes, agreed = {"a": 100, "b": 100, "c": 100}, {"agreed_samples": 100}
+    rounds = [played(1, sizes, scored=scores({"a": 0.5, "b": 0.5, "c": 0}, {"c": "invalid"}))]
+    payout = pay_out(
+        Decimal(1000), ledger_of(rounds, a=agreed, b=agreed | {"held": "Harm."}, c=agreed)
+    )
+    assert (payout.paid_points, payout.held_points) == ({"a": 50}, {"b": 50, "c": 100})
+    assert (payout.paid, payout.held) == (amounts(a=250), amounts(b=250, c=500))

@@ -11,6 +11,7 @@ from benchmarks.resilience.federations import outcome
 from coordinator.rounds.quorum import OFFLINE
 from coordinator.store.records import Delivery
 from coordinator.store.run_store import RunStore
+from fedcore.errors import FedmeritError, OutOfTurn
 from fedcore.messages.tasks import TaskId
 from tests.coordinator import paper_run
 
@@ -93,7 +94,7 @@ def test_an_acknowledged_upload_is_not_asked_for_again(tmp_path):
     assert len(asked) == len(set(asked)) == 4 * 3 + 3 * 3
 
 
-def test_a_site_whose_data_changes_is_audited_again_and_old_rounds_get_the_lower_score(tmp_path):
+def test_a_site_whose_data_changes_is_audited_again_and_old_rounds_keep_their_score(tmp_path):
     folder, audits, run = paper_run.new_run(tmp_path, 6, every=None, rounds=[2, 6]), [], []
 
     def perform(site, task, start):
@@ -114,7 +115,7 @@ def test_a_site_whose_data_changes_is_audited_again_and_old_rounds_get_the_lower
         ]
         for name, site in sites.items()
     }
-    assert lines["north"] == [(1, 2, 2, 0.5), (3, 4, 4, 0.2), (5, 6, 6, 0.2)]
+    assert lines["north"] == [(1, 3, 2, 0.5), (4, 6, 6, 0.2)]
     assert lines["south"] == [(1, 2, 2, 0.5), (3, 6, 6, 0.5)]
     assert [entry.weights["north"] for entry in report.rounds[3:5]] == pytest.approx(
         [50 / 360, 20 / 330]
@@ -122,7 +123,7 @@ def test_a_site_whose_data_changes_is_audited_again_and_old_rounds_get_the_lower
     assert "data changed" in sites["north"].reason
 
 
-def test_a_missed_audit_earns_nothing_is_no_fault_and_is_made_up(tmp_path):
+def test_a_missed_audit_costs_no_pay_is_no_fault_and_is_made_up(tmp_path):
     folder = paper_run.new_run(tmp_path, 4, every=None, rounds=[2])
 
     def miss_the_audit(coordinator):
@@ -138,10 +139,7 @@ def test_a_missed_audit_earns_nothing_is_no_fault_and_is_made_up(tmp_path):
 
     report = paper_run.play(folder, before=miss_the_audit)
     (north,) = [site for site in report.sites if site.name == "north"]
-    assert [(line.rounds, line.scored_in, line.merit) for line in north.earnings] == [
-        (2, 2, 0),
-        (2, 3, 0.5),
-    ]
+    assert [(line.rounds, line.scored_in, line.merit) for line in north.earnings] == [(4, 3, 0.5)]
     assert north.status == "active"
     assert [entry.weights["north"] > 0 for entry in report.rounds] == [True, True, False, True]
 
@@ -149,9 +147,9 @@ def test_a_missed_audit_earns_nothing_is_no_fault_and_is_made_up(tmp_path):
 @pytest.mark.parametrize(
     ("trick", "merits"),
     [
-        ("none", [0.1] * 5 + [0.9]),
-        ("decline", [0.1] * 2 + [0] * 3 + [0.9]),
-        ("leave and join", [0.1] * 2 + [0] * 3 + [0.9]),
+        ("none", [0.1] * 4 + [0.9] * 2),
+        ("decline", [0.1] * 4 + [0.9] * 2),
+        ("leave and join", [0.1] * 4 + [0.9] * 2),
         ("change within the round", [0.1] * 6),
     ],
 )
@@ -220,3 +218,48 @@ def test_reinstating_restores_the_rounds_before_an_audit_that_the_site_was_shut_
 
     assert merit_by_round(paper_run.play(folder, perform=perform)) == []
     assert merit_by_round(paper_run.play(folder, before=reinstate)) == [0.5, 0.5]
+
+
+def harmful_in(rounds, site="north"):
+    def perform(name, task, start):
+        model = paper_run.work(name, task, start)
+        return {"w": -abs(model["w"]) - 1} if name == site and task.id.round in rounds else model
+
+    return perform
+
+
+@pytest.mark.parametrize("bad", [1, 2, 4, 6])
+def test_one_bad_round_costs_exactly_that_round(tmp_path, bad):
+    folder = paper_run.new_run(tmp_path, 6, every=None, rounds=[2, 6])
+    report = paper_run.play(folder, perform=harmful_in({bad}))
+    assert merit_by_round(report) == [0.5] * 5
+    assert [entry.round for entry in report.rounds if "north" in entry.refused] == [bad]
+
+
+@pytest.mark.parametrize(("decision", "paid"), [("release", [0.5] * 4), ("forfeit", [])])
+def test_lasting_harm_holds_pay_until_the_operator_decides(tmp_path, decision, paid):
+    folder = paper_run.new_run(tmp_path, 7, every=None, rounds=[1])
+    report = paper_run.play(folder, perform=harmful_in({2, 3, 4}))
+    north = report.sites[2]
+    assert (north.status, north.contribution, north.earnings) == ("held", 0, [])
+    assert north.reason.startswith("In 3 rounds its upload was harmful. Its pay is held")
+    assert ["north" in entry.weights for entry in report.rounds] == [True] + [False] * 6
+
+    def decide(coordinator):
+        getattr(coordinator.roster, decision)("north")
+        with pytest.raises(OutOfTurn, match="Nothing of north's"):
+            getattr(coordinator.roster, decision)("north")
+
+    report = paper_run.play(folder, before=decide)
+    assert merit_by_round(report) == paid and not report.sites[2].held
+
+
+def test_one_sites_update_never_becomes_the_joint_model(tmp_path):
+    def perform(site, task, start):
+        return paper_run.work(site, task, start) if site == "north" else start
+
+    folder = paper_run.new_run(tmp_path)
+    with pytest.raises(FedmeritError, match="Only 1 site can take part"):
+        paper_run.play(folder, perform=perform)
+    with RunStore.snapshot(folder.database) as store:
+        assert [one.model == one.start_model for one in store.committed_rounds()] == [True] * 2

@@ -53,6 +53,22 @@ def reinstate(path: Folder, site: Site) -> None:
 
 
 @sites.command()
+def release(path: Folder, site: Site) -> None:
+    """Give a site the pay that is held, and its weight, and forgive its faults so far."""
+    with operator_client(RunFolder(path)) as operator:
+        operator.release(site)
+    print(f"{site} is released. `fedmerit report` has the new shares.")
+
+
+@sites.command()
+def forfeit(path: Folder, site: Site) -> None:
+    """Give a site's held pay to the others. A site that is held for harm is also excluded."""
+    with operator_client(RunFolder(path)) as operator:
+        operator.forfeit(site)
+    print(f"{site} has forfeited what was held. `fedmerit report` has the new shares.")
+
+
+@sites.command()
 def revoke(path: Folder, site: Site, reason: Reason = "") -> None:
     """Void a site's key and invites at once. Only a new invite brings it back."""
     with operator_client(RunFolder(path)) as operator:
@@ -66,8 +82,8 @@ def agree(
     site: Site,
     samples: Annotated[int, typer.Argument(min=0, max=2**63, help="0 ends the agreement.")],
 ) -> None:
-    """Set the most samples that a site is credited with, from now on and where none was agreed."""
+    """Set the most samples that a site is credited with, in past rounds too."""
     with operator_client(RunFolder(path)) as operator:
         operator.agree(site, samples or None)
     outcome = f"is credited with at most {samples:,} samples" if samples else "has no agreed count"
-    print(f"{site} {outcome}. Rounds that were played under an earlier agreement keep that one.")
+    print(f"{site} {outcome}, in past rounds too.")

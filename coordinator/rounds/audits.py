@@ -1,0 +1,128 @@
+"""The audit and score phases: who is asked for an audit model, and how it is examined."""
+
+from concurrent.futures import Future
+from typing import Any
+
+from coordinator.rounds.context import RunContext, finding_of
+from coordinator.rounds.recipes import audit_recipe
+from coordinator.rounds.sample_counts import sample_counts
+from coordinator.store.entries import data_id, scoring_entry
+from coordinator.store.records import Delivery, Round
+from fedcore.ledger.entries import LateAudit
+from fedcore.messages.scoring import ExamOrder, Scores, Scoring, SiteScore, Submission
+from fedcore.messages.tasks import Recipe, TaskId
+from fedcore.system.background import in_background
+
+UNSENT = Delivery(problem="It was not sent.", absent=True)
+
+
+class Audits:
+    def __init__(self, run: RunContext) -> None:
+        self._run = run
+        self._exam: Future[None] | None = None
+
+    def due(self, record: Round) -> list[str]:
+        """Accepted sites that need an audit outside the schedule. None do before the first."""
+        if self._run.settings.rule.examines != "audit" or not self._run.ledger.scores:
+            return []
+        members = self._run.store.members()
+        return sorted(
+            site
+            for site in record.accepted
+            if not members[site].held
+            and self._needs_audit(site, record.counts[site].claim.data_mark)
+        )
+
+    def collect(self, record: Round) -> dict[str, Any]:
+        asked = self.due(record) if record.catch_up else list(record.counts)
+        return {"phase": "score"} | self._collect(record, asked, record.number)
+
+    def score(self, record: Round) -> dict[str, Any]:
+        run, exam, self._exam = self._run, self._exam, None
+        exam.result() if exam else self._prepare_exam(record)
+        deliveries = record.audits if record.audit_start else record.uploads
+        submissions = [
+            Submission(
+                site=site,
+                model=delivery.model,
+                label_counts=record.counts[site].claim.label_counts,
+                credited_samples=record.counts[site].credited,
+                max_update_norm=self._recipe().max_update_norm if record.audit_start else None,
+            )
+            for site, delivery in deliveries.items()
+            if delivery.model
+        ]
+        scores = run.scorer.score(
+            Scoring(
+                exam=self._exam_order(record),
+                audit_start=record.audit_start,
+                submissions=submissions,
+            )
+        )
+        if scores.preview:
+            run.store.save_preview(scores.preview)
+        scored = {score.finding.site: score for score in scores.sites}
+        sites = [
+            scored.get(site) or SiteScore(finding=finding_of(site, deliveries.get(site, UNSENT)))
+            for site in (record.audits if record.catch_up else record.counts)
+        ]
+        return {"phase": "commit", "scores": Scores(sites=sites, exam=scores.exam)}
+
+    def audit_late(self, site: str) -> None:
+        """After the last round, for a site whose work still awaits an audit."""
+        run, last = self._run, self._run.store.latest_round()
+        counts = sample_counts(run.store.members().values(), run.settings)
+        if not last or site not in counts:
+            return
+        run.store.discard_delivery(site, TaskId(round=last.number, kind="audit"))
+        record = last.model_copy(update={"counts": counts, "catch_up": True})
+        purpose = f"{last.number}/{site}/{run.ledger.late_audits[site]}"
+        record = record.model_copy(update=self._collect(record, [site], purpose))
+        if record.audits[site].model:
+            record = record.model_copy(update=self.score(record))
+            assert record.scores
+            scoring = scoring_entry(record, run.settings.training.random_seed)
+            assert scoring
+            run.declare_rules()
+            run.ledger.add(entry := LateAudit(kind="audit", scoring=scoring))
+            run.store.commit_audit(
+                record.scores, entry.model_copy(update=run.sanctions()._asdict())
+            )
+        run.keep_only(last.start_model, last.model)
+
+    def _needs_audit(self, site: str, data_mark: str) -> bool:
+        """A site that declined, or sent no usable model, waits for the next scheduled one."""
+        score = self._run.ledger.scores.get(site)
+        data = data_id(site, data_mark, self._run.settings.training.random_seed)
+        if not score or score.absent or score.data != data:
+            return True
+        return score.fault not in ("none", "invalid")
+
+    def _collect(self, record: Round, asked: list[str], purpose: object) -> dict[str, Any]:
+        run = self._run
+        start, _ = run.scorer.draw_model(run.seed("audit", purpose), for_audit=True)
+        # The GAN trains at the centre while the sites train their audit models.
+        self._exam = in_background(lambda: self._prepare_exam(record))
+        answers = run.ask(
+            TaskId(round=record.number, kind="audit"),
+            start,
+            dict.fromkeys(asked, self._recipe()),
+            is_optional=record.catch_up,
+        )
+        # Leaving for a moment is no way round an audit.
+        return {"audit_start": start, "audits": {site: answers.get(site, UNSENT) for site in asked}}
+
+    def _recipe(self) -> Recipe:
+        run = self._run
+        images = run.schema.image is not None
+        return audit_recipe(run.settings, images=images, parameters=run.origin.parameters)
+
+    def _exam_order(self, record: Round) -> ExamOrder:
+        return ExamOrder(joint_model=record.model, seed=self._run.seed("exam", record.number))
+
+    def _prepare_exam(self, record: Round) -> None:
+        status_feed = self._run.status_feed
+        self._run.scorer.prepare_exam(
+            self._exam_order(record), lambda gan: status_feed.post(gan=gan)
+        )
+        status_feed.post(gan=None)

@@ -1,0 +1,84 @@
+"""What every phase of a round works with."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from coordinator.rounds.status import StatusFeed
+from coordinator.rounds.task_queue import TaskQueue
+from coordinator.store.entries import rules_entry
+from coordinator.store.records import Delivery, Origin
+from coordinator.store.run_store import RunStore
+from fedcore.ledger.state import LedgerState
+from fedcore.messages.schema import Schema
+from fedcore.messages.scoring import Finding, Scorer
+from fedcore.messages.tasks import Recipe, Task, TaskId
+from fedcore.models.store import ModelStore
+from fedcore.random_seeds import derive_seed
+from fedcore.rules.rule import Sanctions
+from fedcore.settings import Settings
+
+
+@dataclass
+class RunContext:
+    settings: Settings
+    schema: Schema
+    store: RunStore
+    models: ModelStore
+    task_queue: TaskQueue
+    status_feed: StatusFeed
+    scorer: Scorer
+
+    def __post_init__(self) -> None:
+        # It is told of rounds and audits as they are committed. Members are read from the store.
+        self.ledger = LedgerState(self.store.events())
+
+    @cached_property
+    def origin(self) -> Origin:
+        """Until it is drawn, the operator may still change any setting."""
+        if not (origin := self.store.origin()):
+            model, parameters = self.scorer.draw_model(self.seed("origin"), for_audit=False)
+            self.store.save_origin(origin := Origin(model=model, parameters=parameters))
+        return origin
+
+    def declare_rules(self) -> None:
+        self.ledger.add(rules := rules_entry(self.settings, len(self.schema.classes)))
+        self.store.declare(rules)
+
+    def seed(self, *purpose: object) -> int:
+        return derive_seed(self.settings.training.random_seed, *purpose)
+
+    def ask(
+        self,
+        task_id: TaskId,
+        start: str,
+        recipes: Mapping[str, Recipe],
+        *,
+        is_optional: bool = False,
+    ) -> dict[str, Delivery]:
+        seed = self.seed("task", task_id.kind, task_id.round)
+        size = self.models.path(start).stat().st_size
+        tasks = {
+            site: Task(id=task_id, start_model=start, model_bytes=size, seed=seed, recipe=recipe)
+            for site, recipe in recipes.items()
+        }
+        return self.task_queue.collect(task_id, tasks, is_optional=is_optional)
+
+    def sanctions(self) -> Sanctions:
+        """Those that the latest round or audit calls for."""
+        members = self.store.members().items()
+        active = {name: member.entry() for name, member in members if member.status == "active"}
+        return self.settings.rule.sanctions(self.ledger, active)
+
+    def keep_only(self, *models: str) -> None:
+        self.models.keep_only(set(models))
+        self.scorer.keep_only(set(models))
+
+
+def finding_of(site: str, delivery: Delivery) -> Finding:
+    """No fault if there is a model."""
+    if delivery.model:
+        return Finding(site=site)
+    return Finding(
+        site=site, fault="invalid", detail=f"did not count ({delivery.problem.rstrip('.')})"
+    )

@@ -1,0 +1,42 @@
+"""Audits after the last round, for sites that come back with work that is held for one."""
+
+import queue
+import threading
+from collections.abc import Callable
+
+from coordinator.rounds.audits import Audits
+from coordinator.rounds.context import RunContext
+from fedcore.messages.reports import SiteReport
+
+MOST_LATE_AUDITS = 3  # for one site, which could otherwise try until it is lucky
+
+
+class LateAudits:
+    def __init__(self, run: RunContext, report_of: Callable[[str], SiteReport]) -> None:
+        self._run, self._report_of, self._lock = run, report_of, threading.Lock()
+        self._waiting: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self._open: set[str] = set()
+
+    def is_open_for(self, site: str) -> bool:
+        """Opens one if the site needs it, and has not answered an audit since it last joined."""
+        with self._lock:
+            if site not in self._open and self._is_due(site):
+                self._open.add(site)
+                self._waiting.put(site)
+            return site in self._open
+
+    def serve(self, on_change: Callable[[], object]) -> None:
+        """Until the process ends."""
+        audits = Audits(self._run)
+        while site := self._waiting.get():
+            audits.audit_late(site)
+            on_change()
+            with self._lock:
+                self._open.remove(site)
+
+    def _is_due(self, site: str) -> bool:
+        return (
+            site not in self._run.task_queue.answered_audit
+            and self._run.ledger.late_audits[site] < MOST_LATE_AUDITS
+            and any(line.held == "audit" for line in self._report_of(site).held)
+        )
