@@ -1,6 +1,6 @@
 """An honest site: its data, what it says about it, and its training."""
 
-import hashlib
+import hmac
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
@@ -33,9 +33,14 @@ class Site:
         federation: Federation,
         code: Path | None = None,
         *,
+        secret: bytes,
         model: nn.Module | None = None,
     ) -> None:
-        """Sites that take turns can share one `model`, since each task sets all its weights."""
+        """`secret` never leaves the site, and is the same after a restart.
+
+        Sites that take turns can share one `model`, since each task sets all its weights.
+        """
+        self._secret = secret
         self._name, self._federation, self._all = name, federation, samples
         self._classes = len(federation.data_schema.classes)
         self._trained = self._draw(samples, federation.max_samples or len(samples))
@@ -71,7 +76,8 @@ class Site:
 
     @cached_property
     def _data_mark(self) -> str:
-        digest = hashlib.sha256()
+        """Keyed, or whoever guessed the data could confirm the guess."""
+        digest = hmac.new(self._secret, b"data mark", "sha256")
         for array in (self._trained.features, self._trained.labels):
             rows = max(1, HASHED_BYTES // array[:1].nbytes)
             for first in range(0, len(array), rows):

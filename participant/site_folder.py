@@ -5,6 +5,7 @@ import json
 import logging
 import math
 import os
+import secrets
 import shutil
 from collections import Counter
 from contextlib import suppress
@@ -30,6 +31,7 @@ SENDINGS_OF_AN_AUDIT = 3
 STATEMENT_FILE = "statement.json"
 HEADS_FILE = "heads.jsonl"
 FOLDER_FORMAT = 1
+SECRET_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,18 @@ class SiteFolder:
             write_durably(self.keys / "invite.crt", self.invite.identity.certificate)
             write_durably(path, new_key())
         return path.read_bytes()
+
+    def secret(self) -> bytes:
+        """Unlike the key it outlasts a new invite, so that the same data keeps the same mark."""
+        path = self.root / "secret.key"
+        if not path.exists():
+            write_durably(path, secrets.token_bytes(SECRET_BYTES))
+        if len(secret := path.read_bytes()) != SECRET_BYTES:
+            raise InvalidInput(
+                f"{path} is damaged. Restore it from a backup, or delete it, after which the "
+                "site's data counts as changed and is audited again."
+            )
+        return secret
 
     def identity(self) -> Identity | None:
         """None until the site has enrolled."""

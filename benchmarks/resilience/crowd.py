@@ -65,7 +65,11 @@ def _play(folder: RunFolder, absences: dict[str, set[int]]) -> None:
         for name, rounds in absences.items():
             samples = load_samples(work / f"{name}.csv", federation.data_schema)
             sites.append(
-                pool.submit(take_part, name, Flaky(Site(name, samples, federation), rounds))
+                pool.submit(
+                    take_part,
+                    name,
+                    Flaky(Site(name, samples, federation, secret=name.encode()), rounds),
+                )
             )
         for update in federations.updates(folder):
             for entry in update.committed:

@@ -51,7 +51,8 @@ class World:
         self.test = load_samples(settings.task.test_data, schema)
         self.seeds = load_samples(settings.task.seed_data[0].path, schema)
         self._sites = [
-            Site(site.name, load_samples(site.data, schema), federation) for site in settings.sites
+            Site(site.name, load_samples(site.data, schema), federation, secret=site.name.encode())
+            for site in settings.sites
         ]
         self.sizes = [site.claim().samples for site in self._sites]
         self._model = build_classifier(schema, federation.architecture)

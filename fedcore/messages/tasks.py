@@ -36,7 +36,7 @@ class Claim(Record):
     samples: Annotated[Count, Field(ge=1)]
     distinct_samples: Annotated[Count, Field(ge=1)]
     label_counts: list[Count]
-    # The SHA-256 of all that the site trains on. When it changes, the site is audited again.
+    # A keyed hash of all that the site trains on. When it changes, the site is audited again.
     data_mark: Annotated[str, Field(pattern="^([0-9a-f]{64})?$")] = ""
 
     def counted(self, *, repeats: bool) -> int:

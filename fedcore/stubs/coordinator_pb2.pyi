@@ -101,7 +101,9 @@ class Claim(_message.Message):
     distinct_samples: _builtins.int
     """The same, counting repeats once."""
     data_mark: _builtins.str
-    """The SHA-256 of all that the site trains on, in hex. When it changes, the site is audited again."""
+    """64 hex digits that change when the site's data does, after which it is audited again. Use an
+    HMAC-SHA-256 under a secret of the site, since a plain hash would confirm a guess at the data.
+    """
     @_builtins.property
     def label_counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """One for each class, in the schema's order, on the federation's `share_basis`."""

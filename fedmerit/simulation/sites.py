@@ -28,7 +28,10 @@ def run_sites(coordinator: Coordinator, pool: Pool) -> None:
     earlier_models = EarlierModels(coordinator.folder)
     # As under `fedmerit run`, since the rounding of a sum depends on how many threads share it.
     threads = threads_each(len(settings.sites))
-    factory = SharedValue.of(SiteFactory(coordinator.federation, settings.model.code), lasting=True)
+    factory = SharedValue.of(
+        SiteFactory(coordinator.federation, settings.model.code, settings.training.random_seed),
+        lasting=True,
+    )
     members = coordinator.store.members()
     plans = {
         name: plan

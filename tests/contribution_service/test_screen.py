@@ -38,7 +38,8 @@ class Lab:
 
     def train(self, start, first, count, relabel=lambda labels: labels, seed=0):
         part = self.data.take(np.arange(first, first + count))
-        site = Site("any", Samples(part.features, relabel(part.labels)), self.federation)
+        samples = Samples(part.features, relabel(part.labels))
+        site = Site("any", samples, self.federation, secret=b"any")
         return site.perform(
             Task(id=TaskId(round=1, kind="train"), start_model="", seed=seed, recipe=self.recipe),
             start,

@@ -55,7 +55,7 @@ def models(centre, scorer, caches):
     start = scorer.DrawModel(wire.DrawModelRequest(seed=1, for_audit=True)).sha256
     schema = centre.folder.schema()
     samples = load_samples(centre.root / "north.csv", schema)
-    site = Site("north", samples, centre.folder.settings().federation(schema))
+    site = Site("north", samples, centre.folder.settings().federation(schema), secret=b"north")
     recipe = Recipe(optimiser="adam", learning_rate=0.003, batch_size=32, steps=60)
     task = Task(id=TaskId(round=1, kind="audit"), start_model=start, seed=0, recipe=recipe)
     trained = site.perform(task, safetensors.numpy.load(get(caches["contribution"], start)))

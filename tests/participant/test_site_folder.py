@@ -97,6 +97,15 @@ def test_a_new_invite_replaces_the_sites_own_key(tmp_path, authority):
     assert list(second.keys.parent.iterdir()) == [second.keys]
 
 
+def test_a_secret_is_the_folders_own_and_outlasts_a_new_invite(tmp_path, authority):
+    first, renewed, other = (enrolled(tmp_path / name, authority).secret() for name in "aab")
+    assert first == renewed != other
+    assert (tmp_path / "a/secret.key").stat().st_mode & 0o077 == 0
+    (tmp_path / "a/secret.key").write_bytes(b"")
+    with pytest.raises(InvalidInput, match=r"secret\.key is damaged"):
+        enrolled(tmp_path / "a", authority).secret()
+
+
 def audit(seed=0, steps=10):
     recipe = Recipe(optimiser="adam", learning_rate=0.01, batch_size=32, steps=steps)
     task_id = TaskId(round=3, kind="audit")

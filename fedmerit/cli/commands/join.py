@@ -16,6 +16,7 @@ from fedcore.text import counted, printable
 from participant.client import Participant, fetch_statement, leave_federation
 from participant.connection import Connection, open_connection
 from participant.limits import MEGABYTE, Limits
+from participant.site_folder import SECRET_BYTES
 
 if TYPE_CHECKING:
     from participant.core import Site
@@ -83,7 +84,9 @@ def join(
         samples = load_samples(data, federation.data_schema)
         if device.startswith("cuda") and best_device().type != "cuda":
             raise InvalidInput(f"There is no device {device} here. Try --device cpu.")
-        site = Site(connection.holder.name, samples, federation, model_code)
+        # A dry run sends nothing, and leaves nothing behind.
+        secret = os.urandom(SECRET_BYTES) if dry_run else connection.folder.secret()
+        site = Site(connection.holder.name, samples, federation, model_code, secret=secret)
         limits.check_model_size(site.model_bytes)
         return site
 
@@ -157,7 +160,7 @@ def _list_what_leaves(
         "  once: the site's public key",
         f"  on joining: the sample count ({claim.samples:,}, {claim.distinct_samples:,} distinct)",
         f"  on joining: label counts ({', '.join(f'{name} {count:,}' for name, count in labels)})",
-        "  on joining: one SHA-256 of all the data, which shows only whether it has changed",
+        "  on joining: one keyed hash of all the data, which shows only whether it has changed",
         f"  each round: the joint model, trained further on this data ({size})",
         f"  each audit: an audit model, trained on this data alone ({size}){audits}",
         "None of this was sent.",

@@ -30,7 +30,7 @@ def rehearse(
 ) -> TaskRunner:
     """The listed site `name`, in a process of its own."""
     plan, earlier_models = site_plans(settings)[name], EarlierModels(folder)
-    factory = SiteFactory(federation, settings.model.code)
+    factory = SiteFactory(federation, settings.model.code, settings.training.random_seed)
 
     def earlier_joint(task: Task, start: Tensors) -> Tensors:
         return read_tensors(earlier_models.joint_before(task, start))
@@ -44,6 +44,7 @@ class SiteFactory:
 
     federation: Federation
     code: Path | None
+    random_seed: int
 
     @cached_property
     def model(self) -> nn.Module:
@@ -55,7 +56,9 @@ class SiteFactory:
         )
 
     def site(self, name: str, samples: Samples) -> Site:
-        return Site(name, samples, self.federation, model=self.model)
+        """A listed site is the operator's own, so its secret may follow from the run's seed."""
+        secret = derive_seed(self.random_seed, "site secret", name).to_bytes(8)
+        return Site(name, samples, self.federation, secret=secret, model=self.model)
 
     def build(self, plan: SitePlan, samples: Samples, earlier_joint: EarlierJoint) -> TaskRunner:
         if plan.behaviour == "honest":

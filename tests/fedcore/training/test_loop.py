@@ -3,7 +3,7 @@
 With a bias b alone and every label 0, the gradient of b[0] is softmax(b)[0] − 1: −1/2 at the start.
 """
 
-import hashlib
+import hmac
 import math
 
 import numpy as np
@@ -194,10 +194,11 @@ def test_a_parameter_that_is_a_slice_trains_like_its_copy(optimiser):
     assert trained(lambda part: part) == pytest.approx(trained(torch.clone), abs=1e-5)
 
 
-def test_a_sites_mark_is_the_hash_of_what_it_trains_on(monkeypatch):
+def test_a_sites_mark_is_a_keyed_hash_of_what_it_trains_on(monkeypatch):
     monkeypatch.setattr("participant.core.HASHED_BYTES", 8)
     samples = rows(0, 1, 0, 1, 1)
     federation = Federation(data_schema=Schema(classes=["a", "b"]), architecture=Architecture())
     content = samples.features.tobytes() + samples.labels.tobytes()
-    mark = Site("any", samples, federation, model=Bias()).claim().data_mark
-    assert mark == hashlib.sha256(content).hexdigest()
+    for secret in (b"one", b"another"):
+        mark = Site("any", samples, federation, secret=secret, model=Bias()).claim().data_mark
+        assert mark == hmac.digest(secret, b"data mark" + content, "sha256").hex()
