@@ -1,0 +1,1 @@
+"""The centre turns the sites' moments into effective samples."""

@@ -1,0 +1,114 @@
+"""The one map through which all sites put their samples. The centre fits it to the seeds."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedcore.messages.schema import Schema
+from fedcore.models.tensors import Tensors
+from fedcore.moments.descriptors import Description, describe
+from fedcore.samples import Array, Samples
+
+WIDTH = 24  # every further feature would need more noise on all of them
+LONGEST = 1.2 * math.sqrt(WIDTH)  # no sample may stand out
+SIGNATURE_WIDTH = 128
+FITTED_SEEDS = 1000
+CHANCE_LIKENESS = 3e-4
+BATCH_ROWS = 2048
+BATCH_VALUES = 1 << 22
+
+
+@dataclass(frozen=True)
+class FeatureMap:
+    """`tensors` is public: means, scales and leading directions of the seeds, and no labels."""
+
+    schema: Schema
+    tensors: Tensors
+
+    @classmethod
+    def fit(cls, schema: Schema, seeds: Samples, seed: int) -> "FeatureMap":
+        chosen = np.sort(np.random.default_rng(seed).permutation(len(seeds))[:FITTED_SEEDS])
+        parts = [describe(schema, batch, seed) for batch in _batches(seeds.features, chosen)]
+        features, signatures = (np.concatenate(part) for part in zip(*parts, strict=True))
+        spread = signatures.std(axis=0, dtype=np.float64)
+        tensors = {
+            "seed": np.array([seed], np.int64),
+            "feature_mean": features.mean(axis=0),
+            "directions": _whitening(features),
+            "signature_mean": signatures.mean(axis=0, dtype=np.float64),
+            "signature_scale": np.where(spread > 1e-9, spread, 1),
+        }
+        standard = cls(schema, tensors)._standardised(signatures)
+        return cls(schema, tensors | _closeness(standard))
+
+    @property
+    def seed(self) -> int:
+        return int(self.tensors["seed"][0])
+
+    @property
+    def signature_width(self) -> int:
+        return min(len(self.tensors["signature_mean"]), SIGNATURE_WIDTH)
+
+    @property
+    def bandwidth(self) -> float:
+        """Signatures at the distance d have the likeness exp(−d² ÷ bandwidth)."""
+        return float(self.tensors["bandwidth"][0])
+
+    @property
+    def chance_likeness(self) -> float:
+        """The mean likeness of two seeds."""
+        return float(self.tensors["chance_likeness"][0])
+
+    @property
+    def chance_of_equality(self) -> float:
+        """How often two seeds are equal, as in a table of few columns."""
+        return float(self.tensors["chance_of_equality"][0])
+
+    def batches(self, samples: Array, rows: Array) -> Iterator[Description]:
+        for batch in _batches(samples, rows):
+            features, signatures = describe(self.schema, batch, self.seed)
+            white = (features - self.tensors["feature_mean"]) @ self.tensors["directions"]
+            white /= np.maximum(np.linalg.norm(white, axis=1, keepdims=True) / LONGEST, 1)
+            yield Description(white, self._standardised(signatures))
+
+    def apply(self, samples: Array, rows: Array) -> Description:
+        return Description(*map(np.concatenate, zip(*self.batches(samples, rows), strict=True)))
+
+    def _standardised(self, signatures: Array) -> Array:
+        scores = (signatures - self.tensors["signature_mean"]) / self.tensors["signature_scale"]
+        standard: Array = np.arcsinh(2 * scores).astype(np.float32)
+        if (width := standard.shape[1]) <= SIGNATURE_WIDTH:
+            return standard
+        random = np.random.default_rng(self.seed)
+        mixing = random.standard_normal((width, SIGNATURE_WIDTH), np.float32)
+        return np.asarray(standard @ (mixing / math.sqrt(width)))
+
+
+def _batches(samples: Array, rows: Array) -> Iterator[Array]:
+    step = min(BATCH_ROWS, max(1, BATCH_VALUES // math.prod(samples.shape[1:])))
+    return (samples[rows[start : start + step]] for start in range(0, len(rows), step))
+
+
+def _whitening(features: Array) -> Array:
+    """The leading directions, scaled to a variance near 1. Those that hardly vary stay small."""
+    _, lengths, directions = np.linalg.svd(features - features.mean(axis=0), full_matrices=False)
+    variances = np.square(lengths[:WIDTH]) / len(features)
+    scaled = directions[:WIDTH].T / np.sqrt(variances + 0.01 * variances.mean() + 1e-9)
+    return np.ascontiguousarray(np.pad(scaled, [(0, 0), (0, WIDTH - len(variances))]))
+
+
+def _closeness(signatures: Array) -> Tensors:
+    """The widest bandwidth at which unrelated samples are hardly ever alike."""
+    lengths = np.square(signatures, dtype=np.float64).sum(axis=1)
+    squares = lengths[:, None] + lengths - 2 * signatures.astype(np.float64) @ signatures.T
+    distances = squares[np.triu_indices(len(signatures), 1)].clip(0)
+    widths = (distances.mean() + 1e-9) * np.geomspace(0.3, 0.01, 16)
+    likeness = np.array([np.exp(-distances / width).mean() for width in widths])
+    best = min(int(np.sum(likeness > CHANCE_LIKENESS)), len(widths) - 1)
+    return {
+        "bandwidth": widths[[best]],
+        "chance_likeness": likeness[[best]],
+        "chance_of_equality": np.array([np.mean(distances < 1e-9)]),
+    }
