@@ -29,6 +29,10 @@ class Repeated(OutOfTurn):
     """The task has been answered already, and a second answer does not count."""
 
 
+class Diverged(FedmeritError):
+    """Training has ruined the model, so there is nothing worth sending."""
+
+
 class Corrupted(FedmeritError):
     """Bytes were cut short or do not match their checksum. Sending them again may help."""
 

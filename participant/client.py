@@ -9,8 +9,8 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fedcore.errors import FedmeritError, InvalidInput, OutOfTurn, Refused, Repeated
-from fedcore.messages.reports import Declining, SiteResult
+from fedcore.errors import Diverged, FedmeritError, InvalidInput, OutOfTurn, Refused, Repeated
+from fedcore.messages.reports import DeclineReason, Declining, SiteResult
 from fedcore.messages.tasks import Federation, Task
 from fedcore.models.store import ModelStore
 from fedcore.models.tensors import file_pieces, map_tensors
@@ -116,10 +116,10 @@ class Participant:
             self._join()
 
     def _answer(self, task: Task, cohort: int) -> None:
-        connection, number = self._connection, task.id.round
+        number = task.id.round
         audits = self._folder.audits_besides(task) if task.id.kind == "audit" else 0
         try:
-            if objection := self._limits.objection(task, cohort, audits):
+            if objection := self._limits.objection(task, cohort, audits) or self._attempt(task):
                 reason, words = objection
                 details = fields("declined", round=number, kind=task.id.kind, reason=reason)
                 logger.warning(
@@ -128,13 +128,19 @@ class Participant:
                 request = to_message(
                     Declining(task=task.id, reason=reason), wire.DeclineTaskRequest
                 )
-                connection.call(lambda: connection.stub.DeclineTask(request))
-            else:
-                self._perform(task)
+                self._connection.call(lambda: self._connection.stub.DeclineTask(request))
         except Repeated:  # the answer had arrived when the connection broke
             pass
         except OutOfTurn as error:
             logger.warning("Round %d: %s", number, error, extra=fields("too_late", round=number))
+
+    def _attempt(self, task: Task) -> tuple[DeclineReason, str] | None:
+        """Why no model was sent, if none was."""
+        try:
+            self._perform(task)
+        except Diverged as error:
+            return "diverged", str(error)
+        return None
 
     def _perform(self, task: Task) -> None:
         connection, number = self._connection, task.id.round

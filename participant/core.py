@@ -8,12 +8,14 @@ from typing import Protocol
 import numpy as np
 from torch import nn
 
+from fedcore.errors import Diverged
 from fedcore.messages.tasks import Claim, Federation, Task
 from fedcore.models.networks import blank_classifier
 from fedcore.models.state_dict import get_state, set_state
 from fedcore.models.tensors import Tensors
 from fedcore.random_seeds import derive_seed
 from fedcore.samples import Samples
+from fedcore.training.divergence import DivergenceWatch
 from fedcore.training.loop import train
 
 HASHED_BYTES = 1 << 24
@@ -65,14 +67,13 @@ class Site:
 
     def perform(self, task: Task, start: Tensors) -> Tensors:
         set_state(self._model, start)
-        train(
-            self._model,
-            self._trained,
-            self._classes,
-            task.recipe,
-            derive_seed(task.seed, self._name),
-        )
-        return get_state(self._model)
+        seed, watch = derive_seed(task.seed, self._name), DivergenceWatch()
+        train(self._model, self._trained, self._classes, task.recipe, seed, watch.note)
+        trained = get_state(self._model)
+        # An audit's rate is no setting, and what comes of it is the measure of the data.
+        if task.id.kind == "train" and watch.has_diverged(self._model, self._trained):
+            raise Diverged(f"training diverged at the learning rate {task.recipe.learning_rate:g}.")
+        return trained
 
     @cached_property
     def _data_mark(self) -> str:

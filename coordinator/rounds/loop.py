@@ -8,8 +8,9 @@ from typing import Any
 
 from coordinator.rounds.audits import Audits
 from coordinator.rounds.context import RunContext, finding_of
+from coordinator.rounds.divergence import blames_the_rate, rate_too_high
 from coordinator.rounds.quorum import fewest_sites
-from coordinator.rounds.recipes import round_recipe
+from coordinator.rounds.recipes import learning_rate, round_recipe
 from coordinator.rounds.sample_counts import sample_counts
 from coordinator.store.entries import round_entry
 from coordinator.store.records import Round
@@ -65,6 +66,7 @@ class RoundLoop:
             start_model=start,
             previous_model=previous.start_model if previous else "",
             counts=counts,
+            learning_rate=learning_rate(self._settings, images=self._run.schema.image is not None),
         )
         self._store.save_round(record)
         return record
@@ -98,7 +100,16 @@ class RoundLoop:
     def _collect(self, record: Round) -> Changes:
         recipes = {site: self._recipe(record, site) for site in record.counts}
         task_id = TaskId(round=record.number, kind="train")
-        return {"phase": "screen", "uploads": self._run.ask(task_id, record.start_model, recipes)}
+        uploads = self._run.ask(task_id, record.start_model, recipes)
+        is_last_chance = (
+            record.number >= self._settings.training.rounds
+            and record.start_model == self._run.origin.model
+        )
+        if blames_the_rate(uploads, record.counts, is_last_chance=is_last_chance):
+            self._store.discard_round(record.number)
+            self._run.keep_only(record.previous_model or record.start_model, record.start_model)
+            raise rate_too_high(record.number, uploads, record.learning_rate)
+        return {"phase": "screen", "uploads": uploads}
 
     def _screen(self, record: Round) -> Changes:
         findings = {site: finding_of(site, upload) for site, upload in record.uploads.items()}
@@ -185,6 +196,7 @@ class RoundLoop:
             number=record.number,
             samples=record.counts[site].credited,
             parameters=self._run.origin.parameters,
+            rate=record.learning_rate,
         )
 
 

@@ -12,11 +12,15 @@ LOWEST_COSINE_RATE = 0.05
 AUDIT_BATCH_SIZE = 32
 
 
+def learning_rate(settings: Settings, *, images: bool) -> float:
+    return settings.training.learning_rate or _default_rate(settings.training.optimiser, images)
+
+
 def round_recipe(
-    settings: Settings, *, images: bool, number: int, samples: int, parameters: int
+    settings: Settings, *, images: bool, number: int, samples: int, parameters: int, rate: float = 0
 ) -> Recipe:
-    training = settings.training
-    rate = training.learning_rate or _default_rate(training.optimiser, images)
+    """`rate` takes the place of the settings' learning rate."""
+    training, rate = settings.training, rate or learning_rate(settings, images=images)
     if training.schedule == "cosine":
         falling = (1 + math.cos(math.pi * (number - 1) / training.rounds)) / 2
         rate *= max(falling, LOWEST_COSINE_RATE)

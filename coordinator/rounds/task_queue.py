@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from coordinator.members.presence import PresenceTracker
+from coordinator.rounds.divergence import DIVERGED
 from coordinator.rounds.quorum import awaited, decide_closing
 from coordinator.rounds.status import StatusFeed
 from coordinator.store.records import Delivery, Member
@@ -28,6 +29,7 @@ DECLINED: dict[DeclineReason, str] = {
     "cohort": "The site declined: too few sites take part.",
     "audits": "The site declined: it allows no more audits.",
     "recipe": "The site declined: the training is past its limits.",
+    "diverged": DIVERGED,
 }
 
 

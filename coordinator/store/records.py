@@ -71,6 +71,8 @@ class Round(Record):
     start_model: str
     previous_model: str = ""
     counts: dict[str, SampleCount]
+    # As the round began. Its uploads must not be held to the bound of a rate that was set later.
+    learning_rate: float = 0.0
     uploads: dict[str, Delivery] = {}
     findings: dict[str, Finding] = {}
     weights: dict[str, float] = {}

@@ -112,6 +112,12 @@ class RunStore:
         with self._connection.transaction():
             self._save_round(record)
 
+    def discard_round(self, number: int) -> None:
+        """One that is not committed, so that it begins anew."""
+        with self._connection.transaction():
+            self._query("DELETE FROM rounds WHERE number = ?", number)
+            self._query("DELETE FROM deliveries WHERE round = ?", number)
+
     def commit_round(self, record: Round, entry: entries.Round) -> None:
         """A finished round, its ledger entry and its exclusions are written all or not at all."""
         with self._connection.transaction():

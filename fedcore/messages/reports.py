@@ -11,7 +11,7 @@ Phase = Literal[
 ]
 SiteStatus = Literal["active", "held", "excluded", "revoked"]
 Presence = Literal["invited", "enrolled", "joined", "offline", "left"]
-DeclineReason = Literal["cohort", "audits", "recipe"]
+DeclineReason = Literal["cohort", "audits", "recipe", "diverged"]
 Flag = Literal["count", "shares", "copy"]
 # What held points wait for.
 Hold = Literal["", "audit", "operator"]

@@ -35,6 +35,8 @@ class _DeclineReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Decline
     """The site has done as many audits as it allows."""
     DECLINE_REASON_RECIPE: _DeclineReason.ValueType  # 3
     """The recipe is past the site's limits."""
+    DECLINE_REASON_DIVERGED: _DeclineReason.ValueType  # 4
+    """The site trained, and its loss exploded or the model came to ignore its input."""
 
 class DeclineReason(_DeclineReason, metaclass=_DeclineReasonEnumTypeWrapper):
     """A closed list, so that no text from a site's data or files can reach the centre."""
@@ -46,6 +48,8 @@ DECLINE_REASON_AUDITS: DeclineReason.ValueType  # 2
 """The site has done as many audits as it allows."""
 DECLINE_REASON_RECIPE: DeclineReason.ValueType  # 3
 """The recipe is past the site's limits."""
+DECLINE_REASON_DIVERGED: DeclineReason.ValueType  # 4
+"""The site trained, and its loss exploded or the model came to ignore its input."""
 Global___DeclineReason: _TypeAlias = DeclineReason  # noqa: Y015
 
 class _TaskKind:

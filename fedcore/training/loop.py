@@ -1,5 +1,7 @@
 """The one training loop, for rounds and audits alike, and the one way to run a model."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import nn
@@ -17,7 +19,14 @@ INFERENCE_VALUES = 100_000  # inputs in one batch; more spill out of the process
 
 
 @user_errors()
-def train(model: nn.Module, samples: Samples, classes: int, recipe: Recipe, seed: int) -> None:
+def train(
+    model: nn.Module,
+    samples: Samples,
+    classes: int,
+    recipe: Recipe,
+    seed: int,
+    on_step: Callable[[torch.Tensor, torch.Tensor], None] = lambda loss, logits: None,
+) -> None:
     batches = plan_batches(samples.labels, recipe, np.random.default_rng(seed))
     if not batches:
         return
@@ -46,6 +55,7 @@ def train(model: nn.Module, samples: Samples, classes: int, recipe: Recipe, seed
             loss = functional.cross_entropy(
                 logits, torch.from_numpy(samples.labels[rows]).to(device)
             )
+            on_step(loss, logits)
             if recipe.proximal_mu:
                 loss = loss + recipe.proximal_mu / 2 * _squared_distance(parameters, start)
             loss.backward()

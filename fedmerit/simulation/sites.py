@@ -7,7 +7,7 @@ from pathlib import Path
 
 from coordinator.core import Coordinator
 from fedcore.data import load_samples
-from fedcore.errors import InvalidInput, OutOfTurn
+from fedcore.errors import Diverged, InvalidInput, OutOfTurn
 from fedcore.messages.schema import Schema
 from fedcore.messages.tasks import Claim, Task
 from fedcore.models.tensors import Tensors, map_tensors, serialise
@@ -64,7 +64,10 @@ def run_sites(coordinator: Coordinator, pool: Pool) -> None:
         jobs = [(*sites[name], tasks[name], start, earlier[name]) for name in names]
         for index, model in pool.as_completed(_perform, jobs, threads):
             with suppress(InvalidInput, OutOfTurn):  # the queue records why, as for a real site
-                task_queue.deliver(names[index], task.id, model)
+                if model:
+                    task_queue.deliver(names[index], task.id, model)
+                else:
+                    task_queue.decline(names[index], task.id, "diverged")
 
 
 def _load(path: Path, schema: Schema) -> Samples:
@@ -87,5 +90,9 @@ def _perform(
     task: Task,
     start: Tensors,
     earlier: Tensors,
-) -> bytes:
-    return serialise(factory.build(plan, samples, lambda task, start: earlier).perform(task, start))
+) -> bytes | None:
+    site = factory.build(plan, samples, lambda task, start: earlier)
+    try:
+        return serialise(site.perform(task, start))
+    except Diverged:
+        return None
