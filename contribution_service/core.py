@@ -1,15 +1,21 @@
 """Screens, scores and measures models. It keeps nothing that it cannot rebuild."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 
 from contribution_service.initial_models import InitialModels
 from contribution_service.runner import ModelRunner
+from contribution_service.scoring import grading
+from contribution_service.scoring.ensemble import (
+    SeedResult,
+    SoftLabels,
+    choose_members,
+    soft_labels,
+)
 from contribution_service.scoring.exam import ExamSamples, trace_sources
-from contribution_service.scoring.grading import Exam, grade_audit, grade_upload, untrained_skills
 from contribution_service.scoring.preview import preview_exam
 from contribution_service.scoring.skill import accuracies
 from contribution_service.screening.screen import Baseline, inspect, with_copies
@@ -39,7 +45,6 @@ from fedcore.samples import Array, Samples, concatenate
 from fedcore.settings import Settings
 from fedcore.system.workers import Result, SharedValue, Workers
 
-UNTRAINED_MODELS = 16
 # One model's answers are shared out among workers in pieces, which depend on the data alone.
 MOST_PIECES = 8
 SMALLEST_PIECE_VALUES = 300_000
@@ -107,11 +112,11 @@ class LocalScorer:
                 "The audited rule needs an audit_start, and the basic rule takes none."
             )
         generated = self._generated(scoring.exam)
-        shared_exam = SharedValue.of(Exam(self._classes, self._seeds, generated))
+        shared_exam = SharedValue.of(grading.Exam(self._classes, self._seeds, generated))
         if audited:
             scores = self._audit(scoring, shared_exam)
         else:
-            scores = self._for_each(scoring.submissions, grade_upload, shared_exam)
+            scores = self._for_each(scoring.submissions, grading.grade_upload, shared_exam)
         counts = [
             part.samples.label_counts(len(self._classes)) for part in (self._seeds, generated)
         ]
@@ -177,16 +182,29 @@ class LocalScorer:
 
     def _audit(self, scoring: Scoring, shared_exam: SharedValue) -> list[SiteScore]:
         baseline = self._baseline(scoring.audit_start, scoring.exam.seed, is_audit=True)
-        graded = self._for_each(
-            scoring.submissions, grade_audit, shared_exam, baseline, self._lucky_skills
+        inspected = self._for_each(
+            scoring.submissions, grading.inspect_audit, shared_exam, baseline
         )
-        findings = with_copies([inspection for inspection, _ in graded])
-        return [
-            score.model_copy(update={"finding": finding})
-            if score.finding.fault == "none"
-            else score
-            for (_, score), finding in zip(graded, findings, strict=True)
+        findings = with_copies([inspection for inspection, _ in inspected])
+        labels = self._soft_labels(scoring, shared_exam, [result for _, result in inspected])
+        shared = self._runner, shared_exam, SharedValue.of(labels)
+        jobs = [
+            (*shared, finding, entry, self._tensors(entry.model))
+            for finding, entry in zip(findings, scoring.submissions, strict=True)
         ]
+        return self._workers.map(grading.grade_audit, jobs)
+
+    def _soft_labels(
+        self, scoring: Scoring, shared_exam: SharedValue, results: list[SeedResult | None]
+    ) -> SoftLabels | None:
+        """The joint model may join the ensemble on the same terms as the audit models."""
+        if not self._settings.scoring.samples_per_class:
+            return None
+        models = [*(entry.model for entry in scoring.submissions), scoring.exam.joint_model]
+        jobs = [(self._runner, shared_exam, self._tensors(model)) for model in models]
+        members = choose_members(results + self._workers.map(grading.examine_joint, jobs[-1:]))
+        chosen = [jobs[member.position] for member in members]
+        return soft_labels(members, self._workers.map(grading.answer_generated, chosen))
 
     def _baseline(
         self, start: str, seed: int, previous: str = "", *, is_audit: bool = False
@@ -203,15 +221,6 @@ class LocalScorer:
                 fresh=self._starts.fresh if is_audit else None,
             )
         )
-
-    @cached_property
-    def _lucky_skills(self) -> Array:
-        seeds = SharedValue.of(self._seeds.samples)
-        jobs = [
-            (self._runner, seeds, SharedValue(partial(self._starts.draw, seed, for_audit=True)))
-            for seed in range(UNTRAINED_MODELS)
-        ]
-        return np.stack(self._workers.map(untrained_skills, jobs))
 
     def _for_each(
         self, submissions: Sequence[Submission], work: Callable[..., Result], *shared: object

@@ -9,7 +9,7 @@ NOISE_SIZE = 100
 
 
 class DataAdapter(Protocol):
-    """The networks work on drafts, a form that suits them, and `render` makes real samples.
+    """The networks work on raw samples, a form that suits them. `render` makes real ones.
 
     Both networks take a condition: a one-hot class, or no columns at all when unconditional.
     """
@@ -18,17 +18,13 @@ class DataAdapter(Protocol):
 
     def discriminator(self, width: int, conditions: int) -> nn.Module: ...
 
-    def seed_drafts(self, rows: Tensor, random: torch.Generator) -> Tensor: ...
+    def raw_seeds(self, rows: Tensor, random: torch.Generator) -> Tensor: ...
 
-    def graft(self, drafts: Tensor, rows: Tensor, random: torch.Generator) -> Tensor:
-        """Each draft joined with a part of a seed.
+    def render(self, raw: Tensor, random: torch.Generator) -> Tensor:
+        """The classifier's inputs."""
 
-        On a few hundred seeds a free generator settles on a few easy types of each class, which
-        every site gets right. Grafted on the seeds, its samples are as varied and as hard as they.
-        """
+    def vary(self, rows: Tensor, deviations: Tensor, random: torch.Generator) -> Tensor:
+        """The classifier's inputs for these seeds, each moved by a part of a raw deviation."""
 
-    def render(self, drafts: Tensor, random: torch.Generator) -> Tensor:
-        """The classifier's inputs. Gradients pass through."""
-
-    def disturb(self, drafts: Tensor, random: torch.Generator) -> Tensor:
+    def disturb(self, raw: Tensor, random: torch.Generator) -> Tensor:
         """Random changes that keep the discriminator from learning few seeds by heart."""

@@ -30,12 +30,12 @@ def generate_exam(
     set_state(joint, joint_model)
     adapter: DataAdapter = ImageAdapter(seeds) if schema.image else TableAdapter(seeds, schema)
     trainer = GanTrainer(adapter, seeds, joint, recipe, seed)
-    pool = Reservoir(seeds, classes, recipe.samples_per_class, seed)
+    reservoir = Reservoir(seeds, classes, recipe.samples_per_class, seed)
     for step in range(recipe.steps):
         generated, generator_loss, discriminator_loss = trainer.step(step)
         # At any one step the generator draws few kinds of sample; over time it draws many.
         if recipe.conditional and step >= recipe.steps // 5:
-            pool.offer(generated)
+            reservoir.offer(trainer.varied_seeds(generated))
         if step % PROGRESS_EVERY == 0:
             yield GanProgress(
                 step=step,
@@ -45,7 +45,7 @@ def generate_exam(
             )
     places = recipe.samples_per_class * classes
     for generated in trainer.generate_more(DRAWS_FOR_EACH_PLACE * places):
-        if pool.is_full():
+        if reservoir.is_full():
             break
-        pool.offer(generated)
-    return pool.draw(distinct=recipe.conditional)
+        reservoir.offer(trainer.varied_seeds(generated) if recipe.conditional else generated)
+    return reservoir.draw(distinct=recipe.conditional)

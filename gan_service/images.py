@@ -9,8 +9,9 @@ from fedcore.training.batches import as_inputs, flip_and_shift
 from fedcore.training.device import best_device
 from gan_service.data_adapter import NOISE_SIZE
 
-DRAFT_SIZE = (32, 32)
-GENERATED_SHARE = 0.45
+RAW_SIZE = (32, 32)
+DEVIATION_SHARE = 0.3
+LARGEST_SHIFT = 1 / 32  # of the shorter side
 
 
 class ImageGenerator(nn.Module):
@@ -49,7 +50,8 @@ class ImageAdapter:
     def __init__(self, seeds: Samples) -> None:
         _, height, width, self._channels = seeds.features.shape
         self._size = (height, width)
-        self._drafts = _resize(as_inputs(seeds.features, best_device()), DRAFT_SIZE)
+        self._seeds = seeds.features
+        self._raw = _resize(as_inputs(seeds.features, best_device()), RAW_SIZE)
 
     def generator(self, width: int, conditions: int) -> nn.Module:
         return ImageGenerator(width, conditions, self._channels)
@@ -57,18 +59,27 @@ class ImageAdapter:
     def discriminator(self, width: int, conditions: int) -> nn.Module:
         return ImageDiscriminator(width, conditions, self._channels)
 
-    def seed_drafts(self, rows: Tensor, random: torch.Generator) -> Tensor:
-        return self._drafts[rows]
+    def raw_seeds(self, rows: Tensor, random: torch.Generator) -> Tensor:
+        return self._raw[rows]
 
-    def graft(self, drafts: Tensor, rows: Tensor, random: torch.Generator) -> Tensor:
-        return flip_and_shift(self._drafts[rows], random).lerp(drafts, GENERATED_SHARE)
+    def render(self, raw: Tensor, random: torch.Generator) -> Tensor:
+        return _resize(raw, self._size)
 
-    def render(self, drafts: Tensor, random: torch.Generator) -> Tensor:
-        return _resize(drafts, self._size)
+    def vary(self, rows: Tensor, deviations: Tensor, random: torch.Generator) -> Tensor:
+        """The seeds keep their own size and sharpness. They are not mirrored: a shoe or a digit
+        that faces the other way is unlike any real one.
+        """
+        height, width = self._size
+        reach = max(1, round(LARGEST_SHIFT * min(self._size)))
+        top, left = torch.randint(2 * reach + 1, (2,), generator=random).tolist()
+        seeds = as_inputs(self._seeds[rows.cpu().numpy()], deviations.device)
+        padded = functional.pad(seeds, [reach] * 4, mode="replicate")
+        shifted = padded[:, :, top : top + height, left : left + width]
+        return (shifted + DEVIATION_SHARE * _resize(deviations, self._size)).clamp(-1, 1)
 
-    def disturb(self, drafts: Tensor, random: torch.Generator) -> Tensor:
-        brightness = 0.4 * torch.rand(len(drafts), 1, 1, 1, generator=random) - 0.2
-        return flip_and_shift(drafts, random) + brightness.to(drafts.device)
+    def disturb(self, raw: Tensor, random: torch.Generator) -> Tensor:
+        brightness = 0.4 * torch.rand(len(raw), 1, 1, 1, generator=random) - 0.2
+        return flip_and_shift(raw, random) + brightness.to(raw.device)
 
 
 def _resize(images: Tensor, size: tuple[int, int]) -> Tensor:

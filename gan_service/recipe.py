@@ -22,16 +22,15 @@ class GanRecipe:
     generator_loss: Literal["descend", "ascend"]
     samples_per_class: int
     batch_size: int
-    guidance: float = 0.01
 
 
 def recipe_for(settings: Settings) -> GanRecipe:
     gan, published = settings.gan, settings.rule.uses_published_gan
-    # The audited exam keeps doubtful samples: easy ones squeeze good sites together.
+    # The audited exam keeps doubtful samples, since real data has them too.
     threshold = None if published else float("inf")
     return GanRecipe(
         conditional=not published,
-        steps=gan.steps or (3000 if published else 300),
+        steps=gan.steps or (3000 if published else 150),
         width=gan.width or (64 if published else 16),
         learning_rate=0.0002 if published else 0.001,
         batch_size=16 if published else 32,

@@ -7,7 +7,7 @@ from fedcore.samples import Array, Samples, concatenate
 from fedcore.training.batches import as_features, as_inputs
 from gan_service.trainer import Generated
 
-SPARE = 2  # candidates kept for each place in the exam, since copies are weeded out later
+SPARE = 2  # candidates kept for each place in the exam, since copies are removed later
 # Nearer than this share of the usual distance between neighbouring seeds, a sample is a copy.
 COPY_DISTANCE = 0.1
 
@@ -22,9 +22,9 @@ class Reservoir:
         self._offered = [0] * classes
 
     def offer(self, generated: Generated) -> None:
-        features = as_features(generated.inputs.detach()[generated.accepted])
+        features = as_features(generated.inputs[generated.accepted])
         for sample, label in zip(
-            features, generated.nearest[generated.accepted].tolist(), strict=True
+            features, generated.labels[generated.accepted].tolist(), strict=True
         ):
             kept = self._kept[label]
             self._offered[label] += 1

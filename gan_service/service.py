@@ -15,11 +15,11 @@ from gan_service.servicer import GanServicer
 def start(folder: RunFolder) -> grpc.Server:
     settings, schema = folder.settings(), folder.schema()
     models = ModelStore(folder.cache("gan"))
-    writer = ExamGenerator(settings, schema, models, folder.cache("gan"))
-    receiver = ModelServicer(models, writer.model_layout)
+    generator = ExamGenerator(settings, schema, models, folder.cache("gan"))
+    receiver = ModelServicer(models, generator.model_layout)
 
     def register(server: grpc.Server) -> None:
-        gan_pb2_grpc.add_GanServiceServicer_to_server(GanServicer(writer), server)
+        gan_pb2_grpc.add_GanServiceServicer_to_server(GanServicer(generator), server)
         models_pb2_grpc.add_ModelServiceServicer_to_server(receiver, server)
 
     return start_server(settings.network.bound("gan"), Identity.load(folder.tls / "gan"), register)

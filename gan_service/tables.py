@@ -1,6 +1,6 @@
 """A generator for table rows that respects column types.
 
-A draft holds each number as its rank among the seeds, from 0 to 1. Heavy tails and spikes at
+A raw row holds each number as its rank among the seeds, from 0 to 1. Heavy tails and spikes at
 zero are then the seeds' own, and the networks only have to learn how columns go together.
 """
 
@@ -17,8 +17,7 @@ from gan_service.data_adapter import NOISE_SIZE
 # A number column with this few values holds codes, and nothing between them is generated.
 FEW_VALUES = 12
 DISTURBANCE = 0.1
-GENERATED_SHARE = 0.2
-JITTER = 0.1
+DEVIATION_SHARE = 0.8
 
 
 def _perceptron(inputs: int, hidden: int, outputs: int, *, normalised: bool) -> nn.Sequential:
@@ -50,8 +49,8 @@ class TableDiscriminator(nn.Module):
         super().__init__()
         self.layers = _perceptron(features, 8 * width, 1 + conditions, normalised=False)
 
-    def forward(self, drafts: Tensor, condition: Tensor) -> Tensor:
-        outputs: Tensor = self.layers(4 * drafts - 2)
+    def forward(self, raw: Tensor, condition: Tensor) -> Tensor:
+        outputs: Tensor = self.layers(4 * raw - 2)
         return (outputs[:, 0] + (outputs[:, 1:] * condition).sum(dim=1)).sigmoid()
 
 
@@ -62,7 +61,6 @@ class TableAdapter:
         self._membership = self._seeds.new_zeros(self._seeds.shape[1], len(self._choices))
         for index, block in enumerate(self._choices):
             self._membership[block.start : block.start + block.width, index] = 1
-        self._block_starts = [block.start for block in schema.blocks() for _ in range(block.width)]
         self._is_choice = self._membership.any(dim=1)
         self._sorted = self._seeds.sort(dim=0).values
         self._is_coded = (self._sorted.diff(dim=0) != 0).sum(dim=0) < FEW_VALUES
@@ -76,38 +74,30 @@ class TableAdapter:
     def discriminator(self, width: int, conditions: int) -> nn.Module:
         return TableDiscriminator(width, conditions, self._seeds.shape[1])
 
-    def seed_drafts(self, rows: Tensor, random: torch.Generator) -> Tensor:
+    def raw_seeds(self, rows: Tensor, random: torch.Generator) -> Tensor:
         """Tied values are spread over the ranks that they share."""
         lowest, highest = self._lowest_rank[rows], self._highest_rank[rows]
         ranks = lowest.lerp(highest, torch.rand(lowest.shape, generator=random).to(lowest.device))
         return torch.where(self._is_choice, self._seeds[rows], ranks)
 
-    def graft(self, drafts: Tensor, rows: Tensor, random: torch.Generator) -> Tensor:
-        """Some columns are generated. The rest are the seed's, its numbers moved a little."""
-        stock = self.seed_drafts(rows, random)
-        moved = stock + JITTER * torch.randn(stock.shape, generator=random).to(stock.device)
-        stock = torch.where(self._is_choice, stock, moved.clamp(0, 1))
-        lots = torch.rand(stock.shape, generator=random).to(stock.device)
-        return torch.where(lots[:, self._block_starts] < GENERATED_SHARE, drafts, stock)
-
-    def render(self, drafts: Tensor, random: torch.Generator) -> Tensor:
+    def render(self, raw: Tensor, random: torch.Generator) -> Tensor:
         last = len(self._sorted) - 1
-        place = (drafts * len(self._sorted) - 0.5).clamp(0, last)
-        below = place.detach().long()
+        place = (raw * len(self._sorted) - 0.5).clamp(0, last)
+        below = place.long()
         lower = self._sorted.gather(0, below)
         upper = self._sorted.gather(0, (below + 1).clamp(max=last))
-        smooth = torch.where(self._is_choice, drafts, lower.lerp(upper, place - below))
-        with torch.no_grad():
-            nearest = self._sorted.gather(0, place.round().long())
-            typed = torch.where(self._is_coded, nearest, smooth)
-            race = drafts / torch.empty(drafts.shape).exponential_(generator=random).to(
-                drafts.device
-            )
-            for block in self._choices:
-                columns = slice(block.start, block.start + block.width)
-                typed[:, columns] = functional.one_hot(race[:, columns].argmax(dim=1), block.width)
-        # The values are exactly the typed ones, and the gradient is that of the smooth ones.
-        return typed + (smooth - smooth.detach())
+        nearest = self._sorted.gather(0, place.round().long())
+        typed = torch.where(self._is_coded, nearest, lower.lerp(upper, place - below))
+        # The largest of these ratios is a draw from each choice, in proportion to its raw values.
+        ratios = raw / torch.empty(raw.shape).exponential_(generator=random).to(raw.device)
+        for block in self._choices:
+            columns = slice(block.start, block.start + block.width)
+            typed[:, columns] = functional.one_hot(ratios[:, columns].argmax(dim=1), block.width)
+        return typed
 
-    def disturb(self, drafts: Tensor, random: torch.Generator) -> Tensor:
-        return drafts + DISTURBANCE * torch.randn(drafts.shape, generator=random).to(drafts.device)
+    def vary(self, rows: Tensor, deviations: Tensor, random: torch.Generator) -> Tensor:
+        moved = self.raw_seeds(rows, random) + DEVIATION_SHARE * deviations
+        return self.render(moved.clamp(0, 1), random)
+
+    def disturb(self, raw: Tensor, random: torch.Generator) -> Tensor:
+        return raw + DISTURBANCE * torch.randn(raw.shape, generator=random).to(raw.device)

@@ -21,16 +21,16 @@ from gan_service.recipe import GanRecipe
 # A one-hot class among 100 random numbers is too faint for the generator to notice soon.
 CONDITION_GAIN = 3.0
 SEEDS_UNDER_THRESHOLD = 0.75
-LEAST_ACCEPTED = 0.3
-GUIDANCE_PACE = 0.2
 MOMENTUM = 0.5
 
 
 class Generated(NamedTuple):
-    drafts: Tensor
+    """A batch of samples, each drawn for the seed in `rows`."""
+
+    rows: Tensor
+    raw: Tensor
     inputs: Tensor
-    logits: Tensor
-    nearest: Tensor
+    labels: Tensor
     distance: Tensor
     accepted: Tensor
 
@@ -56,7 +56,6 @@ class GanTrainer:
         self._batches = torch.from_numpy(rows).view(recipe.steps, -1).to(self._device)
         classes = seed_logits.shape[1]
         self._conditions = torch.eye(classes, classes * recipe.conditional, device=self._device)
-        self._guidance = torch.full((classes,), recipe.guidance, device=self._device)
         with seeded(seed):
             self._generator = tuned(adapter.generator(recipe.width, self._conditions.shape[1]))
             self._discriminator = tuned(
@@ -68,7 +67,9 @@ class GanTrainer:
         self._discriminator_optimiser = AdamW(
             self._discriminator.parameters(), recipe.learning_rate, MOMENTUM
         )
-        self._example = adapter.seed_drafts(self._batches[0], self._random)
+        self._example = adapter.raw_seeds(self._batches[0], self._random)
+        self._class_sums = self._example.new_zeros(classes, self._example[0].numel())
+        self._class_counts = self._example.new_zeros(classes, 1)
 
     def step(self, number: int) -> tuple[Generated, float, float]:
         """One step of each network. Returns the generated batch and the two losses."""
@@ -76,17 +77,15 @@ class GanTrainer:
         labels = self._seed_labels[rows]
         generated = self.generate(rows)
 
-        real = self._judge(self._adapter.seed_drafts(rows, self._random), labels)
-        fake = self._judge(generated.drafts.detach(), labels)
+        real = self._discriminate(self._adapter.raw_seeds(rows, self._random), labels)
+        fake = self._discriminate(generated.raw.detach(), labels)
         fake_targets = losses.generated_targets(generated.distance, self._recipe)
         discriminator_loss = functional.mse_loss(real, self._seed_targets[rows])
         discriminator_loss += functional.mse_loss(fake, fake_targets)
         _descend(self._discriminator_optimiser, discriminator_loss)
 
-        verdicts = self._judge(generated.drafts, labels)
+        verdicts = self._discriminate(generated.raw, labels)
         generator_loss = losses.generator_loss(verdicts, generated.distance, self._recipe)
-        if self._recipe.conditional:
-            generator_loss = generator_loss + self._guide(generated, labels)
         _descend(self._generator_optimiser, generator_loss)
         return generated, generator_loss.item(), discriminator_loss.item()
 
@@ -102,36 +101,35 @@ class GanTrainer:
         labels = self._seed_labels[rows]
         noise = torch.randn(len(labels), NOISE_SIZE, generator=self._random).to(self._device)
         with fast_precision(self._example):
-            drafts = self._generator(
-                torch.cat([noise, CONDITION_GAIN * self._conditions[labels]], 1)
-            )
-        if self._recipe.conditional:
-            drafts = self._adapter.graft(drafts, rows, self._random)
-        inputs = self._adapter.render(drafts, self._random)
+            raw = self._generator(torch.cat([noise, CONDITION_GAIN * self._conditions[labels]], 1))
+        return self._classified(rows, raw, self._adapter.render(raw.detach(), self._random))
+
+    def varied_seeds(self, generated: Generated) -> Generated:
+        """Each seed, moved the way that its generated sample differs from the class's mean one.
+
+        On a few hundred seeds a generator settles on a few easy types of each class, which every
+        site gets right. Its deviations are still those of the class, and a seed that is moved by
+        one stays about as hard as it was.
+        """
+        raw, membership = generated.raw.detach(), self._conditions[generated.labels]
+        self._class_sums += membership.T @ raw.flatten(1)
+        self._class_counts += membership.sum(dim=0)[:, None]
+        means = self._class_sums[generated.labels] / self._class_counts[generated.labels]
+        inputs = self._adapter.vary(generated.rows, raw - means.view(raw.shape), self._random)
+        return self._classified(generated.rows, raw, inputs)
+
+    def _classified(self, rows: Tensor, raw: Tensor, inputs: Tensor) -> Generated:
         with fast_precision(inputs):
-            logits = self._joint(inputs if self._recipe.conditional else inputs.detach()).float()
+            logits = self._joint(inputs).float()
         nearest, distance = losses.nearest_class(logits, self._recipe.norm)
-        accepted = distance <= self._threshold
-        if self._recipe.conditional:
-            accepted &= nearest == labels
-        return Generated(drafts, inputs, logits, nearest, distance, accepted)
+        labels = self._seed_labels[rows] if self._recipe.conditional else nearest
+        return Generated(rows, raw, inputs, labels, distance, distance <= self._threshold)
 
-    def _guide(self, generated: Generated, labels: Tensor) -> Tensor:
-        """Push a class towards the joint model's idea of it, harder while few are accepted."""
-        surprise = functional.cross_entropy(generated.logits, labels, reduction="none")
-        loss = (self._guidance[labels] * surprise).mean()
-        shortfall = LEAST_ACCEPTED - generated.accepted.float()
-        pressure = shortfall @ self._conditions[labels] * len(self._guidance) / len(labels)
-        self._guidance = self._guidance.mul(pressure.mul(GUIDANCE_PACE).exp()).clamp(
-            self._recipe.guidance, 1
-        )
-        return loss
-
-    def _judge(self, drafts: Tensor, labels: Tensor) -> Tensor:
+    def _discriminate(self, raw: Tensor, labels: Tensor) -> Tensor:
         if self._recipe.conditional:
-            drafts = self._adapter.disturb(drafts, self._random)
-        with fast_precision(drafts):
-            verdicts: Tensor = self._discriminator(drafts, self._conditions[labels])
+            raw = self._adapter.disturb(raw, self._random)
+        with fast_precision(raw):
+            verdicts: Tensor = self._discriminator(raw, self._conditions[labels])
         return verdicts
 
 

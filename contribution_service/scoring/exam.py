@@ -16,6 +16,10 @@ class ExamSamples:
     samples: Samples
     sources: Array
 
+    def for_joint_model(self) -> Array:
+        """It has learned from every site, and so from all that they supplied."""
+        return np.flatnonzero(self.sources == "")
+
     def for_site(self, site: str) -> Array:
         """A site has probably trained on what it supplied, and may have learned it by heart."""
         return np.flatnonzero(self.sources != site)

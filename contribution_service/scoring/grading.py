@@ -1,13 +1,13 @@
-"""One site's model sits the exam."""
+"""The jobs that run one model on the exam."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from contribution_service.runner import ModelRunner, recalibrate
+from contribution_service.scoring.ensemble import SeedResult, SoftLabels, seed_result
 from contribution_service.scoring.exam import ExamSamples
 from contribution_service.scoring.quality import Answers, audited_score, basic_score
-from contribution_service.scoring.skill import skills_of
 from contribution_service.screening.screen import Baseline, Inspection, inspect
 from fedcore.messages.scoring import Finding, SiteScore, Submission
 from fedcore.models.tensors import Tensors
@@ -25,36 +25,61 @@ def grade_upload(
     runner: ModelRunner, exam: Exam, submission: Submission, model: Tensors
 ) -> SiteScore:
     """The basic rule."""
-    answers = _sit(runner, exam, submission.site, model, recalibrated=False)
+    answers = _answers(runner, exam, submission.site, model, recalibrated=False)
     if not answers:
         return _not_numbers(submission)
     return basic_score(Finding(site=submission.site), *answers, _shares(submission), exam.classes)
 
 
+def inspect_audit(
+    runner: ModelRunner, exam: Exam, baseline: Baseline, submission: Submission, model: Tensors
+) -> tuple[Inspection, SeedResult | None]:
+    """With a result on the seeds, the model may help to label the generated samples."""
+    inspection = inspect(runner, baseline, submission, model)
+    if inspection.finding.fault != "none" or not len(exam.generated.samples):
+        return inspection, None
+    seeds = exam.seeds.samples.take(exam.seeds.for_site(submission.site))
+    return inspection, _seed_result(runner, seeds, model)
+
+
+def examine_joint(runner: ModelRunner, exam: Exam, model: Tensors) -> SeedResult | None:
+    return _seed_result(runner, exam.seeds.samples.take(exam.seeds.for_joint_model()), model)
+
+
+def answer_generated(runner: ModelRunner, exam: Exam, model: Tensors) -> Array | None:
+    if not len(exam.generated.samples):
+        return None
+    network = runner.load(model)
+    recalibrate(network, exam.seeds.samples.features)
+    logits = predict_logits(network, exam.generated.samples.features)
+    return logits if np.isfinite(logits).all() else None
+
+
 def grade_audit(
     runner: ModelRunner,
     exam: Exam,
-    baseline: Baseline,
-    lucky_skills: Array,
+    soft_labels: SoftLabels | None,
+    finding: Finding,
     submission: Submission,
     model: Tensors,
-) -> tuple[Inspection, SiteScore]:
-    inspection = inspect(runner, baseline, submission, model)
-    finding = inspection.finding
+) -> SiteScore:
     if finding.fault not in ("none", "harmful"):
-        return inspection, SiteScore(finding=finding)
-    answers = _sit(runner, exam, submission.site, model, recalibrated=True)
+        return SiteScore(finding=finding)
+    answers = _answers(runner, exam, submission.site, model, recalibrated=True)
     if not answers:
-        return inspection, _not_numbers(submission)
-    shares = _shares(submission)
-    return inspection, audited_score(finding, *answers, shares, exam.classes, lucky_skills)
+        return _not_numbers(submission)
+    labels = soft_labels.take(exam.generated.for_site(submission.site)) if soft_labels else None
+    return audited_score(finding, *answers, labels, _shares(submission), exam.classes)
 
 
-def untrained_skills(runner: ModelRunner, seeds: Samples, model: Tensors) -> Array:
-    return skills_of(runner.recalibrated_answer(model, seeds.features), seeds.labels).values
+def _seed_result(runner: ModelRunner, seeds: Samples, model: Tensors) -> SeedResult | None:
+    if not len(seeds):
+        return None
+    logits = runner.recalibrated_answer(model, seeds.features)
+    return seed_result(logits, seeds.labels) if np.isfinite(logits).all() else None
 
 
-def _sit(
+def _answers(
     runner: ModelRunner, exam: Exam, site: str, model: Tensors, *, recalibrated: bool
 ) -> tuple[Answers, Answers] | None:
     """The answers on the seeds and on the generated samples, if all are numbers."""

@@ -4,11 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from contribution_service.scoring.ensemble import SoftLabels
 from contribution_service.scoring.skill import (
+    Skills,
     accuracies,
+    balanced_skills,
     class_scores,
     examinable_shares,
-    skills_knowing,
+    one_hot,
     spread,
     weighted_skill,
     weighted_sum,
@@ -17,16 +20,12 @@ from fedcore.messages.scoring import ClassResult, Finding, SiteScore
 from fedcore.samples import Array
 
 FEWEST_GENERATED = 10  # for a class; with fewer, its seed samples examine it
-# However many samples are generated, together they count for as much as this many real ones.
-GENERATED_WORTH = 200
+# About how far a quality on generated samples is from the true one, however many there are.
+GENERATED_ERROR = 0.02
 INTERVAL_SIGMAS = 1.96
 # A claim may raise the quality this far above what the audit model's own answers support.
 CLAIM_TOLERANCE = 0.05
 CONTRADICTING_ANSWERS = 0.2
-UNPROVEN_MERIT = 0.1
-# From this many times what luck gives, to that, a quality goes from counting little to in full.
-PROVING_SIGMAS = (2.0, 3.0)
-MOST_LUCK = 0.2  # on classes that lie far apart, luck alone can be perfect
 
 
 class Answers(NamedTuple):
@@ -38,7 +37,7 @@ def basic_score(
     finding: Finding, seeds: Answers, generated: Answers, shares: Array, classes: list[str]
 ) -> SiteScore:
     """The published score: Σ p[f] · accuracy[f] on the generated samples."""
-    accuracy = _blend(accuracies(*seeds), accuracies(*generated), generated, seed_weight=0.0)
+    accuracy = _where_enough(generated, accuracies(*generated), otherwise=accuracies(*seeds))
     shares = examinable_shares(shares, accuracy)
     if not shares.any():
         return _unexamined(finding)
@@ -46,57 +45,62 @@ def basic_score(
     real = np.maximum(np.bincount(seeds.labels, minlength=len(classes)), 1)
     error = float(np.sqrt(np.nansum(shares**2 * accuracy * (1 - accuracy) / real)))
     skill = np.full(len(classes), np.nan)
-    return _score(
-        finding, quality, error, _results(classes, shares, accuracy, skill), merit=quality
-    )
+    return _score(finding, quality, quality, error, _results(classes, shares, accuracy, skill))
 
 
 def audited_score(
     finding: Finding,
     seeds: Answers,
     generated: Answers,
+    soft_labels: SoftLabels | None,
     claimed: Array,
     classes: list[str],
-    lucky_skills: Array,
 ) -> SiteScore:
     """Σ p[f] · skill[f] of the audit model, with the claimed shares held against its answers.
 
-    Each row of `lucky_skills` is that of an untrained model. On a table, an arbitrary function can
-    rank a class well by accident, and so can a model of random labels.
+    Without `soft_labels` for the generated samples, the seeds decide alone.
     """
     if not len(seeds.labels):
         return _unexamined(finding)
     answers = np.concatenate([seeds.logits, generated.logits]).argmax(axis=1)
     shown = np.bincount(answers, minlength=len(classes)) / len(answers)
     sharpness, known = spread(seeds.logits), claimed + shown > 0
-    on_seeds, on_generated = (
-        skills_knowing(class_scores(part.logits, sharpness), part.labels, known)
-        for part in (seeds, generated)
+    on_seeds = balanced_skills(
+        class_scores(seeds.logits, sharpness), one_hot(seeds.labels, len(classes)), known
     )
-    seed_weight = len(seeds.labels) / (len(seeds.labels) + GENERATED_WORTH)
-    skill = _blend(on_seeds.values, on_generated.values, generated, seed_weight)
-    accuracy = _blend(accuracies(*seeds), accuracies(*generated), generated, seed_weight)
+    skill = on_seeds.values
     if not examinable_shares(claimed, skill).any():
         return _unexamined(finding)
+    if soft_labels:
+        on_generated = soft_labels.skills(class_scores(generated.logits, sharpness), known)
+        skill = combined(on_seeds, _where_enough(generated, on_generated, otherwise=skill), shown)
 
     shares, doubted = believed_shares(claimed, shown, skill)
-    quality, error = weighted_sum(skill, shares), weighted_skill(on_seeds, shares)[1]
+    quality, (real, error) = weighted_sum(skill, shares), weighted_skill(on_seeds, shares)
     notes = [
         "Its audit model knows classes that it does not claim, so its claim is not believed."
     ] * doubted
-    luck = np.sqrt(np.mean([weighted_sum(lucky, shares) ** 2 for lucky in lucky_skills]))
-    merit, sigmas = max(quality, 0.0), quality / max(error, min(luck, MOST_LUCK))
     # A model that saw one class ranks the others by accident, however well that turns out.
     if np.count_nonzero(shown) < 2:
-        quality = merit = 0.0
-        notes.append("Its audit model cannot be told from guessing, so it gets no weight.")
-    elif sigmas < PROVING_SIGMAS[1]:
-        merit *= float(np.interp(sigmas, PROVING_SIGMAS, (UNPROVEN_MERIT, 1)))
-        notes.append(
-            "Its audit model cannot clearly be told from guessing, so it gets less weight."
-        )
-    score = _score(finding, quality, error, _results(classes, shares, accuracy, skill), merit)
+        quality = real = 0.0
+        notes.append("Its audit model gives the same class for every sample, so its quality is 0.")
+    results = _results(classes, shares, accuracies(*seeds), skill)
+    score = _score(finding, quality, real, error, results)
     return score.model_copy(update={"note": " ".join(notes), "shares_doubted": doubted})
+
+
+def combined(on_seeds: Skills, on_generated: Array, shares: Array) -> Array:
+    """Each class's skill: a mean of the two results, in which the more exact one counts more.
+
+    Whatever labelled the generated samples, their result is first brought within the interval of
+    the real seeds.
+    """
+    error = weighted_skill(on_seeds, shares)[1]
+    difference = on_generated - on_seeds.values
+    gap, allowed = abs(weighted_sum(difference, shares)), INTERVAL_SIGMAS * error
+    weight = error**2 / (error**2 + GENERATED_ERROR**2) * allowed / max(gap, allowed)
+    skill: Array = on_seeds.values + weight * difference
+    return skill
 
 
 def believed_shares(claimed: Array, shown: Array, skill: Array) -> tuple[Array, bool]:
@@ -115,26 +119,22 @@ def believed_shares(claimed: Array, shown: Array, skill: Array) -> tuple[Array, 
     return trust * claimed + (1 - trust) * shown, contradicted
 
 
-def _blend(on_seeds: Array, on_generated: Array, generated: Answers, seed_weight: float) -> Array:
-    enough = np.bincount(generated.labels, minlength=len(on_seeds)) >= FEWEST_GENERATED
-    usable = enough & ~np.isnan(on_generated)
-    # A site that supplied every seed of a class is examined on the generated samples alone.
-    both = np.where(
-        np.isnan(on_seeds), on_generated, seed_weight * on_seeds + (1 - seed_weight) * on_generated
-    )
-    return np.where(usable, both, on_seeds)
+def _where_enough(generated: Answers, results: Array, *, otherwise: Array) -> Array:
+    enough = np.bincount(generated.labels, minlength=len(results)) >= FEWEST_GENERATED
+    return np.where(enough & ~np.isnan(results), results, otherwise)
 
 
 def _score(
-    finding: Finding, quality: float, error: float, results: list[ClassResult], merit: float
+    finding: Finding, quality: float, on_seeds: float, error: float, results: list[ClassResult]
 ) -> SiteScore:
+    """The interval holds all of that of the seeds alone, so generated samples cannot spoil it."""
     return SiteScore(
         finding=finding,
         examined=True,
         quality=min(quality, 1.0),
-        quality_low=max(quality - INTERVAL_SIGMAS * error, -1.0),
-        quality_high=min(quality + INTERVAL_SIGMAS * error, 1.0),
-        merit=merit if finding.fault == "none" else 0.0,
+        quality_low=max(min(quality, on_seeds) - INTERVAL_SIGMAS * error, -1.0),
+        quality_high=min(max(quality, on_seeds) + INTERVAL_SIGMAS * error, 1.0),
+        merit=max(quality, 0.0) if finding.fault == "none" else 0.0,
         classes=results,
     )
 

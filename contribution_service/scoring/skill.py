@@ -36,37 +36,40 @@ def log_softmax(logits: Array) -> Array:
 
 def skills(scores: Array, labels: Array) -> Skills:
     """How reliably each class's score ranks samples of that class above the others."""
-    values, influence = np.full(scores.shape[1], np.nan), np.zeros(scores.shape)
-    for label in np.unique(labels):
-        is_member = labels == label
-        members, others = scores[is_member, label], scores[~is_member, label]
-        if len(others):
-            beats, beaten = _share_below(members, others), 1 - _share_below(others, members)
-            auc = beats.mean()
-            values[label] = 2 * auc - 1
-            influence[is_member, label] = 2 * (beats - auc) / len(members)
-            influence[~is_member, label] = 2 * (beaten - auc) / len(others)
-    return Skills(values, influence)
+    members = one_hot(labels, scores.shape[1])
+    return _ranking_skills(scores, members, 1 - members)
 
 
 def skills_of(logits: Array, labels: Array) -> Skills:
     return skills(class_scores(logits, spread(logits)), labels)
 
 
-def skills_knowing(scores: Array, labels: Array, known: Array) -> Skills:
-    """The mean of the skill against all classes, and that against the `known` ones alone.
+def balanced_skills(scores: Array, membership: Array, known: Array | None = None) -> Skills:
+    """Skills for which all the other classes count alike, whatever the exam's mix of classes.
 
-    Against all alone, a site with only cats and dogs fails for how it ranks trucks. Against the
-    known alone, a site would gain by dropping a hard class.
+    `membership[i, f]` is the probability that sample i is of class f. With `known`, a skill is the
+    mean of that against all classes, and that against the known ones alone. Against all alone, a
+    site with only cats and dogs fails for how it ranks trucks. Against the known alone, a site
+    would gain by dropping a hard class.
     """
-    overall, rows = skills(scores, labels), known[labels]
-    if rows.all():
+    members = membership / np.maximum(membership.sum(axis=0), 1e-12)
+
+    def among(held: Array) -> Skills:
+        return _ranking_skills(scores, held, held.sum(axis=1, keepdims=True) - held)
+
+    overall = among(members)
+    if known is None or known.all():
         return overall
-    within = skills(scores[rows], labels[rows])
+    within = among(members * known)
     weight = np.where(np.isnan(within.values), 0.0, 0.5)
-    influence = (1 - weight) * overall.influence
-    influence[rows] += weight * within.influence
-    return Skills((1 - weight) * overall.values + weight * np.nan_to_num(within.values), influence)
+    return Skills(
+        (1 - weight) * overall.values + weight * np.nan_to_num(within.values),
+        (1 - weight) * overall.influence + weight * within.influence,
+    )
+
+
+def one_hot(labels: Array, classes: int) -> Array:
+    return np.equal.outer(labels, np.arange(classes)).astype(float)
 
 
 def accuracies(logits: Array, labels: Array) -> Array:
@@ -96,8 +99,23 @@ def weighted_skill(found: Skills, shares: Array) -> tuple[float, float]:
     )
 
 
-def _share_below(values: Array, among: Array) -> Array:
-    """Ties count half."""
-    ordered = np.sort(among)
-    below = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, side="right")
-    return below / (2 * len(among))
+def _ranking_skills(scores: Array, members: Array, others: Array) -> Skills:
+    """For class f, sample i is `members[i, f]` of a member and `others[i, f]` of a non-member."""
+    values, influence = np.full(scores.shape[1], np.nan), np.zeros(scores.shape)
+    for label in np.flatnonzero(members.any(axis=0) & others.any(axis=0)):
+        ranks = np.unique(scores[:, label], return_inverse=True)[1]
+        inside, outside = members[:, label], others[:, label]
+        beats, beaten = _share_below(ranks, outside), 1 - _share_below(ranks, inside)
+        auc = inside @ beats / inside.sum()
+        values[label] = 2 * auc - 1
+        influence[:, label] = 2 * (
+            (beats - auc) * inside / inside.sum() + (beaten - auc) * outside / outside.sum()
+        )
+    return Skills(values, influence)
+
+
+def _share_below(ranks: Array, weights: Array) -> Array:
+    """For each sample, the share of the weight that has a lower rank. Ties count half."""
+    at_rank = np.bincount(ranks, weights)
+    shares: Array = (at_rank.cumsum() - at_rank / 2)[ranks] / at_rank.sum()
+    return shares

@@ -3,10 +3,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from contribution_service.scoring import quality
 from contribution_service.scoring.exam import ExamSamples, trace_sources
-from contribution_service.scoring.quality import Answers, basic_score, believed_shares
-from contribution_service.scoring.skill import skills, skills_knowing, weighted_skill
+from contribution_service.scoring.quality import (
+    Answers,
+    audited_score,
+    basic_score,
+    believed_shares,
+)
+from contribution_service.scoring.skill import balanced_skills, one_hot, skills, weighted_skill
 from fedcore.messages.scoring import Finding
 from fedcore.samples import Samples
 
@@ -14,8 +18,8 @@ SITE, CLASSES = Finding(site="north"), ["plane", "cat", "dog"]
 NOTHING = Answers(np.empty((0, 3)), np.empty(0, int))
 
 
-def audited_score(*arguments, luck=0.0):
-    return quality.audited_score(*arguments, np.array([[luck] * 3, [-luck] * 3]))
+def on_seeds_alone(seeds, shares):
+    return audited_score(SITE, seeds, NOTHING, None, shares, CLASSES)
 
 
 def answering(right, of=10):
@@ -67,8 +71,25 @@ def test_skill_is_twice_the_auc_less_one_and_ties_count_half():
 
 def test_classes_that_a_site_lacks_count_half():
     scores = np.tile([[2.0], [1], [3]], 3)  # class 0 beats its own class 1, and loses to class 2
-    found = skills_knowing(scores, np.arange(3), known=np.array([True, True, False]))
+    found = balanced_skills(scores, np.eye(3), known=np.array([True, True, False]))
     assert found.values.tolist() == [(0 + 1) / 2, -1, 1]
+
+
+def test_the_exams_mix_of_classes_changes_no_skill():
+    scores, labels = noisy(1, 60)
+    rows = np.repeat(np.arange(60), np.where(labels == 1, 5, 1))
+    even, uneven = (
+        balanced_skills(scores[part], one_hot(labels[part], 3)).values
+        for part in (np.arange(60), rows)
+    )
+    assert uneven == pytest.approx(even) and even == pytest.approx(skills(scores, labels).values)
+
+
+def test_a_soft_label_counts_as_that_share_of_a_sample_of_each_class():
+    scores = np.array([[3.0, 0], [2, 1], [1, 2]])
+    soft = balanced_skills(scores, np.array([[1, 0], [0.75, 0.25], [0.25, 0.75]]))
+    whole = skills(scores.repeat(4, axis=0), np.array([0, 0, 0, 0, 0, 0, 0, 1, 0, 1, 1, 1]))
+    assert soft.values == pytest.approx(whole.values)
 
 
 def test_the_interval_matches_the_spread_over_many_seed_sets():
@@ -78,47 +99,25 @@ def test_the_interval_matches_the_spread_over_many_seed_sets():
     assert results[:, 1].mean() == pytest.approx(results[:, 0].std(), rel=0.15)
 
 
-def test_generated_samples_do_not_narrow_the_interval():
-    alone, both = (
-        audited_score(SITE, noisy(1, 60), exam, np.ones(3) / 3, CLASSES)
-        for exam in (NOTHING, noisy(1, 3000))
-    )
-    assert both.quality_high - both.quality_low == pytest.approx(
-        alone.quality_high - alone.quality_low
-    )
-
-
 @given(st.floats(0.01, 100))
 def test_sharpening_changes_nothing(factor):
     seeds, shares = noisy(1), np.array([0.5, 0.3, 0.2])
     sharp = Answers(seeds.logits * factor, seeds.labels)
-    assert audited_score(SITE, sharp, sharp, shares, CLASSES).quality == pytest.approx(
-        audited_score(SITE, seeds, seeds, shares, CLASSES).quality
+    assert on_seeds_alone(sharp, shares).quality == pytest.approx(
+        on_seeds_alone(seeds, shares).quality
     )
 
 
-def test_guessing_gets_little_weight_and_a_reason():
-    score = audited_score(SITE, noisy(0.05), NOTHING, np.ones(3) / 3, CLASSES)
-    assert score.merit <= 0.1 * abs(score.quality) and "guessing" in score.note
-
-
-@pytest.mark.parametrize(("sigmas", "counted"), [(1.5, 0.1), (2.5, 0.55), (3.5, 1)])
-def test_a_quality_that_luck_could_give_counts_less(sigmas, counted):
-    exam = SITE, noisy(0.35, 3000), NOTHING, np.ones(3) / 3, CLASSES
-    full = audited_score(*exam).quality
-    assert audited_score(*exam, luck=full / sigmas).merit == pytest.approx(counted * full)
+@pytest.mark.parametrize("strength", [-1, 0.2, 2])
+def test_merit_is_the_quality_and_never_negative(strength):
+    score = on_seeds_alone(noisy(strength), np.ones(3) / 3)
+    assert (score.merit, score.note) == (max(score.quality, 0), "")
 
 
 def test_a_model_of_one_class_earns_nothing_by_luck():
-    seeds = noisy(2)
-    score = audited_score(
-        SITE,
-        Answers(seeds.logits + np.array([99, 0, 0]), seeds.labels),
-        NOTHING,
-        np.array([1.0, 0, 0]),
-        CLASSES,
-    )
-    assert score.merit == 0 and "no weight" in score.note
+    logits, labels = noisy(2)
+    score = on_seeds_alone(Answers(logits + np.array([99, 0, 0]), labels), np.array([1.0, 0, 0]))
+    assert score.quality == score.merit == 0 and "same class" in score.note
 
 
 @pytest.mark.parametrize(
@@ -137,4 +136,5 @@ def test_no_site_is_examined_on_its_own_seeds_or_on_what_grew_from_them():
 
     seeds = ExamSamples(rows(0, 10, 20), np.array(["north", "", "south"]))
     assert seeds.for_site("north").tolist() == [1, 2]
+    assert seeds.for_joint_model().tolist() == [1]
     assert trace_sources(rows(1, 9, 19, 2), seeds).for_site("north").tolist() == [1, 2]
