@@ -2,24 +2,40 @@
 
 import numpy as np
 
+from contribution_service.scoring.skill import log_softmax
 from contribution_service.screening import update_statistics as updates
 from contribution_service.screening.check import Result
-from contribution_service.screening.upload import Upload
+from contribution_service.screening.upload import SMALLEST_TELLING_UPDATE, Upload
+from fedcore.samples import Array
 
 BOUND_ROUNDING = 1.01
+# With fewer batches a site takes the same steps every round, so that its updates can repeat.
+FEWEST_SHUFFLED_BATCHES = 4
+CONVERGED_LOSS = 0.01
+VANISHING_LOSS = 1e-5  # far above the loss at which a gradient is lost in rounding
+# Training makes a model surer of a site's own samples than of the seeds, so more prove no more.
+MOST_INDEPENDENT_SAMPLES = 30
+PROOF_ERROR_RATE = 1e-9
 
 
 def wrong_start(upload: Upload) -> Result | None:
     if (fresh := upload.baseline.fresh) is None:
         return None
     cosine, needed = updates.descent(upload.model, upload.baseline.start, fresh)
-    evidence = "was not trained from the audit's start"
+    evidence = (
+        f"was not trained from the audit's start: its likeness to it was {cosine:.3f}, "
+        f"and chance gives up to {needed:.3f}"
+    )
     return Result("wrong_start", cosine, needed, evidence, fails_below=True)
 
 
 def unchanged(upload: Upload) -> Result:
     changed = sum(int(np.count_nonzero(block)) for block in upload.update)
-    evidence = f"was {upload.baseline.name}, unchanged (free riding)"
+    compared = sum(block.size for block in upload.update)
+    evidence = (
+        f"was {upload.baseline.name}, unchanged (free riding): "
+        f"all {compared:,} weights that were compared were the same"
+    )
     return Result("unchanged", changed, 1, evidence, fails_below=True)
 
 
@@ -28,7 +44,10 @@ def noise(upload: Upload) -> Result:
         updates.most_structure(upload.update),
         updates.structure_beyond(upload.update, upload.baseline.probe.start),
     )
-    evidence = f"was {upload.baseline.name} with random noise in place of training (free riding)"
+    evidence = (
+        f"was {upload.baseline.name} with random noise in place of training (free riding): "
+        f"the change {_too_little(structure)}"
+    )
     return Result("noise", structure, updates.NOISE_SIGMAS, evidence, fails_below=True)
 
 
@@ -36,16 +55,16 @@ def replay_of_joint_step(upload: Upload) -> Result | None:
     if not (last_step := upload.baseline.last_step):
         return None
     structure = updates.structure_beyond(upload.update, last_step, upload.baseline.probe.start)
-    evidence = "was a replay of the joint model's last step"
+    evidence = f"was a replay of the joint model's last step: the rest {_too_little(structure)}"
     return Result("replay", structure, updates.NOISE_SIGMAS, evidence, fails_below=True)
 
 
 def replay_of_own_upload(upload: Upload) -> Result | None:
     earlier = np.array(upload.submission.previous_sketch)
-    if earlier.shape != upload.sketch.shape:
+    if earlier.shape != upload.sketch.shape or _has_few_batches(upload):
         return None
     novelty = updates.novelty(upload.sketch, earlier)
-    evidence = "was a replay of its own earlier upload"
+    evidence = f"was a replay of its own earlier upload: only {novelty:.3%} of the change was new"
     return Result("replay", novelty, updates.REPEAT_RESIDUAL, evidence, fails_below=True)
 
 
@@ -57,3 +76,42 @@ def oversized(upload: Upload) -> Result | None:
 
 
 CHECKS = (wrong_start, unchanged, noise, replay_of_joint_step, replay_of_own_upload, oversized)
+
+
+def is_proof(failure: Result, upload: Upload) -> bool:
+    """Whether no honest participant could have failed in this way."""
+    if failure.fault == "wrong_start":
+        return True
+    if failure.fault == "replay" and _has_few_batches(upload):
+        return False
+    if upload.norm:
+        return not upload.is_faint
+    # Training changes nothing only if its steps, or the loss of every sample, are lost in rounding.
+    bound = upload.submission.max_update_norm or np.inf
+    sure = np.mean(_log_probabilities(upload)[0].max(axis=1) > -VANISHING_LOSS)
+    all_sure = sure ** min(upload.submission.credited_samples, MOST_INDEPENDENT_SAMPLES)
+    return bound > SMALLEST_TELLING_UPDATE * upload.baseline.norm and all_sure < PROOF_ERROR_RATE
+
+
+def had_nothing_to_learn(upload: Upload) -> bool:
+    """Whether the update is faint, and the start already fits the seeds of the site's classes."""
+    log_probabilities, labels = _log_probabilities(upload)
+    loss = -log_probabilities[np.arange(len(labels)), labels].mean()
+    return not upload.baseline.is_audit and upload.is_faint and loss < CONVERGED_LOSS
+
+
+def _log_probabilities(upload: Upload) -> tuple[Array, Array]:
+    """Those of the start on the seeds of the site's classes, as in its training, and the labels."""
+    labels = upload.baseline.seeds.samples.labels
+    rows = upload.shares[labels] > 0
+    rows |= not rows.any()
+    log_prior = np.log1p(upload.shares * upload.submission.credited_samples)
+    return log_softmax(upload.baseline.before[rows] + log_prior), labels[rows]
+
+
+def _has_few_batches(upload: Upload) -> bool:
+    return 0 < upload.batches < FEWEST_SHUFFLED_BATCHES
+
+
+def _too_little(structure: float) -> str:
+    return f"had a structure of {structure:.1f}, and training gives over {updates.NOISE_SIGMAS:g}"

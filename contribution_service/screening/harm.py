@@ -1,110 +1,137 @@
-"""Checks of what an upload does to the answers on the seeds. One that does not apply gives None."""
+"""Checks of what an upload does to the answers on the seeds. One that does not apply gives None.
+
+A difference counts only if neither the choice of seeds nor that of the site's own samples explains
+it. Both stay the same from round to round, so their luck never averages out.
+"""
+
+import math
 
 import numpy as np
 
 from contribution_service.runner import recalibrate
 from contribution_service.screening import answer_statistics as answers
-from contribution_service.screening.answer_statistics import SIGMAS_IN_EACH_HALF, Scope
 from contribution_service.screening.check import Result
 from contribution_service.screening.upload import Upload
 from fedcore.models.state_dict import get_state
-from fedcore.samples import Array
 
+TRIAL_SEEDS = 8
 LEAST_VARIATION = 1e-6
 STRAYING_VARIANCE = 20
+SMALLEST_LEAD = 0.04  # the noise of training gives this much to a site of any size
+ONE_CLASS_LEAD = 0.3
+LUCK_IN_AN_AUDIT = 2  # it trains long enough to learn a small sample by heart
+KEPT_SEPARATION = 0.75
+SMALLEST_SHORTFALL = 0.1
+USUAL_WEIGHT = 0.05  # the size of a freshly drawn one
 
 
 def not_numbers(upload: Upload) -> Result:
-    count = int(np.count_nonzero(~np.isfinite(upload.logits)))
+    """A few seeds are also answered with the upload's own batch-norm statistics."""
+    logits = upload.runner.answer(upload.model, upload.features[:TRIAL_SEEDS])
+    count = int(np.count_nonzero(~np.isfinite(np.concatenate([logits, upload.logits]))))
     return Result("invalid", count, 0, "gave answers that are not numbers")
 
 
 def constant(upload: Upload) -> Result | None:
-    if answers.variation(upload.baseline.before) < LEAST_VARIATION:
+    if answers.variation(upload.start_logits) < LEAST_VARIATION:
         return None
+    evidence = f"was constant: it gave one answer for all {len(upload.logits):,} seed samples"
     variation = answers.variation(upload.logits)
-    evidence = "was constant: it gave one answer for every sample"
     return Result("constant", variation, LEAST_VARIATION, evidence, fails_below=True)
 
 
-def wrong_labels(upload: Upload) -> Result:
-    now, before, labels = _judged(upload)
-    sigmas = answers.lead_of_wrong_labels(now, before, labels)
-    if upload.submission.did_harm:
-        # One round of wrong labels only dents a good joint model, but the dent has their shape.
-        sigmas = max(sigmas, answers.lead_of_wrong_labels(now - before, 0 * before, labels))
-    return Result("harmful", sigmas, SIGMAS_IN_EACH_HALF, "it favoured wrong labels")
-
-
-def reversed_update(upload: Upload) -> Result | None:
-    if not (upload.submission.did_harm or answers.gained_nothing(*_judged(upload))):
-        return None
-    sigmas, rows = np.inf, upload.seed_rows
-    for half in answers.halves(upload.baseline.seeds.samples.labels[rows]):
-        # An honest upload is usually cleared by the first half, at half the cost.
-        if sigmas > SIGMAS_IN_EACH_HALF:
-            sigmas = min(sigmas, _lead_of_reverse(upload, rows[half]))
-    evidence = "it pointed the wrong way, and its reverse would have helped"
-    return Result("harmful", sigmas, SIGMAS_IN_EACH_HALF, evidence)
-
-
 def stray_statistics(upload: Upload) -> Result | None:
-    """Batch-norm statistics that only suit images unlike the seeds are no fault."""
+    """Batch-norm statistics that suit either the joint model or the seeds are no fault."""
     if upload.baseline.is_audit:
         return None
     ratio = answers.variance_ratio(upload.model, upload.baseline.start)
     if ratio > STRAYING_VARIANCE:
         network = upload.runner.load(upload.model)
-        recalibrate(network, upload.baseline.seeds.samples.features[upload.seed_rows])
+        recalibrate(network, upload.features)
         ratio = min(ratio, answers.variance_ratio(upload.model, get_state(network)))
-    evidence = "its batch-norm statistics suit no data like the seeds"
+    evidence = (
+        f"had batch-norm variances {ratio:.3g} times those of the seed samples, "
+        f"and {STRAYING_VARIANCE} times are allowed"
+    )
     return Result("harmful", ratio, STRAYING_VARIANCE, evidence)
 
 
-def lost_skill(upload: Upload) -> Result | None:
-    if upload.baseline.is_audit:
+def wrong_labels(upload: Upload) -> Result:
+    scope = upload.scope
+    leads = answers.leads_of_wrong_labels(upload.answers, scope)
+    labellings = math.perm(len(upload.shares), len(scope.classes)) - 1
+    lead, allowed = scope.mean(leads), max(scope.sampling_error(leads, labellings), _luck(upload))
+    evidence = (
+        f"favoured wrong labels: on the seed samples it gave them a probability {lead:.2f} higher "
+        f"than the true ones, and chance explains {allowed:.2f}"
+    )
+    return Result("harmful", lead, allowed, evidence)
+
+
+def lost_separation(upload: Upload) -> Result | None:
+    """A few steps on wrong labels look just like noisy data, unless an audit found clean data."""
+    if not (audited := upload.submission.audited_separation) or upload.has_one_class:
         return None
-    scope, proven = scope_of(upload, upload.seed_rows), upload.submission.proven_quality
-    now, before, labels = _judged(upload)
-    sigmas = answers.skill_lost(now, before, labels, scope.shares, proven)
-    if sigmas > SIGMAS_IN_EACH_HALF:
-        now = scope.within(upload.recalibrated_answer(upload.model, upload.seed_rows))
-        sigmas = answers.skill_lost(now, before, labels, scope.shares, proven)
-    evidence = "it undid much of what the joint model had learned"
-    return Result("harmful", sigmas, SIGMAS_IN_EACH_HALF, evidence)
+    scope, now, before = upload.scope, upload.separations, upload.start_separations
+    has, had = scope.mean(now), scope.mean(before)
+    if min(had, audited) <= 0:
+        return None
+    # Noise does more to a trained model than to a fresh one, so the ratio counts twice.
+    expected = had * min(1.0, audited / had) ** 2
+    least = min(
+        KEPT_SEPARATION * expected - SMALLEST_SHORTFALL,
+        expected - scope.sampling_error(now - before),
+    )
+    evidence = (
+        f"undid what the joint model had learned: it cut the separation of the seed samples "
+        f"from {had:.2f} to {has:.2f}, although the site's own audit model reached {audited:.2f}"
+    )
+    return Result("harmful", max(has, 0.0), least, evidence, fails_below=True)
 
 
-def scope_of(upload: Upload, rows: Array) -> Scope:
-    labels, submission = upload.baseline.seeds.samples.labels[rows], upload.submission
-    counts = np.array(submission.label_counts, float)
-    return Scope.of(labels, counts, believed=not submission.shares_doubted)
+def reversed_update(upload: Upload) -> Result | None:
+    """Only in audits: from a trained start, the reverse of what noisy labels do would help too."""
+    scope, baseline, model = upload.scope, upload.baseline, upload.model
+    if not baseline.is_audit:
+        return None
+    reverse = model | {name: 2 * baseline.start[name] - model[name] for name in baseline.weights}
+    logits = upload.runner.recalibrated_answer(reverse, upload.features)
+    if not np.isfinite(logits).all():
+        return None
+    leads = answers.separations(answers.probabilities(logits, scope), scope) - upload.separations
+    lead, allowed = scope.mean(leads), max(scope.sampling_error(leads), _luck(upload))
+    evidence = (
+        f"pointed the wrong way: its reverse separated the seed samples better by {lead:.2f}, "
+        f"and chance explains {allowed:.2f}"
+    )
+    return Result("harmful", lead, allowed, evidence)
 
 
-def _judged(upload: Upload) -> tuple[Array, Array, Array]:
-    """The answers after and before, and the labels, within the site's scope."""
-    rows = upload.seed_rows
-    scope = scope_of(upload, rows)
-    now, before = (scope.within(each[rows]) for each in (upload.logits, upload.baseline.before))
-    return now, before, scope.labels
+CHECKS = (not_numbers, constant, stray_statistics)
+LABEL_CHECKS = (wrong_labels, lost_separation, reversed_update)
 
 
-def _lead_of_reverse(upload: Upload, rows: Array) -> float:
-    scope, baseline, model = scope_of(upload, rows), upload.baseline, upload.model
-    if not len(scope.rows):
-        return 0.0
-    mirror = model | {name: 2 * baseline.start[name] - model[name] for name in baseline.weights}
-    mirrored = scope.within(upload.recalibrated_answer(mirror, rows))
+def may_be_accident(upload: Upload) -> bool:
+    """Whether the site's honest training can turn the model against the true labels.
 
-    def lead_over(rival: Array) -> float:
-        return answers.advantage(mirrored, scope.within(rival), scope.labels)
-
-    lead = np.inf
-    # The start comes first: its answers are shared, and usually settle the matter.
-    if not upload.submission.did_harm:
-        lead = lead_over(baseline.recalibrated_answer(upload.runner, rows))
-    if lead > SIGMAS_IN_EACH_HALF:
-        lead = min(lead, lead_over(upload.recalibrated_answer(model, rows)))
-    return lead
+    Training on one class can do anything to the others. Poor data pulls the joint model down to
+    its own level, and can overshoot by as much again.
+    """
+    audited = upload.submission.audited_separation
+    had = upload.scope.mean(upload.start_separations)
+    return upload.has_one_class or (audited is not None and audited < had / 2)
 
 
-CHECKS = (wrong_labels, reversed_update, stray_statistics, lost_skill)
+def may_have_diverged(upload: Upload) -> bool:
+    """Whether the task lets one step move every weight by more than a weight's usual size."""
+    moves = upload.batches * upload.baseline.weight_count
+    return (upload.submission.max_update_norm or 0) > USUAL_WEIGHT * math.sqrt(moves) > 0
+
+
+def _luck(upload: Upload) -> float:
+    """How far labels that say nothing can lead a model astray, by the luck of a small sample."""
+    if upload.has_one_class:
+        return ONE_CLASS_LEAD
+    contrasting = upload.submission.credited_samples * (1 - upload.shares @ upload.shares)
+    factor = LUCK_IN_AN_AUDIT if upload.baseline.is_audit else 1
+    return max(SMALLEST_LEAD, factor / math.sqrt(max(contrasting, 1)))

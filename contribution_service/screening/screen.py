@@ -1,4 +1,8 @@
-"""The policy that turns the checks' results into a finding, for a round's upload or an audit's."""
+"""The policy that turns the checks' results into a finding, for a round's upload or an audit's.
+
+A fault is a charge against the site. Where an honest site could have failed the check, the upload
+is only `invalid`, which costs the round and no more. No finding depends on earlier faults.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -6,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from contribution_service.runner import ModelRunner
-from contribution_service.screening import answer_statistics as answers
 from contribution_service.screening import forgery, harm
 from contribution_service.screening import update_statistics as updates
 from contribution_service.screening.check import Result
@@ -16,13 +19,12 @@ from fedcore.models.tensors import Tensors
 
 __all__ = ["Baseline", "Inspection", "inspect", "with_copies"]
 
-VANISHING_UPDATE = 0.01  # of the bound
-# With fewer steps, an honest site's updates are much alike and may point anywhere.
-FEWEST_TELLING_STEPS = 4
 Verdict = tuple[Fault, str]
 
 
 class Inspection(NamedTuple):
+    """`update` is empty if it is too faint to compare with other sites'."""
+
     finding: Finding
     update: updates.Blocks
 
@@ -30,26 +32,19 @@ class Inspection(NamedTuple):
 def inspect(
     runner: ModelRunner, baseline: Baseline, submission: Submission, model: Tensors
 ) -> Inspection:
-    is_small = submission.credited_samples < FEWEST_TELLING_STEPS * baseline.batch_size
-    if is_small:
-        submission = submission.model_copy(update={"previous_sketch": [], "did_harm": False})
     upload = Upload(runner, baseline, submission, model)
-    verdict, update = _forgery(upload), upload.update
-    # Where the loss is zero, honest updates vanish too, and what is left of them looks forged.
-    if not baseline.is_audit and upload.norm < VANISHING_UPDATE * (submission.max_update_norm or 0):
-        if answers.has_nothing_to_learn(baseline.before, baseline.seeds.samples.labels):
-            verdict, update = None, []
-        elif verdict and (is_small or np.count_nonzero(submission.label_counts) == 1):
-            verdict = "invalid", "changed next to nothing"
-    fault, detail = verdict or _harm(upload) or ("none", "")
+    fault, detail = _judge_forgery(upload) or _judge_harm(upload) or ("none", "")
+    accepted = fault == "none"
+    measured = accepted and baseline.is_audit and upload.can_be_compared
     finding = Finding(
         site=submission.site,
         fault=fault,
         detail=detail,
         update_norm=min(upload.norm, np.finfo(float).max),
-        sketch=upload.sketch.tolist() if fault == "none" and not baseline.is_audit else [],
+        sketch=upload.sketch.tolist() if accepted and not baseline.is_audit else [],
+        separation=upload.scope.mean(upload.separations) if measured else 0.0,
     )
-    return Inspection(finding, update)
+    return Inspection(finding, [] if upload.is_faint else upload.update)
 
 
 def with_copies(inspections: Sequence[Inspection]) -> list[Finding]:
@@ -66,26 +61,26 @@ def with_copies(inspections: Sequence[Inspection]) -> list[Finding]:
     ]
 
 
-def _forgery(upload: Upload) -> Verdict | None:
+def _judge_forgery(upload: Upload) -> Verdict | None:
     failure = _first_failure(forgery.CHECKS, upload)
-    if not failure or (failure.fault == "oversized" and _first_failure([harm.constant], upload)):
+    if not failure or forgery.had_nothing_to_learn(upload):
         return None
-    return failure.fault, failure.evidence
-
-
-def _harm(upload: Upload) -> Verdict | None:
-    if failure := _first_failure([harm.not_numbers, harm.constant], upload):
+    if forgery.is_proof(failure, upload):
         return failure.fault, failure.evidence
-    if not len(harm.scope_of(upload, upload.seed_rows).rows):
+    share = upload.norm / (upload.baseline.norm or 1)
+    return "invalid", f"brought nothing new, and moved the weights by {share:.2%}"
+
+
+def _judge_harm(upload: Upload) -> Verdict | None:
+    failure, excused = _first_failure(harm.CHECKS, upload), False
+    if not failure and upload.can_be_compared:
+        failure = _first_failure(harm.LABEL_CHECKS, upload)
+        excused = harm.may_be_accident(upload)
+    if not failure:
         return None
-    if not (failure := _first_failure(harm.CHECKS, upload)):
-        return None
-    submission = upload.submission
-    # A site of one class can do such harm in good faith. That costs the round, and no more.
-    excused = np.count_nonzero(submission.label_counts) == 1 and not submission.shares_doubted
-    if excused and failure != harm.stray_statistics(upload):
-        return "invalid", f"did not count: {failure.evidence}"
-    return failure.fault, f"was harmful: {failure.evidence}"
+    if harm.may_have_diverged(upload):
+        return "invalid", f"{failure.evidence}, perhaps because the learning rate is too high"
+    return "invalid" if excused else failure.fault, failure.evidence
 
 
 def _first_failure(

@@ -20,6 +20,7 @@ MOST_BLOCKS = 12
 SMALLEST_TESTED_SIDE = 16
 ROUNDING = 0.002  # a residual under this share of the update is no residual
 NOISE_SIGMAS = 8.0
+FAINTEST_LIVE_UNIT = 0.1  # of the row or column that changed most
 # Updates are folded to a prime length first, which no layer's width divides.
 PROJECTION = np.random.default_rng(0).standard_normal((4093, 24))
 REPEAT_RESIDUAL = 0.001
@@ -54,23 +55,41 @@ def structure_beyond(update: Blocks, *sources: Blocks) -> float:
     return 0.0 if _length(residual) <= ROUNDING * _length(update) else most_structure(residual)
 
 
+def relative_size(update: Blocks, start: Blocks) -> float:
+    """The update's length over the model's, without what weight decay explains."""
+    residual = [_residual(block, [other]) for block, other in zip(update, start, strict=True)]
+    return _length(residual) / max(_length(start), 1e-300)
+
+
 def most_structure(blocks: Blocks) -> float:
-    """It is infinite if no block is large enough to tell, and exact only where it is low."""
+    """It is infinite if no block is large enough to tell, and exact only where it is low.
+
+    Blocks of few rows can show structure, though not its absence. Over thousands of steps a hidden
+    layer wanders just like noise, while the last layer's rows still move against each other.
+    """
+    tested = [
+        block
+        for block in blocks
+        if len(block) > 1 and block.shape[1] >= SMALLEST_TESTED_SIDE and block.any()
+    ]
+    if all(len(block) < SMALLEST_TESTED_SIDE for block in tested):
+        return np.inf
     most = -np.inf
-    for block in blocks:
-        if most < NOISE_SIGMAS and min(block.shape) >= SMALLEST_TESTED_SIDE and block.any():
-            most = max(most, structure(block))
-    return np.inf if most == -np.inf else most
+    for block in tested:
+        if (most := max(most, structure(block))) >= NOISE_SIGMAS:
+            break
+    return most
 
 
 def structure(block: Array) -> float:
     """The squared cosines between rows, in standard deviations above those of noise."""
+    live_rows, live_columns = (_are_live(np.linalg.norm(block, axis=axis)) for axis in (1, 0))
+    if live_rows.mean() < 0.9 or live_columns.mean() < 0.5:
+        return np.inf  # noise reaches all units, and training only those that are alive
+    block = block[np.ix_(live_rows, live_columns)]
     block = block / np.maximum(np.linalg.norm(block, axis=0), 1e-300)
-    lengths = np.linalg.norm(block, axis=1)
-    rows = block[lengths > 0] / lengths[lengths > 0, None]
-    count, columns = len(rows), int(block.any(axis=0).sum())
-    if min(count, columns) < SMALLEST_TESTED_SIDE:
-        return np.inf  # noise leaves no rows or columns empty
+    rows = block / np.maximum(np.linalg.norm(block, axis=1, keepdims=True), 1e-300)
+    count, columns = rows.shape
     pairs = count * (count - 1) / 2
     squared_cosines = (np.square(rows @ rows.T).sum() - count) / 2
     return float((columns * squared_cosines - pairs) / np.sqrt(2 * pairs))
@@ -125,6 +144,10 @@ def descent(model: Tensors, start: Tensors, fresh: Sequence[str]) -> tuple[float
     # A tiny model cannot be many deviations from chance even when it is untouched.
     needed = min(DESCENT_SIGMAS / np.sqrt(len(now)), 0.25)
     return float(now @ then) / max(_length([now]) * _length([then]), 1e-300), needed
+
+
+def _are_live(lengths: Array) -> Array:
+    return np.asarray(lengths > FAINTEST_LIVE_UNIT * lengths.max())
 
 
 def _most_alike(directions: Array) -> list[int]:

@@ -9,9 +9,12 @@ from contribution_service.initial_models import ModelStructure
 from contribution_service.runner import ModelRunner
 from contribution_service.scoring.exam import ExamSamples
 from contribution_service.screening import update_statistics as updates
+from contribution_service.screening.answer_statistics import Scope, probabilities, separations
 from fedcore.messages.scoring import Submission
 from fedcore.models.tensors import Tensors
 from fedcore.samples import Array
+
+SMALLEST_TELLING_UPDATE = 0.001  # of the model's length
 
 
 class Baseline:
@@ -37,7 +40,8 @@ class Baseline:
         self.probe = updates.Probe(start, structure.trainable, seed)
         self.last_step = self.probe.update(previous) if previous else None
         zeros = {name: np.zeros(()) for name in start}
-        self.sketch = updates.measure_update(start, zeros, structure.weights)[1]
+        self.norm, self.sketch = updates.measure_update(start, zeros, structure.weights)
+        self.weight_count = sum(start[name].size for name in structure.trainable)
         self._recalibrated: dict[bytes, Array] = {}
 
     @property
@@ -65,11 +69,59 @@ class Upload:
         self.model, self.update = model, baseline.probe.update(model)
         self.norm, sketch = updates.measure_update(model, baseline.start, baseline.weights)
         self.sketch = np.concatenate([sketch, baseline.sketch + sketch])
-        self.seed_rows = baseline.seeds.for_site(submission.site)
+        self._rows = baseline.seeds.for_site(submission.site)
+        counts = np.array(submission.label_counts, float)
+        if submission.shares_doubted:
+            counts = np.ones_like(counts)
+        self.shares = counts / counts.sum()
+
+    @property
+    def batches(self) -> int:
+        """In one pass over the site's samples. An audit's training is the same for all: zero."""
+        size = self.baseline.batch_size
+        return -(-self.submission.credited_samples // size) if size else 0
+
+    @property
+    def is_faint(self) -> bool:
+        """Little but rounding and weight decay is left when a model is dead or has converged."""
+        size = updates.relative_size(self.update, self.baseline.probe.start)
+        return size < SMALLEST_TELLING_UPDATE
+
+    @property
+    def has_one_class(self) -> bool:
+        return bool(np.count_nonzero(self.shares) == 1)
+
+    @cached_property
+    def scope(self) -> Scope:
+        return Scope.of(self.baseline.seeds.samples.labels[self._rows], self.shares)
+
+    @property
+    def can_be_compared(self) -> bool:
+        """Whether the seeds hold two of the classes on which it is judged."""
+        return len(self.scope.classes) > 1
+
+    @cached_property
+    def features(self) -> Array:
+        """The seeds that the site did not supply."""
+        return np.asarray(self.baseline.seeds.samples.features[self._rows])
 
     @cached_property
     def logits(self) -> Array:
-        return self.runner.answer(self.model, self.baseline.seeds.samples.features)
+        """With the seeds' batch-norm statistics, since a site's own lag behind its weights."""
+        return self.runner.recalibrated_answer(self.model, self.features)
 
-    def recalibrated_answer(self, model: Tensors, rows: Array) -> Array:
-        return self.runner.recalibrated_answer(model, self.baseline.seeds.samples.features[rows])
+    @cached_property
+    def answers(self) -> Array:
+        return probabilities(self.logits, self.scope)
+
+    @cached_property
+    def separations(self) -> Array:
+        return separations(self.answers, self.scope)
+
+    @cached_property
+    def start_separations(self) -> Array:
+        return separations(probabilities(self.start_logits, self.scope), self.scope)
+
+    @property
+    def start_logits(self) -> Array:
+        return self.baseline.recalibrated_answer(self.runner, self._rows)

@@ -185,7 +185,7 @@ class RoundLoop:
             credited_samples=record.counts[site].credited,
             max_update_norm=self._recipe(record, site).max_update_norm,
             previous_sketch=sketches[-1] if sketches else [],
-            proven_quality=score.quality_low if score else 0.0,
+            audited_separation=(score and score.separation) or None,
             shares_doubted=bool(score and score.shares_doubted),
         )
 

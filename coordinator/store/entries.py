@@ -88,6 +88,7 @@ def _score(record: Round, score: SiteScore, random_seed: int) -> entries.Score:
         fault=score.finding.fault,
         detail=score.finding.detail,
         copy_group=score.finding.copy_group,
+        separation=score.finding.separation,
         examined=score.examined,
         quality=score.quality,
         quality_low=score.quality_low,

@@ -80,6 +80,7 @@ class Score(Record):
     fault: str = "none"
     detail: str = ""
     copy_group: str = ""
+    separation: float = 0.0
     examined: bool = False
     quality: float = 0.0
     quality_low: float = 0.0

@@ -29,8 +29,7 @@ class Submission(Record):
     credited_samples: Count = 1
     max_update_norm: float | None = None
     previous_sketch: list[float] = []
-    proven_quality: float = 0.0
-    did_harm: bool = False
+    audited_separation: float | None = None
     shares_doubted: bool = False
 
 
@@ -57,6 +56,7 @@ class Finding(Record):
     copy_group: str = ""
     update_norm: float = 0.0
     sketch: list[float] = []
+    separation: float = 0.0
 
 
 class ExamOrder(Record):

@@ -31,7 +31,8 @@ def record_fields(message: Message) -> dict[str, Any]:
     return {
         field.name: _each(convert, getattr(message, field.name), field)
         for field in fields
-        if not field.has_presence or message.HasField(field.name)
+        if not field.GetOptions().deprecated
+        and (not field.has_presence or message.HasField(field.name))
     }
 
 

@@ -19,6 +19,11 @@ if sys.version_info >= (3, 11):
 else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
+if sys.version_info >= (3, 13):
+    from warnings import deprecated as _deprecated
+else:
+    from typing_extensions import deprecated as _deprecated
+
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class _Fault:
@@ -81,17 +86,36 @@ class Submission(_message.Message):
     PROVEN_QUALITY_FIELD_NUMBER: _builtins.int
     DID_HARM_FIELD_NUMBER: _builtins.int
     SHARES_DOUBTED_FIELD_NUMBER: _builtins.int
+    AUDITED_SEPARATION_FIELD_NUMBER: _builtins.int
     site: _builtins.str
     model: _builtins.str
     credited_samples: _builtins.int
     """Default: 1."""
     max_update_norm: _builtins.float
-    proven_quality: _builtins.float
-    """`quality_low` of the site's last audit. Its uploads should not be far worse than that."""
-    did_harm: _builtins.bool
-    """A recent upload of the site was harmful, so a step towards wrong labels is now enough."""
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def proven_quality(self) -> _builtins.float:
+        """Not read."""
+
+    @proven_quality.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def proven_quality(self, value: _builtins.float) -> None:
+        """Not read."""
+
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def did_harm(self) -> _builtins.bool:
+        """Not read."""
+
+    @did_harm.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def did_harm(self, value: _builtins.bool) -> None:
+        """Not read."""
+
     shares_doubted: _builtins.bool
     """Its last audit showed classes that it does not claim."""
+    audited_separation: _builtins.float
+    """From the finding on its last accepted audit model."""
     @_builtins.property
     def label_counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """One for each class, in the schema's order. They need not sum to the sample count."""
@@ -112,15 +136,20 @@ class Submission(_message.Message):
         proven_quality: _builtins.float = ...,
         did_harm: _builtins.bool = ...,
         shares_doubted: _builtins.bool = ...,
+        audited_separation: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_credited_samples", b"_credited_samples", "_max_update_norm", b"_max_update_norm", "credited_samples", b"credited_samples", "max_update_norm", b"max_update_norm"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_audited_separation", b"_audited_separation", "_credited_samples", b"_credited_samples", "_max_update_norm", b"_max_update_norm", "audited_separation", b"audited_separation", "credited_samples", b"credited_samples", "max_update_norm", b"max_update_norm"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_credited_samples", b"_credited_samples", "_max_update_norm", b"_max_update_norm", "credited_samples", b"credited_samples", "did_harm", b"did_harm", "label_counts", b"label_counts", "max_update_norm", b"max_update_norm", "model", b"model", "previous_sketch", b"previous_sketch", "proven_quality", b"proven_quality", "shares_doubted", b"shares_doubted", "site", b"site"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_audited_separation", b"_audited_separation", "_credited_samples", b"_credited_samples", "_max_update_norm", b"_max_update_norm", "audited_separation", b"audited_separation", "credited_samples", b"credited_samples", "did_harm", b"did_harm", "label_counts", b"label_counts", "max_update_norm", b"max_update_norm", "model", b"model", "previous_sketch", b"previous_sketch", "proven_quality", b"proven_quality", "shares_doubted", b"shares_doubted", "site", b"site"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__audited_separation: _TypeAlias = _typing.Literal["audited_separation"]  # noqa: Y015
+    _WhichOneofArgType__audited_separation: _TypeAlias = _typing.Literal["_audited_separation", b"_audited_separation"]  # noqa: Y015
     _WhichOneofReturnType__credited_samples: _TypeAlias = _typing.Literal["credited_samples"]  # noqa: Y015
     _WhichOneofArgType__credited_samples: _TypeAlias = _typing.Literal["_credited_samples", b"_credited_samples"]  # noqa: Y015
     _WhichOneofReturnType__max_update_norm: _TypeAlias = _typing.Literal["max_update_norm"]  # noqa: Y015
     _WhichOneofArgType__max_update_norm: _TypeAlias = _typing.Literal["_max_update_norm", b"_max_update_norm"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__audited_separation) -> _WhichOneofReturnType__audited_separation | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__credited_samples) -> _WhichOneofReturnType__credited_samples | None: ...
     @_typing.overload
@@ -138,6 +167,7 @@ class Finding(_message.Message):
     COPY_GROUP_FIELD_NUMBER: _builtins.int
     UPDATE_NORM_FIELD_NUMBER: _builtins.int
     SKETCH_FIELD_NUMBER: _builtins.int
+    SEPARATION_FIELD_NUMBER: _builtins.int
     site: _builtins.str
     fault: Global___Fault.ValueType
     detail: _builtins.str
@@ -145,6 +175,8 @@ class Finding(_message.Message):
     copy_group: _builtins.str
     """Not empty, and equal, for sites that uploaded one model between them."""
     update_norm: _builtins.float
+    separation: _builtins.float
+    """How well an accepted audit model tells the site's classes apart: 0 is guessing, 1 is certainty."""
     @_builtins.property
     def sketch(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """A few projections of the upload, by which it is known again if the site sends it twice."""
@@ -158,10 +190,11 @@ class Finding(_message.Message):
         copy_group: _builtins.str = ...,
         update_norm: _builtins.float = ...,
         sketch: _abc.Iterable[_builtins.float] | None = ...,
+        separation: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["copy_group", b"copy_group", "detail", b"detail", "fault", b"fault", "site", b"site", "sketch", b"sketch", "update_norm", b"update_norm"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["copy_group", b"copy_group", "detail", b"detail", "fault", b"fault", "separation", b"separation", "site", b"site", "sketch", b"sketch", "update_norm", b"update_norm"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

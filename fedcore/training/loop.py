@@ -1,5 +1,6 @@
 """The one training loop, for rounds and audits alike, and the one way to run a model."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -89,7 +90,9 @@ def _shorten_update(
     parameters: list[nn.Parameter], start: list[torch.Tensor], bound: float
 ) -> None:
     """An honest site keeps to the bound by itself, so a longer update is never an accident."""
-    length = float(_squared_distance(parameters, start).sqrt())
+    pairs = list(zip(parameters, start, strict=True))
+    # After training has diverged, the length overflows float32 and 1 - bound / length rounds to 1.
+    length = math.hypot(*(float((now - then).norm(dtype=torch.float64)) for now, then in pairs))
     if length > bound:
-        for now, then in zip(parameters, start, strict=True):
-            now.lerp_(then, 1 - bound / length)
+        for now, then in pairs:
+            now.copy_(then + (now - then) * (bound / length))

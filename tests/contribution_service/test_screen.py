@@ -1,12 +1,15 @@
 """Forgeries that no rehearsed behaviour makes, beside real training."""
 
+import re
+
 import numpy as np
 import pytest
 
 from contribution_service.core import open_scorer
 from contribution_service.screening.answer_statistics import variance_ratio
+from coordinator.rounds.recipes import round_recipe
 from fedcore.data import infer_schema, load_samples
-from fedcore.messages.scoring import Screening, Submission
+from fedcore.messages.scoring import ExamOrder, Scoring, Screening, Submission
 from fedcore.messages.tasks import Recipe, Task, TaskId
 from fedcore.models.store import ModelStore
 from fedcore.samples import Samples
@@ -18,7 +21,10 @@ from participant.core import Site
 class Lab:
     def __init__(self, folder, table, optimiser):
         write_customers(folder / "seed.csv", 200, seed=5)
-        settings = Settings(task={"seed_data": folder / "seed.csv", "label": "tier"})
+        settings = Settings(
+            task={"seed_data": folder / "seed.csv", "label": "tier"},
+            scoring={"samples_per_class": 0},
+        )
         schema = infer_schema([folder / "seed.csv"], label="tier")
         self.federation, self.data = settings.federation(schema), load_samples(table, schema)
         self.models = ModelStore(folder / "models")
@@ -36,14 +42,32 @@ class Lab:
         self.honest = self.train(self.joint, 4000, 1000)
         self.random = np.random.default_rng(0)
 
-    def train(self, start, first, count, relabel=lambda labels: labels, seed=0):
-        part = self.data.take(np.arange(first, first + count))
+    def train(
+        self, start, first, count, relabel=lambda labels: labels, seed=0, recipe=None, data=None
+    ):
+        part = (data or self.data).take(np.arange(first, first + count))
         samples = Samples(part.features, relabel(part.labels))
         site = Site("any", samples, self.federation, secret=b"any")
         return site.perform(
-            Task(id=TaskId(round=1, kind="train"), start_model="", seed=seed, recipe=self.recipe),
+            Task(
+                id=TaskId(round=1, kind="train"),
+                start_model="",
+                seed=seed,
+                recipe=recipe or self.recipe,
+            ),
             start,
         )
+
+    def audit(self, count, relabel=lambda labels: labels, factor=1):
+        """The finding on an audit model, whose update is multiplied by `factor`."""
+        name = self.scorer.draw_model(3, for_audit=True)[0]
+        start = self.models.read(name)
+        recipe = Recipe(optimiser="adam", learning_rate=0.003, batch_size=32, steps=100)
+        trained = self.train(start, 4000, count, relabel, recipe=recipe)
+        model = self.models.add(self.each(lambda n: start[n] + factor * (trained[n] - start[n])))
+        entry = Submission(site="0", model=model, label_counts=[1, 1, 1], credited_samples=count)
+        scoring = Scoring(exam=ExamOrder(joint_model=name), audit_start=name, submissions=[entry])
+        return self.scorer.score(scoring).sites[0].finding
 
     def each(self, make):
         return {name: make(name).astype(np.float32) for name in self.joint}
@@ -52,13 +76,13 @@ class Lab:
         size = (self.honest[name] - self.joint[name]).std()
         return share * size * self.random.laplace(size=self.joint[name].shape)
 
-    def screen(self, *uploads, start=None, **fields):
+    def screen(self, *uploads, start=None, counts=(1, 1, 1), samples=1000, **fields):
         submissions = [
             Submission(
                 site=str(i),
                 model=self.models.add(upload),
-                label_counts=[1, 1, 1],
-                credited_samples=1000,
+                label_counts=counts,
+                credited_samples=samples,
                 **fields,
             )
             for i, upload in enumerate(uploads)
@@ -88,7 +112,7 @@ FORGERIES = {
         "noise",
         lambda lab, n: lab.joint[n] * lab.random.normal(1, 0.02, lab.joint[n].shape),
     ),
-    "decay alone": ("noise", lambda lab, n: 0.99 * lab.joint[n]),
+    "decay alone": ("invalid", lambda lab, n: 0.99 * lab.joint[n]),
     "an older joint model": ("replay", lambda lab, n: lab.older[n]),
     "a noisy half step": (
         "replay",
@@ -136,33 +160,93 @@ def test_the_bound_is_exact(lab):
     assert lab.screen(lab.honest, max_update_norm=0.9 * norm)[0].fault == "oversized"
 
 
+def shifted(labels):
+    return (labels + 1) % 3
+
+
+def half_wrong(labels):
+    wrong = (labels + 1 + np.arange(len(labels)) // 2 % 2) % 3
+    return np.where(np.arange(len(labels)) % 2, wrong, labels)
+
+
+def test_wrong_labels_are_harmful_and_the_evidence_has_its_numbers(lab):
+    flipped, honest = lab.screen(lab.train(lab.joint, 4000, 4000, shifted), lab.honest)
+    assert (flipped.fault, honest.fault) == ("harmful", "none")
+    lead, by_chance = map(float, re.findall(r"\d\.\d\d", flipped.detail))
+    assert flipped.detail.startswith("favoured wrong labels") and lead > by_chance > 0
+
+
+def test_a_dent_in_the_model_is_harm_only_from_a_site_whose_audit_shows_clean_data(lab):
+    clean, noisy = (lab.audit(1000, relabel).separation for relabel in (np.copy, half_wrong))
+    assert clean > 2 * noisy > 0
+    dented, honest = lab.train(lab.joint, 4000, 1000, half_wrong), lab.honest
+    found = [
+        [each.fault for each in lab.screen(dented, honest, audited_separation=separation)]
+        for separation in (clean, noisy, None)
+    ]
+    assert found == [["harmful", "none"], ["none", "none"], ["none", "none"]]
+
+
+def test_harm_that_can_be_an_accident_costs_only_the_round(lab):
+    flipped = lab.train(lab.joint, 4000, 4000, shifted)
+    excuses = [{"counts": [0, 1, 0]}, {"audited_separation": 0.1}, {"max_update_norm": 1000}]
+    assert [lab.screen(flipped, **excuse)[0].fault for excuse in excuses] == ["invalid"] * 3
+    assert lab.screen(flipped, counts=[0, 1, 0], shares_doubted=True)[0].fault == "harmful"
+
+
+@pytest.mark.parametrize("lacking", range(3))
+def test_a_site_of_two_classes_is_judged_on_them_however_confident_the_model(lab, lacking):
+    def sharpened(model):
+        return model | {name: 100 * model[name] for name in list(lab.joint)[-2:]}
+
+    held = [label for label in range(3) if label != lacking]
+    data = lab.data.take(np.flatnonzero(lab.data.labels != lacking)[:2000])
+    uploads = [
+        sharpened(lab.train(lab.joint, 0, 2000, relabel, data=data))
+        for relabel in (np.copy, lambda labels: sum(held) - labels)
+    ]
+    counts = [int(label in held) for label in range(3)]
+    found = lab.screen(*uploads, start=sharpened(lab.joint), counts=counts)
+    assert [each.fault for each in found] == ["none", "harmful"]
+
+
+def test_an_audit_model_that_is_reversed_or_of_wrong_labels_is_harmful(lab):
+    found = [lab.audit(1000, factor=-1), lab.audit(1000, shifted), lab.audit(1000), lab.audit(3)]
+    assert [each.fault for each in found] == ["harmful", "harmful", "none", "none"]
+
+
+def test_an_unchanged_model_is_proof_only_if_training_would_have_changed_it(lab):
+    sure = lab.joint | {name: 1000 * lab.joint[name] for name in list(lab.joint)[-2:]}
+    found = [
+        *lab.screen(lab.joint),
+        *lab.screen(sure, start=sure),
+        *lab.screen(lab.joint, max_update_norm=1e-9),
+    ]
+    assert [each.fault for each in found] == ["unchanged", "invalid", "invalid"]
+
+
 @pytest.mark.parametrize(
-    ("count", "past", "fault"),
-    [
-        (2000, {"proven_quality": 0.75}, "harmful"),
-        (300, {"did_harm": True}, "harmful"),
-        (300, {}, "none"),
-    ],
+    ("optimiser", "rate", "decay"),
+    [("adam", 1, 0), ("adam", 1, 0.01), ("sgd", 2, 0), ("sgd", 50, 0)],
 )
-def test_a_sites_past_decides_what_a_dent_in_the_model_means(lab, count, past, fault):
-    turned = lab.train(lab.joint, 4000, count, lambda labels: 2 - labels)
-    assert [found.fault for found in lab.screen(turned, lab.honest, **past)] == [fault, "none"]
-
-
-def test_noisy_labels_are_not_harmful(lab):
-    def noisy(labels):
-        guesses = lab.random.integers(0, 3, len(labels))
-        return np.where(np.arange(len(labels)) % 5 < 3, guesses, labels)
-
-    upload = lab.train(lab.joint, 4000, 2000, noisy)
-    assert lab.screen(upload, proven_quality=0.7)[0].fault == "none"
-
-
-def test_a_reversed_update_is_harmful(lab):
-    fresh = lab.models.read(lab.scorer.draw_model(2, for_audit=False)[0])
-    trained = lab.train(fresh, 0, 1000)
-    found = lab.screen(lab.each(lambda n: 2 * fresh[n] - trained[n]), trained, start=fresh)
-    assert [each.fault for each in found] == ["harmful", "none"]
+def test_training_that_diverges_is_nobodys_fault(lab, optimiser, rate, decay):
+    training = {"optimiser": optimiser, "learning_rate": rate, "weight_decay": decay}
+    settings = Settings(task={"seed_data": "unused"}, training=training)
+    joint, faults = lab.joint, set()
+    parameters = sum(array.size for array in joint.values())
+    for number, count in enumerate([300, 100, 40, 300] * 3, 1):
+        recipe = round_recipe(
+            settings, images=False, number=number, samples=count, parameters=parameters
+        )
+        upload = lab.train(joint, 300 * number, count, seed=number, recipe=recipe)
+        if all(np.isfinite(array).all() for array in upload.values()):
+            bound = recipe.max_update_norm
+            (found,) = lab.screen(upload, start=joint, samples=count, max_update_norm=bound)
+            faults.add(found.fault)
+            joint = upload if found.fault == "none" else joint
+        else:
+            faults.add("invalid")
+    assert "invalid" in faults and faults <= {"none", "invalid"}
 
 
 def test_batch_norm_statistics_may_drift_but_not_explode():

@@ -106,8 +106,9 @@ def test_balancing_keeps_the_sites_class_shares_out_of_the_model():
     assert learned(recipe(balance_classes=True), labels) == pytest.approx(7 / 8 - 8 / 10, abs=1e-6)
 
 
-def test_an_update_is_shortened_to_its_bound():
-    bounded = recipe().model_copy(update={"max_update_norm": 0.1})
+@pytest.mark.parametrize("rate", [1, 1e7, 1e25])
+def test_an_update_is_shortened_to_its_bound_however_far_it_went(rate):
+    bounded = recipe(learning_rate=rate).model_copy(update={"max_update_norm": 0.1})
     assert learned(bounded) == pytest.approx(0.1 / math.sqrt(2))
 
 

@@ -19,7 +19,7 @@ REASONS = {
     "replay": "replay",
     "constant": "constant",
     "label-flip": "wrong labels",
-    "sign-flip": "harmful",
+    "sign-flip": "wrong",
     "scale": "scaled up",
     "turncoat": "wrong labels",
 }
