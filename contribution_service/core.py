@@ -20,6 +20,7 @@ from contribution_service.scoring.preview import preview_exam
 from contribution_service.scoring.skill import accuracies
 from contribution_service.screening.screen import Baseline, inspect, with_copies
 from contribution_service.threads import Threads
+from contribution_service.valuation.valuer import Valuer
 from fedcore.data import load_samples
 from fedcore.data.seed_set import load_seeds
 from fedcore.errors import InvalidInput
@@ -38,9 +39,9 @@ from fedcore.messages.scoring import (
     Submission,
     Weighing,
 )
+from fedcore.messages.valuation import SiteWorth, Valuing
 from fedcore.models.store import ModelStore
 from fedcore.models.tensors import ModelLayout, map_tensors
-from fedcore.payment.shares import merits_of
 from fedcore.samples import Array, Samples, concatenate
 from fedcore.settings import Settings
 from fedcore.system.workers import Result, SharedValue, Workers
@@ -75,6 +76,8 @@ class LocalScorer:
         self._schema, self._seeds, self._test, self._gan = schema, seeds, test, gan
         self._workers, self._starts = workers, InitialModels(schema, settings.model)
         self._runner = SharedValue.of(ModelRunner(schema, settings.model), lasting=True)
+        repeats = bool(settings.scoring.count_repeats)
+        self._valuer = Valuer(schema, seeds.samples, count_repeats=repeats)
         self._seed_pieces = _pieces(seeds.samples.features)
         self._test_pieces = _pieces(test.features) if test else []
 
@@ -91,6 +94,12 @@ class LocalScorer:
         self._check(screening.submissions, screening.models)
         baseline = self._baseline(screening.start_model, screening.seed, screening.previous_model)
         return with_copies(self._for_each(screening.submissions, inspect, baseline))
+
+    def draw_feature_map(self, seed: int) -> bytes:
+        return self._valuer.draw_feature_map(seed)
+
+    def value(self, valuing: Valuing) -> list[SiteWorth]:
+        return self._valuer.value(valuing)
 
     def weigh(self, weighing: Weighing) -> dict[str, float]:
         return self._settings.rule.weights(weighing, self._settings.scoring)
@@ -117,6 +126,8 @@ class LocalScorer:
             scores = self._audit(scoring, shared_exam)
         else:
             scores = self._for_each(scoring.submissions, grading.grade_upload, shared_exam)
+        if scoring.valuing:
+            scores = self._valuer.with_worth(scores, scoring.valuing)
         counts = [
             part.samples.label_counts(len(self._classes)) for part in (self._seeds, generated)
         ]
@@ -159,11 +170,12 @@ class LocalScorer:
                 site=entry.site,
                 credited_samples=entry.credited_samples,
                 copy_group=by_site[entry.site].finding.copy_group,
+                worth=by_site[entry.site].worth,
             )
             for entry in submissions
             if by_site[entry.site].fault == "none"
         ]
-        weights = self.weigh(Weighing(uploads=uploads, merits=merits_of(by_site)))
+        weights = self.weigh(Weighing(uploads=uploads, merits=self._settings.rule.merits(by_site)))
         return [
             score.model_copy(update={"weight": weights.get(site, 0.0)})
             for site, score in by_site.items()

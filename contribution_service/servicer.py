@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from contribution_service.core import LocalScorer
 from fedcore.messages.scoring import ExamOrder, Scoring, Screening, Weighing
+from fedcore.messages.valuation import Valuing
 from fedcore.rpc.messages import from_message, to_message
 from fedcore.rpc.server import Context
 from fedcore.stubs import contribution_pb2 as wire
@@ -21,6 +22,15 @@ class ContributionServicer(contribution_pb2_grpc.ContributionServiceServicer):
     def Screen(self, request: wire.ScreenRequest, context: Context) -> wire.ScreenResponse:
         findings = self._scorer.screen(from_message(request, Screening))
         return wire.ScreenResponse(findings=[to_message(found, wire.Finding) for found in findings])
+
+    def DrawFeatureMap(
+        self, request: wire.DrawFeatureMapRequest, context: Context
+    ) -> wire.DrawFeatureMapResponse:
+        return wire.DrawFeatureMapResponse(feature_map=self._scorer.draw_feature_map(request.seed))
+
+    def Value(self, request: wire.ValueRequest, context: Context) -> wire.ValueResponse:
+        worths = self._scorer.value(from_message(request, Valuing))
+        return wire.ValueResponse(sites=[to_message(worth, wire.SiteWorth) for worth in worths])
 
     def Weigh(self, request: wire.WeighRequest, context: Context) -> wire.WeighResponse:
         return wire.WeighResponse(weights=self._scorer.weigh(from_message(request, Weighing)))

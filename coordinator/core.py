@@ -16,7 +16,7 @@ from coordinator.rounds.task_queue import TaskQueue
 from coordinator.store.entries import rules_entry
 from coordinator.store.records import Round
 from coordinator.store.run_store import RunStore
-from fedcore.errors import FedmeritError, OutOfTurn, disk_errors
+from fedcore.errors import FedmeritError, OutOfTurn, Unreachable, disk_errors
 from fedcore.ledger.entries import End
 from fedcore.messages.reports import Report, SiteResult
 from fedcore.messages.scoring import Scorer
@@ -56,6 +56,9 @@ class Coordinator:
         self.enrolment = Enrolment(self.store, self.roster, authority, days)
         self.statements = Statements(self.store, self.settings, classes, authority)
         self.late_audits: LateAudits | None = None  # once the run is over
+        self._has_feature_map = threading.Event()
+        if self.store.latest_round() and self.store.feature_map():
+            self._has_feature_map.set()
         self._writing_report = threading.Lock()
 
     def run(self, scorer: Scorer, aggregator: Aggregator = weighted_mean) -> Report:
@@ -71,6 +74,7 @@ class Coordinator:
                     self.status_feed,
                     scorer,
                 )
+                self._draw_feature_map(run)
                 last = RoundLoop(run, aggregator).run()
                 report = self._conclude(last)
         except BaseException as error:
@@ -102,6 +106,19 @@ class Coordinator:
         if self.store.active_member(site).left:
             raise OutOfTurn(f"{site} has left the federation.")
         return self.folder.model_file
+
+    def feature_map(self, timeout: float | None) -> bytes:
+        if not self.federation.wants_summary:
+            raise OutOfTurn("This federation's rule uses no summaries.")
+        if not (self._has_feature_map.wait(timeout) and (content := self.store.feature_map())):
+            raise Unreachable("It is waiting for the contribution service.")
+        return content
+
+    def _draw_feature_map(self, run: RunContext) -> None:
+        """Summaries compare only under one map, so it stays as it is once the run has begun."""
+        if self.federation.wants_summary and not self._has_feature_map.is_set():
+            self.store.save_feature_map(run.scorer.draw_feature_map(run.seed("feature map")))
+            self._has_feature_map.set()
 
     def _conclude(self, last: Round) -> Report:
         card = ModelCard(data_schema=self.schema, architecture=self.federation.architecture)

@@ -1,6 +1,5 @@
 """Labelled samples, encoded by a schema."""
 
-import hashlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,11 +24,6 @@ class Samples:
 
     def label_counts(self, classes: int) -> list[int]:
         return [int(count) for count in np.bincount(self.labels, minlength=classes)]
-
-    def count_distinct(self) -> int:
-        """Equal samples count once, whatever their labels."""
-        rows = np.ascontiguousarray(self.features).reshape(len(self), -1)
-        return len({hashlib.blake2b(row.data, digest_size=8).digest() for row in rows})
 
 
 def concatenate(parts: list[Samples]) -> Samples:

@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +13,7 @@ from fedcore.errors import Diverged, FedmeritError, InvalidInput, OutOfTurn, Ref
 from fedcore.messages.reports import DeclineReason, Declining, SiteResult
 from fedcore.messages.tasks import Federation, Task
 from fedcore.models.store import ModelStore
-from fedcore.models.tensors import file_pieces, map_tensors
+from fedcore.models.tensors import file_pieces, map_tensors, serialise
 from fedcore.rpc.messages import from_message, to_message
 from fedcore.rpc.transfer import CHUNK_BYTES, RESUMED_BYTES, HasChunk, checked_bytes, piece_chunks
 from fedcore.security.signatures import SignedHead
@@ -96,9 +96,13 @@ class Participant:
         connection, federation = self._connection, self._connection.federation()
         if federation != self._federation:
             self._federation, self._runner = federation, self._prepare(federation)
+            self._summary = lru_cache(1)(lambda feature_map: self._runner.summary(feature_map))
         claim = self._runner.claim()
         self._folder.note_sending("counts", **claim.model_dump())
         request = wire.JoinRequest(claim=to_message(claim, wire.Claim))
+        if federation.wants_summary:
+            request.summary = summary = serialise(self._summary(connection.feature_map()))
+            self._folder.note_sending("summary", bytes=len(summary), sha256=sha256_of([summary]))
         connection.call(lambda: connection.stub.Join(request))
         logger.info("Joined. Waiting for work", extra=fields("joined"))
 

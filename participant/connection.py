@@ -99,6 +99,10 @@ class Connection:
             answer = self.call(lambda: self._enrolment.CheckInvite(check)).federation
         return check_federation(from_message(answer, Federation))
 
+    def feature_map(self) -> bytes:
+        request = coordinator_pb2.GetFeatureMapRequest()
+        return bytes(self.call(lambda: self.stub.GetFeatureMap(request)).feature_map)
+
     def certify(self) -> None:
         """Enrol, or renew the certificate, if either is needed."""
         if not self.is_enrolled:

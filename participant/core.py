@@ -12,7 +12,9 @@ from fedcore.errors import Diverged
 from fedcore.messages.tasks import Claim, Federation, Task
 from fedcore.models.networks import blank_classifier
 from fedcore.models.state_dict import get_state, set_state
-from fedcore.models.tensors import Tensors
+from fedcore.models.tensors import Tensors, deserialise
+from fedcore.moments.feature_map import FeatureMap
+from fedcore.moments.site import summarise
 from fedcore.random_seeds import derive_seed
 from fedcore.samples import Samples
 from fedcore.training.divergence import DivergenceWatch
@@ -23,6 +25,8 @@ HASHED_BYTES = 1 << 24
 
 class TaskRunner(Protocol):
     def claim(self) -> Claim: ...
+
+    def summary(self, feature_map: bytes) -> Tensors: ...
 
     def perform(self, task: Task, start: Tensors) -> Tensors: ...
 
@@ -60,10 +64,16 @@ class Site:
             counted = self._draw(counted, self._federation.share_sample_size)
         return Claim(
             samples=len(self._trained),
-            distinct_samples=self._trained.count_distinct(),
             label_counts=counted.label_counts(self._classes),
             data_mark=self._data_mark,
         )
+
+    def summary(self, feature_map: bytes) -> Tensors:
+        """The same question gets the same noise, so that asking again cannot average it away."""
+        question = b"noise" + self._data_mark.encode() + feature_map
+        noise = int.from_bytes(hmac.digest(self._secret, question, "sha256"))
+        mapped = FeatureMap(self._federation.data_schema, deserialise(feature_map))
+        return summarise(mapped, self._trained, noise)
 
     def perform(self, task: Task, start: Tensors) -> Tensors:
         set_state(self._model, start)

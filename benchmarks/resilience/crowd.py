@@ -38,6 +38,9 @@ class Flaky:
     def claim(self) -> Claim:
         return self.site.claim()
 
+    def summary(self, feature_map: bytes) -> Tensors:
+        return self.site.summary(feature_map)
+
     def perform(self, task: Task, start: Tensors) -> Tensors:
         if task.id.round in self.rounds:
             raise Dropped(task.id.round)

@@ -11,8 +11,11 @@ from fedcore.errors import InvalidInput, NotFound, OutOfTurn
 from fedcore.ledger.entries import Rules
 from fedcore.ledger.state import LedgerState
 from fedcore.messages.reports import SiteEntry
-from fedcore.messages.tasks import MAX_SAMPLES, Claim
+from fedcore.messages.tasks import MAX_SAMPLES, Claim, TaskId
+from fedcore.models.tensors import deserialise
+from fedcore.moments.upload import Moments
 from fedcore.rules import earnings_of
+from fedcore.system.files import sha256_of
 from fedcore.system.logs import fields
 
 logger = logging.getLogger("fedmerit.roster")
@@ -107,15 +110,19 @@ class Roster:
 
     # The sites' side.
 
-    def join(self, site: str, claim: Claim) -> None:
+    def join(self, site: str, claim: Claim, summary: bytes = b"") -> None:
         self._store.active_member(site)
         if len(claim.label_counts) != self._classes or not any(claim.label_counts):
             raise InvalidInput(f"A claim needs {self._classes} label counts, not all zero.")
-        if claim.distinct_samples > claim.samples:
-            raise InvalidInput("A claim cannot have more distinct samples than samples.")
+        if summary:
+            Moments.from_tensors(deserialise(summary), self._classes)
         with self.lock:
-            self._store.active_member(site)
-            self._amend(site, "joined", {"claim": claim, "left": False, "reason": ""})
+            member = self._store.active_member(site)
+            sha256 = sha256_of([summary]) if summary else ""
+            if summary and sha256 != member.summary:
+                self._store.save_summary(site, summary, self._summaries_in_use(member))
+            changes = {"claim": claim, "summary": sha256, "left": False, "reason": ""}
+            self._amend(site, "joined", changes)
             self._task_queue.presence.joined.add(site)
             self._task_queue.answered_audit.discard(site)
 
@@ -131,6 +138,14 @@ class Roster:
             changes = {"claim": None, "left": True, "reason": "It left the federation."}
             self._amend(site, "left", changes)
         logger.info("%s left", site, extra=fields("site_left", site=site))
+
+    def _summaries_in_use(self, member: Member) -> set[str]:
+        """The open round goes on with the data that it began with, and that of its audit."""
+        if not (latest := self._store.latest_round()):
+            return {member.summary}
+        audit = self._store.delivery(member.name, TaskId(round=latest.number, kind="audit"))
+        users = (member, latest.counts.get(member.name), audit)
+        return {user.summary for user in users if user}
 
     def _with_held_pay(self, site: str) -> LedgerState:
         member, ledger = self._member(site), LedgerState(self._store.events())

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from fedcore.ledger.state import LedgerState
 from fedcore.payment.shares import contributions
-from fedcore.rules import payment_of
+from fedcore.rules import earnings_of
 
 # Each mark costs a pass over the rounds before it, so a large run gets fewer.
 FEWEST_MARKS, MOST_MARKS = 8, 60
@@ -23,7 +23,7 @@ def share_history(ledger: LedgerState, excluded_in: Mapping[str, int]) -> Histor
             for site, number in excluded_in.items()
             if number > mark
         }
-        earned = payment_of(ledger).earned(ledger.spans_until(mark), ledger.sites | not_yet)
+        earned = earnings_of(ledger, not_yet, mark)
         history[mark] = contributions(earned)
     return history
 

@@ -10,7 +10,7 @@ from fedcore.ledger import entries
 from fedcore.ledger.state import LedgerState
 from fedcore.messages.reports import Earning, Flag, ModelReport, Report, RoundReport, SiteReport
 from fedcore.messages.scoring import ClassResult, ExamClass
-from fedcore.payment.shares import contributions
+from fedcore.payment.shares import contributions, normalise
 from fedcore.rules import RULES, earnings_of, payment_of
 from fedcore.rules.audited import describe_refusals
 from fedcore.settings import Settings
@@ -111,6 +111,7 @@ def _report_of(events: Iterable[entries.Event], planned: int) -> tuple[LedgerSta
         notes.append(
             f"Too few uploads counted in round {', '.join(stalled)}, so the model stayed as it was."
         )
+    marginals = _marginals(ledger)
     is_over = ledger.ends and ledger.ends[-1].rounds == planned
     return ledger, Report(
         rule=ledger.rules.rule,
@@ -121,7 +122,14 @@ def _report_of(events: Iterable[entries.Event], planned: int) -> tuple[LedgerSta
         ),
         rounds=rounds,
         sites=[
-            _site_report(ledger, site, histories[name], shares.get(name, 0.0), earned.get(name, []))
+            _site_report(
+                ledger,
+                site,
+                histories[name],
+                shares.get(name, 0.0),
+                marginals.get(name),
+                earned.get(name, []),
+            )
             for name, site in sorted(ledger.sites.items())
         ],
         exam=[],
@@ -157,6 +165,7 @@ def _site_report(
     site: entries.Site,
     history: _History,
     contribution: float,
+    marginal: float | None,
     lines: list[Earning],
 ) -> SiteReport:
     score = payment_of(ledger).shown_score(ledger, site.name)
@@ -184,7 +193,8 @@ def _site_report(
     if waiting := sum(line.rounds for line in lines if line.held == "audit"):
         remarks.append(
             f"Its pay for {counted(waiting, 'round')} is held until the data that it trained on "
-            "has passed an audit. Running join with that data starts one, also after the run's end."
+            "has passed an audit. Running join with that data, in this "
+            "version of fedmerit, starts one, also after the run's end."
         )
     raised: dict[Flag, object] = {
         "count": doubts,
@@ -199,6 +209,8 @@ def _site_report(
         samples_claimed=claimed,
         samples_credited=credited,
         samples_agreed=site.agreed_samples,
+        samples_effective=_effective(ledger, site, credited),
+        marginal=marginal,
         rounds_accepted=history.accepted,
         earnings=[line for line in lines if not line.held],
         held=[line for line in lines if line.held],
@@ -206,6 +218,25 @@ def _site_report(
         classes=[],
         **score.model_dump(include={"examined", "quality", "quality_low", "quality_high"}),
     )
+
+
+def _effective(ledger: LedgerState, site: entries.Site, credited: int) -> float | None:
+    """Of its latest data: by the audit of that, or else as it was valued for its last round."""
+    upload, score = ledger.uploads.get(site.name), ledger.passed.get(site.name)
+    if not upload or upload.effective is None:
+        return None
+    audited = score.effective if score and score.data == upload.data else None
+    return min(credited, upload.effective if audited is None else audited) * upload.unshared
+
+
+def _marginals(ledger: LedgerState) -> dict[str, float]:
+    """Shares by Shapley value, among the sites whose pay is neither held nor forfeited."""
+    values = {
+        name: 0.0 if site.held or site.forfeited else score.marginal
+        for name, site in ledger.sites.items()
+        if (score := ledger.passed.get(name)) and score.marginal is not None
+    }
+    return values | normalise(values)
 
 
 def _reason(site: entries.Site, remarks: list[str]) -> str:

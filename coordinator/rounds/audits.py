@@ -5,11 +5,11 @@ from typing import Any
 
 from coordinator.rounds.context import RunContext, finding_of
 from coordinator.rounds.recipes import audit_recipe
-from coordinator.rounds.sample_counts import sample_counts
+from coordinator.rounds.valuation import valuing_of
 from coordinator.store.entries import data_id, scoring_entry
-from coordinator.store.records import Delivery, Round
+from coordinator.store.records import Delivery, Round, SampleCount, sample_counts
 from fedcore.ledger.entries import LateAudit
-from fedcore.messages.scoring import ExamOrder, Scores, Scoring, SiteScore, Submission
+from fedcore.messages.scoring import ExamOrder, Finding, Scores, Scoring, SiteScore, Submission
 from fedcore.messages.tasks import Recipe, TaskId
 from fedcore.system.background import in_background
 
@@ -22,15 +22,14 @@ class Audits:
         self._exam: Future[None] | None = None
 
     def due(self, record: Round) -> list[str]:
-        """Accepted sites that need an audit outside the schedule. None do before the first."""
+        """Sites that need an audit outside the schedule. None do before the first."""
         if self._run.settings.rule.examines != "audit" or not self._run.ledger.scores:
             return []
         members = self._run.store.members()
         return sorted(
             site
-            for site in record.accepted
-            if not members[site].held
-            and self._needs_audit(site, record.counts[site].claim.data_mark)
+            for site, finding in record.findings.items()
+            if not members[site].held and self._needs_audit(finding, record.counts[site])
         )
 
     def collect(self, record: Round) -> dict[str, Any]:
@@ -57,6 +56,7 @@ class Audits:
                 exam=self._exam_order(record),
                 audit_start=record.audit_start,
                 submissions=submissions,
+                valuing=valuing_of(run, self._audited_counts(record)),
             )
         )
         if scores.preview:
@@ -71,7 +71,7 @@ class Audits:
     def audit_late(self, site: str) -> None:
         """After the last round, for a site whose work still awaits an audit."""
         run, last = self._run, self._run.store.latest_round()
-        counts = sample_counts(run.store.members().values(), run.settings)
+        counts = sample_counts(run.store.members().values())
         if not last or site not in counts:
             return
         run.store.discard_delivery(site, TaskId(round=last.number, kind="audit"))
@@ -90,13 +90,25 @@ class Audits:
             )
         run.keep_only(last.start_model, last.model)
 
-    def _needs_audit(self, site: str, data_mark: str) -> bool:
+    def _audited_counts(self, record: Round) -> dict[str, SampleCount]:
+        """A site may have joined with other data between its upload and its audit model."""
+        counts = dict(record.counts)
+        for site, audit in record.audits.items():
+            if audit.model and audit.data_mark != counts[site].claim.data_mark:
+                claim = counts[site].claim.model_copy(update={"data_mark": audit.data_mark})
+                counts[site] = counts[site].model_copy(
+                    update={"claim": claim, "summary": audit.summary}
+                )
+        return counts
+
+    def _needs_audit(self, finding: Finding, count: SampleCount) -> bool:
         """A site that declined, or sent no usable model, waits for the next scheduled one."""
+        site, random_seed = finding.site, self._run.settings.training.random_seed
         score = self._run.ledger.scores.get(site)
-        data = data_id(site, data_mark, self._run.settings.training.random_seed)
-        if not score or score.absent or score.data != data:
-            return True
-        return score.fault not in ("none", "invalid")
+        if not score or score.data != data_id(site, count.claim.data_mark, random_seed):
+            # Uploads are held against the last audit, so new data may seem harmful at first.
+            return finding.fault in ("none", "harmful")
+        return finding.fault == "none" and (score.absent or score.fault not in ("none", "invalid"))
 
     def _collect(self, record: Round, asked: list[str], purpose: object) -> dict[str, Any]:
         run = self._run

@@ -11,14 +11,14 @@ from coordinator.rounds.context import RunContext, finding_of
 from coordinator.rounds.divergence import blames_the_rate, rate_too_high
 from coordinator.rounds.quorum import fewest_sites
 from coordinator.rounds.recipes import learning_rate, round_recipe
-from coordinator.rounds.sample_counts import sample_counts
+from coordinator.rounds.valuation import Valuations
 from coordinator.store.entries import round_entry
-from coordinator.store.records import Round
+from coordinator.store.records import Round, sample_counts
 from fedcore.errors import FedmeritError
 from fedcore.messages.scoring import AcceptedUpload, Screening, Submission, Weighing
 from fedcore.messages.tasks import Recipe, TaskId
 from fedcore.models.tensors import Tensors
-from fedcore.payment.shares import copy_group, merits_of
+from fedcore.payment.shares import copy_group
 from fedcore.text import counted
 
 Aggregator = Callable[[Path, Sequence[tuple[Path, float]]], Tensors]
@@ -31,6 +31,7 @@ class RoundLoop:
     def __init__(self, run: RunContext, aggregator: Aggregator) -> None:
         self._run, self._settings, self._store = run, run.settings, run.store
         self._aggregator, self._audits = aggregator, Audits(run)
+        self._valuations = Valuations(run)
         recent = run.store.committed_rounds(max(0, run.ledger.rounds - REPLAY_WINDOW))
         self._recent = deque(recent, maxlen=REPLAY_WINDOW)
 
@@ -55,18 +56,20 @@ class RoundLoop:
 
     def _begin(self, previous: Round | None, start: str) -> Round:
         members, least = self._store.members(), fewest_sites(self._settings)
-        counts = sample_counts(members.values(), self._settings)
+        counts = sample_counts(members.values())
         if (able := sum(not members[site].held for site in counts)) < least:
             if not self._settings.sites:  # the operator can reinstate, release or invite
                 self._run.task_queue.await_sites()
                 return self._begin(previous, start)
             raise FedmeritError(_too_few(able, least))
+        worths = self._valuations.of(counts)
         record = Round(
             number=previous.number + 1 if previous else 1,
             start_model=start,
             previous_model=previous.start_model if previous else "",
             counts=counts,
             learning_rate=learning_rate(self._settings, images=self._run.schema.image is not None),
+            worths=worths,
         )
         self._store.save_round(record)
         return record
@@ -98,7 +101,7 @@ class RoundLoop:
         return record
 
     def _collect(self, record: Round) -> Changes:
-        recipes = {site: self._recipe(record, site) for site in record.counts}
+        recipes = self._recipes(record)
         task_id = TaskId(round=record.number, kind="train")
         uploads = self._run.ask(task_id, record.start_model, recipes)
         is_last_chance = (
@@ -114,11 +117,12 @@ class RoundLoop:
     def _screen(self, record: Round) -> Changes:
         findings = {site: finding_of(site, upload) for site, upload in record.uploads.items()}
         if self._settings.rule.screens and self._settings.training.epochs:
+            recipes = self._recipes(record)
             screening = Screening(
                 start_model=record.start_model,
                 previous_model=record.previous_model,
                 submissions=[
-                    self._submission(record, site)
+                    self._submission(record, site, recipes[site])
                     for site, upload in record.uploads.items()
                     if upload.model
                 ],
@@ -167,13 +171,14 @@ class RoundLoop:
                 site=site,
                 credited_samples=record.counts[site].credited,
                 copy_group=copy_group(record.findings[site].copy_group, scores.get(site)),
+                worth=record.worths.get(site),
             )
             for site in record.accepted
             if not members[site].held
         ]
-        return Weighing(uploads=uploads, merits=merits_of(scores))
+        return Weighing(uploads=uploads, merits=self._settings.rule.merits(scores))
 
-    def _submission(self, record: Round, site: str) -> Submission:
+    def _submission(self, record: Round, site: str, recipe: Recipe) -> Submission:
         """With what the screen needs of the site's past, since that service remembers nothing."""
         findings = [past.findings[site] for past in self._recent if site in past.findings]
         sketches = [finding.sketch for finding in findings if finding.fault == "none"]
@@ -183,21 +188,25 @@ class RoundLoop:
             model=record.uploads[site].model,
             label_counts=record.counts[site].claim.label_counts,
             credited_samples=record.counts[site].credited,
-            max_update_norm=self._recipe(record, site).max_update_norm,
+            max_update_norm=recipe.max_update_norm,
             previous_sketch=sketches[-1] if sketches else [],
             audited_separation=(score and score.separation) or None,
             shares_doubted=bool(score and score.shares_doubted),
         )
 
-    def _recipe(self, record: Round, site: str) -> Recipe:
-        return round_recipe(
-            self._settings,
-            images=self._run.schema.image is not None,
-            number=record.number,
-            samples=record.counts[site].credited,
-            parameters=self._run.origin.parameters,
-            rate=record.learning_rate,
-        )
+    def _recipes(self, record: Round) -> dict[str, Recipe]:
+        images, parameters = self._run.schema.image is not None, self._run.origin.parameters
+        return {
+            site: round_recipe(
+                self._settings,
+                images=images,
+                number=record.number,
+                samples=samples,
+                parameters=parameters,
+                rate=record.learning_rate,
+            )
+            for site, samples in record.trained_samples.items()
+        }
 
 
 def _too_few(able: int, least: int) -> str:

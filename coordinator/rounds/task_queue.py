@@ -256,8 +256,9 @@ class TaskQueue:
     def _close(self, site: str, task_id: TaskId, delivery: Delivery) -> None:
         with self.lock:
             self.require_open(site, task_id)
-            if task_id.kind == "audit" and (claim := self._store.active_member(site).claim):
-                delivery = delivery.model_copy(update={"data_mark": claim.data_mark})
+            if task_id.kind == "audit" and (member := self._store.active_member(site)).claim:
+                data = {"data_mark": member.claim.data_mark, "summary": member.summary}
+                delivery = delivery.model_copy(update=data)
                 self.answered_audit.add(site)
             self._store.save_deliveries(task_id, {site: delivery})
             del self._open[site]

@@ -16,6 +16,7 @@ from fedcore.messages.scoring import (
     Screening,
     Weighing,
 )
+from fedcore.messages.valuation import SiteWorth, Valuing
 from fedcore.models.store import ModelStore
 from fedcore.rpc.client import check_health, patiently
 from fedcore.rpc.messages import from_message, to_message
@@ -55,6 +56,15 @@ class ContributionClient:
         request = to_message(screening, wire.ScreenRequest)
         response = self._call(screening.models, lambda: self._stub.Screen(request))
         return [from_message(finding, Finding) for finding in response.findings]
+
+    def draw_feature_map(self, seed: int) -> bytes:
+        request = wire.DrawFeatureMapRequest(seed=seed)
+        return bytes(self._call([], lambda: self._stub.DrawFeatureMap(request)).feature_map)
+
+    def value(self, valuing: Valuing) -> list[SiteWorth]:
+        request = to_message(valuing, wire.ValueRequest)
+        response = self._call([], lambda: self._stub.Value(request))
+        return [from_message(worth, SiteWorth) for worth in response.sites]
 
     def weigh(self, weighing: Weighing) -> dict[str, float]:
         request = to_message(weighing, wire.WeighRequest)

@@ -66,9 +66,19 @@ class SiteServicer(coordinator_pb2_grpc.CoordinatorServiceServicer):
         check_protocol(request.protocol)
         return to_message(self._coordinator.federation, wire.GetFederationResponse)
 
+    def GetFeatureMap(
+        self, request: wire.GetFeatureMapRequest, context: Context
+    ) -> wire.GetFeatureMapResponse:
+        if (who := caller(context)).role == "invite":
+            self._enrolment.check_invite(who)
+        else:
+            self._site(context)
+        return wire.GetFeatureMapResponse(feature_map=self._coordinator.feature_map(self._quiet))
+
     def Join(self, request: wire.JoinRequest, context: Context) -> wire.JoinResponse:
         with self._writing():
-            self._coordinator.roster.join(self._site(context), from_message(request.claim, Claim))
+            claim = from_message(request.claim, Claim)
+            self._coordinator.roster.join(self._site(context), claim, request.summary)
         return wire.JoinResponse()
 
     def Heartbeat(self, request: wire.HeartbeatRequest, context: Context) -> wire.HeartbeatResponse:

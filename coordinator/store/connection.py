@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from coordinator.store.migration import LEDGER_HEAD, from_format_1
+from coordinator.store.migration import LEDGER_HEAD, SUMMARIES, from_format_1
 from fedcore.errors import DiskFull, FedmeritError, InvalidInput
 from fedcore.text import printable
 
@@ -19,6 +19,7 @@ CREATE TABLE preview (only INTEGER PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE ledger (number INTEGER PRIMARY KEY, kind TEXT NOT NULL, line TEXT NOT NULL);
 CREATE INDEX ledger_by_kind ON ledger (kind);
 {LEDGER_HEAD};
+{SUMMARIES};
 CREATE TABLE members (name TEXT PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE rounds (number INTEGER PRIMARY KEY, phase TEXT NOT NULL, record TEXT NOT NULL);
 CREATE TABLE deliveries (

@@ -24,7 +24,8 @@ def rules_entry(settings: Settings, classes: int) -> entries.Rules:
         kind="rules",
         rule=settings.scoring.rule,
         version=rule.version,
-        payment=rule.payment(rule.version).formula + SHARES,
+        split=settings.payment.split,
+        payment=rule.formula(settings.payment.split) + SHARES,
         thresholds=rule.thresholds(settings.scoring, classes),
         settings=settings.model_dump(mode="json", include=public),
     )
@@ -64,11 +65,12 @@ def scoring_entry(record: Round, random_seed: int) -> entries.Scoring | None:
 
 def _upload(record: Round, site: str, random_seed: int) -> entries.Upload:
     count, finding = record.counts[site], record.findings.get(site, Finding(site=site))
+    worth = record.worths.get(site)
     return entries.Upload(
         claimed=count.claim.samples,
-        counted=count.counted,
+        effective=worth and worth.effective_samples,
+        unshared=worth.unshared if worth else 1.0,
         credited=count.credited,
-        was_agreed=count.was_agreed,
         data=data_id(site, count.claim.data_mark, random_seed),
         model=record.uploads.get(site, Delivery()).model,
         fault=finding.fault if site in record.findings else None,
@@ -94,6 +96,8 @@ def _score(record: Round, score: SiteScore, random_seed: int) -> entries.Score:
         quality_low=score.quality_low,
         quality_high=score.quality_high,
         merit=score.merit,
+        effective=score.worth and score.worth.effective_samples,
+        marginal=score.worth and score.worth.marginal,
         shares_doubted=score.shares_doubted,
-        note=score.note,
+        note=" ".join(filter(None, [score.worth.note if score.worth else "", score.note])),
     )

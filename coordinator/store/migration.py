@@ -3,16 +3,22 @@
 import json
 import sqlite3
 
-from coordinator.store.records import Round
+from coordinator.store.records import Member, Round
 from fedcore.ledger import entries
 from fedcore.security.signatures import line_hash
 
 LEDGER_HEAD = "CREATE TABLE ledger_head (only INTEGER PRIMARY KEY, entries, hash, older_rounds)"
+# The feature map is kept here too, under no site's name.
+SUMMARIES = "CREATE TABLE summaries (site, sha256, content BLOB, PRIMARY KEY (site, sha256))"
 
 
 def from_format_1(database: sqlite3.Connection) -> None:
     """Within the caller's transaction."""
     database.execute(LEDGER_HEAD)
+    database.execute(SUMMARIES)
+    for name, text in database.execute("SELECT name, record FROM members").fetchall():
+        member = Member.model_validate(json.loads(text), extra="ignore").model_dump_json()
+        database.execute("UPDATE members SET record = ? WHERE name = ?", (member, name))
     ((rounds,),) = database.execute("SELECT count(*) FROM ledger WHERE kind = 'round'")
     last = database.execute("SELECT number, line FROM ledger ORDER BY number DESC LIMIT 1")
     for number, line in last.fetchall():
@@ -50,12 +56,7 @@ def with_words(entry: entries.Round, record: Round) -> entries.Round:
 def _round(text: str) -> str:
     record = json.loads(text)
     record["counts"] = {
-        site: stake
-        | {
-            "counted": stake["unagreed"]
-            or (stake["claim"]["samples"] if stake["doubt"] else stake["credited"]),
-            "was_agreed": stake["unagreed"] is None,
-        }
+        site: stake | {"was_agreed": stake["unagreed"] is None}
         for site, stake in record["stakes"].items()
     }
     record["excluded"] = {site: why["reason"] for site, why in record["exclusions"].items()}

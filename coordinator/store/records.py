@@ -1,11 +1,14 @@
 """What the run store keeps beside the ledger. Members never see these records."""
 
+import math
+from collections.abc import Iterable
 from typing import Literal
 
 from fedcore.ledger import entries
 from fedcore.messages.reports import Phase
 from fedcore.messages.scoring import Finding, Measurement, Scores
 from fedcore.messages.tasks import Claim
+from fedcore.messages.valuation import SiteWorth
 from fedcore.record import Record
 
 
@@ -20,6 +23,8 @@ class Member(Record):
     answerable_from: int = 1
     unaudited_forfeited_until: int = 0
     claim: Claim | None = None
+    # The SHA-256 of the summary that came with the claim, if one did.
+    summary: str = ""
     agreed_samples: int | None = None
     left: bool = False
     # Of the one key that may speak for the site.
@@ -45,15 +50,30 @@ class Delivery(Record):
     absent: bool = False
     # Of the data that it claimed as it answered. That can change within a round.
     data_mark: str = ""
+    summary: str = ""
 
 
 class SampleCount(Record):
-    """A site's claim as it stood when a round began, and how much of it was believed."""
+    """A site's claim as it stood when a round began, and the part of it that was agreed."""
 
     claim: Claim
-    counted: int
+    summary: str = ""
     credited: int
     was_agreed: bool = True
+
+
+def sample_counts(members: Iterable[Member]) -> dict[str, SampleCount]:
+    """For every active site that has joined."""
+    return {
+        member.name: SampleCount(
+            claim=member.claim,
+            summary=member.summary,
+            credited=min(member.claim.samples, member.agreed_samples or member.claim.samples),
+            was_agreed=member.agreed_samples is not None,
+        )
+        for member in members
+        if member.claim and member.status == "active"
+    }
 
 
 class Origin(Record):
@@ -73,6 +93,7 @@ class Round(Record):
     counts: dict[str, SampleCount]
     # As the round began. Its uploads must not be held to the bound of a rate that was set later.
     learning_rate: float = 0.0
+    worths: dict[str, SiteWorth] = {}
     uploads: dict[str, Delivery] = {}
     findings: dict[str, Finding] = {}
     weights: dict[str, float] = {}
@@ -90,3 +111,12 @@ class Round(Record):
     @property
     def accepted(self) -> list[str]:
         return [site for site, finding in self.findings.items() if finding.fault == "none"]
+
+    @property
+    def trained_samples(self) -> dict[str, int]:
+        """What bounds each update's length. A claim that was never agreed cannot lift the bound."""
+        most = math.ceil(max((one.effective_samples for one in self.worths.values()), default=0))
+        return {
+            site: count.credited if count.was_agreed or not most else min(count.credited, most)
+            for site, count in self.counts.items()
+        }

@@ -1,7 +1,7 @@
 """The run's state. What a method has written survives a power cut."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from fedcore.messages.preview import ExamPreview
 from fedcore.messages.scoring import Scores
 from fedcore.messages.tasks import TaskId
 from fedcore.security.signatures import Head, line_hash
+from fedcore.system.files import sha256_of
 from fedcore.system.run_folder import AnyRecord
 
 
@@ -93,6 +94,30 @@ class RunStore:
         with self._connection.transaction():
             for name, fields in changes.items():
                 self._update_member(name, deed, fields)
+
+    def feature_map(self) -> bytes | None:
+        rows = self._query("SELECT sha256 FROM summaries WHERE site = ''")
+        return self.summary("", rows[0][0]) if rows else None
+
+    def save_feature_map(self, content: bytes) -> None:
+        self.save_summary("", content, keeping=())
+
+    def summary(self, site: str, sha256: str) -> bytes:
+        query = "SELECT content FROM summaries WHERE site = ? AND sha256 = ?"
+        rows = self._query(query, site, sha256)
+        if not rows or sha256_of(rows[0]) != sha256:
+            raise self._connection.damaged("a summary does not match its hash")
+        return bytes(rows[0][0])
+
+    def save_summary(self, site: str, content: bytes, keeping: Collection[str]) -> str:
+        """It replaces the site's others, except those that a round may still need."""
+        with self._connection.transaction():
+            for (old,) in self._query("SELECT sha256 FROM summaries WHERE site = ?", site):
+                if old not in keeping:
+                    self._query("DELETE FROM summaries WHERE site = ? AND sha256 = ?", site, old)
+            sha256 = sha256_of([content])
+            self._query("REPLACE INTO summaries VALUES (?, ?, ?)", site, sha256, content)
+        return sha256
 
     # Rounds.
 

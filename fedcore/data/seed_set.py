@@ -11,8 +11,6 @@ from fedcore.settings import TaskSettings
 # Every upload is run on the seeds in every round, and more than this sharpens nothing.
 MOST_SEEDS = 10_000
 FEWEST_KEPT_OF_A_CLASS = 20
-# Above this chance that two rows are equal, 1% of an honest site's 200,000 rows are repeats.
-NOTICEABLE_COLLISIONS = 1e-7
 
 
 def load_seeds(task: TaskSettings, schema: Schema) -> tuple[Samples, Array]:
@@ -40,15 +38,3 @@ def check_suppliers(seeds: Samples, sources: Array, schema: Schema) -> None:
                 f"Every seed sample of the class {schema.classes[counts.argmin()]!r} comes from "
                 f"{site}, which may not be examined on its own samples. Add seeds from elsewhere."
             )
-
-
-def rows_repeat_by_chance(seeds: Samples, schema: Schema) -> bool:
-    """Whether a table has so few possible rows that an honest site holds many of them twice."""
-    if schema.image:
-        return False
-    chance, count = 1.0, len(seeds)
-    for block in schema.blocks():
-        values = seeds.features[:, block.start : block.start + block.width]
-        alike = np.unique(values, axis=0, return_counts=True)[1]
-        chance *= float(alike @ (alike - 1)) / (count * (count - 1))
-    return chance > NOTICEABLE_COLLISIONS

@@ -19,6 +19,8 @@ class Rules(Record):
     kind: Literal["rules"]
     rule: str
     version: int
+    # Whether pay follows effective samples or Shapley values.
+    split: Literal["worth", "marginal"] = "worth"
     payment: str
     thresholds: dict[str, float] = {}
     settings: dict[str, dict[str, Any]] = {}
@@ -57,9 +59,14 @@ class Upload(Record):
     """A site's part in a round. `fault` is "none" if its upload was accepted."""
 
     claimed: int
-    # The claim without repeated samples, and then within the limit that was in force.
-    counted: int
+    # The claim, within the count that was agreed then.
     credited: int
+    # What its data was then thought to be worth, and the part of that which was its alone to be
+    # paid for. Unset if the site sent no summary of its data.
+    effective: float | None = None
+    unshared: float = 1.0
+    # For version 1 of pay only: the claim without repeats, and whether a count had been agreed.
+    distinct: int | None = None
     was_agreed: bool = True
     # Equal for rounds and audits on the same data, of which it tells nothing else.
     data: str = ""
@@ -69,6 +76,10 @@ class Upload(Record):
     detail: str = ""
     copy_group: str = ""
     weight: float | None = None
+
+    @property
+    def counted(self) -> int:
+        return self.distinct or self.claimed
 
 
 class Score(Record):
@@ -86,6 +97,8 @@ class Score(Record):
     quality_low: float = 0.0
     quality_high: float = 0.0
     merit: float = 0.0
+    effective: float | None = None
+    marginal: float | None = None
     shares_doubted: bool = False
     note: str = ""
 

@@ -46,7 +46,7 @@ class Format1:
         all_count = self._counts_repeats or distinct >= (1 - CHANCE_REPEATS) * claimed
         return {
             "claimed": claimed,
-            "counted": stake.get("unagreed") or (claimed if all_count else distinct),
+            "distinct": stake.get("unagreed") or (claimed if all_count else distinct),
             "credited": stake["credited"],
             "was_agreed": "unagreed" not in stake,
             "data": str(self._data_changes[site]),
@@ -62,7 +62,12 @@ class Format1:
         for score in record["scores"]["sites"]:
             site = score["finding"]["site"]
             fields = score | score["finding"] | sent.get(site, {})
-            scores[site] = _only(fields, Score) | {"data": str(self._data_changes[site])}
+            upload = self._upload(record, site)
+            scores[site] = _only(fields, Score) | {
+                "data": upload["data"],
+                # For a run that goes on under a later version of pay.
+                "effective": score.get("merit", 0.0) * upload["distinct"],
+            }
         return {
             "scheduled": not record.get("catch_up"),
             "scores": scores,

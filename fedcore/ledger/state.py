@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from fedcore.ledger.entries import End, Event, LateAudit, Round, Rules, Score, Scoring, Site
+from fedcore.ledger.entries import End, Event, LateAudit, Round, Rules, Score, Scoring, Site, Upload
 
 
 class Work(NamedTuple):
@@ -17,6 +17,8 @@ class Work(NamedTuple):
     was_agreed: bool
     data: str
     copy_group: str
+    effective: float | None
+    unshared: float
 
 
 class Span(NamedTuple):
@@ -46,6 +48,7 @@ class LedgerState:
         self.spans: list[Span] = []
         self.ends: list[End] = []
         self.refusals: dict[str, list[Refusal]] = defaultdict(list)
+        self.uploads: dict[str, Upload] = {}  # each site's latest
         self.late_audits: Counter[str] = Counter()
         # Each site's latest score, its latest without a fault, and those of the latest schedule.
         self.scores: dict[str, Score] = {}
@@ -78,8 +81,18 @@ class LedgerState:
 
     def _add_round(self, entry: Round) -> None:
         self.rounds = first = entry.number
+        self.uploads |= entry.uploads
         work = tuple(
-            _work(site, one.counted, one.credited, one.was_agreed, one.data, one.copy_group)
+            _work(
+                site,
+                one.counted,
+                one.credited,
+                one.was_agreed,
+                one.data,
+                one.copy_group,
+                one.effective,
+                one.unshared,
+            )
             for site, one in entry.uploads.items()
             if one.fault == "none"
         )

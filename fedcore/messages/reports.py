@@ -100,6 +100,8 @@ class SiteReport(Record):
     samples_claimed: int
     samples_credited: int
     samples_agreed: int | None = None
+    samples_effective: float | None = None
+    marginal: float | None = None
     rounds_accepted: int
     flags: list[Flag]
     classes: list[ClassResult]

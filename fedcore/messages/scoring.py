@@ -7,7 +7,10 @@ from pydantic import Field
 
 from fedcore.messages.preview import ExamPreview
 from fedcore.messages.tasks import Count
+from fedcore.messages.valuation import SiteWorth, Valuing
 from fedcore.record import Record
+
+INTERVAL_SIGMAS = 1.96  # half the width of a quality's interval, in standard errors
 
 Fault = Literal[
     "none",
@@ -78,6 +81,7 @@ class Scoring(Record):
     exam: ExamOrder
     audit_start: str = ""
     submissions: list[Submission]
+    valuing: Valuing | None = None
 
     @property
     def models(self) -> set[str]:
@@ -107,6 +111,7 @@ class SiteScore(Record):
     note: str = ""
     classes: list[ClassResult] = []
     shares_doubted: bool = False
+    worth: SiteWorth | None = None
 
     @property
     def fault(self) -> Fault:
@@ -117,6 +122,7 @@ class AcceptedUpload(Record):
     site: str
     credited_samples: Count
     copy_group: str = ""
+    worth: SiteWorth | None = None
 
 
 class Weighing(Record):
@@ -156,6 +162,11 @@ class Scorer(Protocol):
         """A freshly initialised model, and its number of trainable values."""
 
     def screen(self, screening: Screening) -> list[Finding]: ...
+
+    def draw_feature_map(self, seed: int) -> bytes:
+        """The safetensors file through which every site summarises its data."""
+
+    def value(self, valuing: Valuing) -> list[SiteWorth]: ...
 
     def weigh(self, weighing: Weighing) -> dict[str, float]:
         """Each upload's part in the mean."""

@@ -12,7 +12,6 @@ Optimiser = Literal["adam", "sgd"]
 ShareBasis = Literal["all", "trained", "sample"]
 
 MAX_SAMPLES = 10**10
-CHANCE_REPEATS = 0.01
 Count = Annotated[int, Field(ge=0, le=MAX_SAMPLES)]
 
 
@@ -28,22 +27,16 @@ class Federation(Record):
     share_basis: ShareBasis = "all"
     share_sample_size: int = 100
     max_samples: int = 0
+    wants_summary: bool = False
 
 
 class Claim(Record):
     """What a site says of its data. The centre cannot see whether it is true."""
 
     samples: Annotated[Count, Field(ge=1)]
-    distinct_samples: Annotated[Count, Field(ge=1)]
     label_counts: list[Count]
     # A keyed hash of all that the site trains on. When it changes, the site is audited again.
     data_mark: Annotated[str, Field(pattern="^([0-9a-f]{64})?$")] = ""
-
-    def counted(self, *, repeats: bool) -> int:
-        """Real data has a few repeats by chance, which are not held against it."""
-        if repeats or self.distinct_samples >= (1 - CHANCE_REPEATS) * self.samples:
-            return self.samples
-        return self.distinct_samples
 
 
 class Recipe(Record):

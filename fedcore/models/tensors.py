@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
+import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from fedcore.errors import InvalidInput
@@ -77,6 +78,14 @@ def file_pieces(tensors: Tensors, metadata: dict[str, str] | None = None) -> lis
 
 def serialise(tensors: Tensors, metadata: dict[str, str] | None = None) -> bytes:
     return b"".join(file_pieces(tensors, metadata))
+
+
+def deserialise(content: bytes) -> Tensors:
+    """For a small file that came in one message."""
+    try:
+        return safetensors.numpy.load(content)
+    except (SafetensorError, KeyError) as error:
+        raise InvalidInput(f"These bytes are not a safetensors file: {str(error)[:200]}") from None
 
 
 def header_bytes(path: Path) -> int:

@@ -13,7 +13,7 @@ from fedcore.ledger.state import LedgerState
 from fedcore.messages.tasks import MAX_SAMPLES
 from fedcore.payment.shares import points_of
 from fedcore.record import Record
-from fedcore.rules import RULES, payment_of
+from fedcore.rules import RULES, earnings_of
 
 Key = TypeVar("Key", str, tuple[str, bool])
 NOTHING = Decimal("0.00")
@@ -72,7 +72,7 @@ def pay_out(budget: Decimal, ledger: LedgerState) -> Payout:
     }
     before_audits = RULES[ledger.rules.rule].examines == "audit" and not ledger.scores
     lines = defaultdict(list)
-    for site, own in payment_of(ledger).earned(ledger.spans, ledger.sites | believed).items():
+    for site, own in earnings_of(ledger, believed).items():
         for line in own:
             lines[site, bool(line.held) or site in unagreed or before_audits].append(line)
     points = {key: points_of(own) for key, own in lines.items()}

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from fedcore.ledger.entries import Score
 from fedcore.messages.reports import Earning
-from fedcore.messages.scoring import SiteScore
+from fedcore.messages.scoring import INTERVAL_SIGMAS, SiteScore
 
 Earnings = dict[str, list[Earning]]
 
@@ -47,3 +47,9 @@ def merits_of(scores: Mapping[str, Score | SiteScore]) -> dict[str, float]:
     if any(one.fault == "none" and one.merit >= one.quality > 0 for one in scores.values()):
         return {site: score.merit for site, score in scores.items()}
     return {site: float(score.fault == "none") for site, score in scores.items()}
+
+
+def standard_error(score: Score | SiteScore) -> float:
+    """An interval is cut off at -1 and 1, so its longer arm is the one to go by."""
+    longer = max(score.quality - score.quality_low, score.quality_high - score.quality)
+    return longer / INTERVAL_SIGMAS

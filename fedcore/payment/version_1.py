@@ -21,7 +21,7 @@ def shown_score(ledger: LedgerState, site: str) -> Score:
     return ledger.scores.get(site, Score())
 
 
-def earnings(spans: Sequence[Span], sites: Mapping[str, Site]) -> Earnings:
+def earnings(spans: Sequence[Span], sites: Mapping[str, Site], split: str) -> Earnings:
     """A scheduled audit applies to the rounds since the one before, and the last also after it."""
     account = _Account(sites)
     for span in spans:

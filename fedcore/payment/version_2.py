@@ -7,19 +7,18 @@ from typing import NamedTuple
 from fedcore.ledger.entries import Score, Site, Upload
 from fedcore.ledger.state import LedgerState, Span, Work, scores_in_force
 from fedcore.messages.reports import Earning, Hold
-from fedcore.payment.shares import Earnings, copies_of, copy_group, merits_of
+from fedcore.payment.shares import Earnings, copies_of, copy_group
 
 
 class _Audit(NamedTuple):
     round: int
     scheduled: bool
     score: Score
-    merit: float
 
 
 def credited(work: Work | Upload, site: Site) -> int:
     """The count that is agreed now applies to every round, so that a mistake can be corrected."""
-    return work.credited if site.agreed_samples is None else min(work.counted, site.agreed_samples)
+    return min(work.counted, site.agreed_samples or work.counted)
 
 
 def shown_score(ledger: LedgerState, site: str) -> Score:
@@ -27,7 +26,7 @@ def shown_score(ledger: LedgerState, site: str) -> Score:
     return ledger.passed.get(site) or ledger.scores.get(site, Score())
 
 
-def earnings(spans: Sequence[Span], sites: Mapping[str, Site]) -> Earnings:
+def earnings(spans: Sequence[Span], sites: Mapping[str, Site], split: str) -> Earnings:
     audits = _audits_by_site(spans)
     lines: dict[str, dict[tuple[object, ...], Earning]] = defaultdict(dict)
     for span in spans:
@@ -49,9 +48,12 @@ def earnings(spans: Sequence[Span], sites: Mapping[str, Site]) -> Earnings:
             if first > span.last:
                 continue
             held: Hold = "operator" if site.held else "audit" if is_unaudited else ""
+            scored_in, sharers = audit.round if audit else 0, copies[one.site]
+            samples = 1 if split == "marginal" else credited(one, site)
             # Work that awaits an audit is held at the most that it could earn.
-            scored_in, merit = (audit.round, audit.merit) if audit else (0, 1.0)
-            samples, sharers = credited(one, site), copies[one.site]
+            merit = 1.0 if is_unaudited else _merit(one, audit, samples, split)
+            # Two sites with one model hold the same rows too, and that is counted once.
+            merit *= min(1.0, one.unshared * sharers)
             key = (scored_in, merit, samples, sharers, held)
             earlier = lines[one.site].get(key)
             rounds = span.last - first + 1 + (earlier.rounds if earlier else 0)
@@ -69,26 +71,37 @@ def earnings(spans: Sequence[Span], sites: Mapping[str, Site]) -> Earnings:
     return {site: list(own.values()) for site, own in lines.items()}
 
 
+def _merit(work: Work, audit: _Audit | None, samples: int, split: str) -> float:
+    """What each of `samples` counts for."""
+    if split == "marginal":
+        return (audit.score.marginal or 0.0) if audit else 1.0
+    # An audit of other data shows that the site is sound, but not what this data was worth.
+    own = [] if audit and audit.score.data == work.data else [work.effective]
+    known = [*own, audit and audit.score.effective, samples]
+    return min(count for count in known if count is not None) / samples
+
+
 def _audits_by_site(spans: Sequence[Span]) -> dict[str, list[_Audit]]:
     audits = defaultdict(list)
     in_force: dict[str, Score] = {}
     for span in spans:
         if scoring := span.scoring:
             in_force = scores_in_force(in_force, scoring)
-            merits = merits_of(in_force)
             for site in scoring.scores:
-                audits[site].append(
-                    _Audit(span.last, scoring.scheduled, in_force[site], merits[site])
-                )
+                audits[site].append(_Audit(span.last, scoring.scheduled, in_force[site]))
     return audits
 
 
 def _paying_audit(audits: Sequence[_Audit], data: str, number: int, site: Site) -> _Audit | None:
     """The audit that sets the pay of round `number`, in which the site trained on `data`."""
-    passed = [audit for audit in audits if audit.score.fault == "none"]
+    missed = [audit for audit in audits if audit.score.fault != "none"]
+    # An audit that came with no summary of the data cannot say what it is worth.
+    passed = [
+        one for one in audits if one.score.fault == "none" and one.score.effective is not None
+    ]
     if same := [audit for audit in passed if audit.score.data == data]:
         return next((one for one in same if one.scheduled and one.round >= number), same[-1])
     # Otherwise a site could miss the audit of poor data, and come back with better.
-    if any(one.score.data == data and one.round >= site.answerable_from for one in audits):
+    if any(one.score.data == data and one.round >= site.answerable_from for one in missed):
         return None
     return next((one for one in passed if one.round >= number), passed[-1] if passed else None)

@@ -14,7 +14,7 @@ AnyMessage = TypeVar("AnyMessage", bound=Message)
 
 
 def to_message(record: Record, kind: type[AnyMessage]) -> AnyMessage:
-    return kind(**message_fields(record.model_dump(mode="json"), kind.DESCRIPTOR))
+    return kind(**message_fields(record.model_dump(), kind.DESCRIPTOR))
 
 
 def from_message(message: Message, kind: type[AnyRecord]) -> AnyRecord:

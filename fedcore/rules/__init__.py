@@ -1,6 +1,9 @@
 """The scoring rules. A new rule is a subclass of `Rule` in a file of its own, and a line here."""
 
+from collections.abc import Mapping
+
 from fedcore.errors import Incompatible
+from fedcore.ledger.entries import Site
 from fedcore.ledger.state import LedgerState
 from fedcore.payment.shares import Earnings
 from fedcore.rules.audited import Audited
@@ -25,6 +28,15 @@ def payment_of(ledger: LedgerState) -> Payment:
     return RULES[ledger.rules.rule].payment(ledger.rules.version)
 
 
-def earnings_of(ledger: LedgerState) -> Earnings:
-    """What each site has earned and not forfeited, line by line."""
-    return payment_of(ledger).earned(ledger.spans, ledger.sites)
+def earnings_of(
+    ledger: LedgerState, changed: Mapping[str, Site] | None = None, until: int | None = None
+) -> Earnings:
+    """What each site has earned and not forfeited, line by line.
+
+    With `changed` or `until`, what it would have with those sites' standing, or after that round.
+    """
+    assert ledger.rules
+    sites = {**ledger.sites, **(changed or {})}
+    eligible = {name: site for name, site in sites.items() if not site.forfeited}
+    spans = ledger.spans if until is None else ledger.spans_until(until)
+    return payment_of(ledger).earnings(spans, eligible, ledger.rules.split)

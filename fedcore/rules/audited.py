@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import statistics
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from fedcore.ledger.entries import Score, Site
 from fedcore.ledger.state import LedgerState, Refusal
+from fedcore.messages.scoring import SiteScore
 from fedcore.payment import version_1, version_2
 from fedcore.rules import lasting_faults
 from fedcore.rules.rule import Payment, Rule, Sanctions
@@ -17,18 +17,25 @@ from fedcore.text import counted
 if TYPE_CHECKING:
     from fedcore.settings import ScoringSettings
 
-# With the luck of an audit on top, a false count still gains less than threefold.
-MEDIANS_WITHOUT_AGREEMENT = 2.5
 # An honest participant cannot send these, whatever its data.
 FORGERIES = {"wrong_start", "unchanged", "noise", "replay", "oversized"}
+BY_WORTH = (
+    "points = accepted rounds × credited samples × merit ÷ sites that uploaded the same model. "
+    "Merit is effective samples ÷ credited samples, and at most 1."
+)
+BY_MARGINAL = (
+    "points = accepted rounds × merit ÷ sites that uploaded the same model. Merit is the site's "
+    "share by Shapley value, less its part in rows that other sites hold too."
+)
 
 
 class Audited(Rule):
     examines = "audit"
     screens = True
+    values_data = True
     summary = (
-        "Shares follow quality × samples × rounds. Quality is how well a model learns from one "
-        "site's data: 0 is guessing, 1 is perfect."
+        "Shares follow effective samples × rounds. Effective samples are a site's rows, less "
+        "repeats and rows that others hold too, and fewer still where labels are wrong."
     )
     payments = {
         1: Payment(
@@ -40,10 +47,9 @@ class Audited(Rule):
             version_1.shown_score,
         ),
         2: Payment(
-            "points = accepted rounds × credited samples × merit ÷ sites that uploaded the same "
-            "model. A round's merit is from the next scheduled audit of the same data, or else "
-            "from the latest. Rounds with no audit are held until there is one. Lasting harm holds "
-            "a site's points for the operator to decide, and proof of forgery forfeits them.",
+            " A round's merit is from the next scheduled audit of the same data, or else from the "
+            "latest. Rounds with no audit are held until there is one. Lasting harm holds a site's "
+            "points for the operator to decide, and proof of forgery forfeits them.",
             version_2.earnings,
             version_2.credited,
             version_2.shown_score,
@@ -55,12 +61,14 @@ class Audited(Rule):
             "false_alarm_rate": lasting_faults.FALSE_ALARM_RATE,
             "honest_refusal_rate": lasting_faults.HONEST_RATE,
             "faulty_refusal_rate": lasting_faults.FAULTY_RATE,
-            "medians_without_agreement": MEDIANS_WITHOUT_AGREEMENT,
         }
 
-    def most_unagreed_samples(self, counts: Sequence[int]) -> int | None:
-        # The lower median, so that one liar among two sites does not set its own cap.
-        return int(MEDIANS_WITHOUT_AGREEMENT * statistics.median_low(counts))
+    def formula(self, split: str) -> str:
+        return (BY_MARGINAL if split == "marginal" else BY_WORTH) + super().formula(split)
+
+    def merits(self, scores: Mapping[str, Score | SiteScore]) -> dict[str, float]:
+        """Quality has had its say in the effective samples."""
+        return {site: float(score.fault == "none") for site, score in scores.items()}
 
     def weighing_scores(self, ledger: LedgerState) -> Mapping[str, Score]:
         """A missed or refused audit costs a site its weight only if it has never passed one."""

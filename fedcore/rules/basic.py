@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from fedcore.settings import ScoringSettings
 
 
-def _latest_scores(spans: Sequence[Span], sites: Mapping[str, Site]) -> Earnings:
+def _latest_scores(spans: Sequence[Span], sites: Mapping[str, Site], split: str) -> Earnings:
     """Equal at first, and then the latest scores, whatever a site's size."""
     equal = {work.site: (0, 1.0) for span in spans for work in span.work}
     scored = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -9,8 +10,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from fedcore.errors import Incompatible
 from fedcore.ledger.entries import Score, Site, Upload
 from fedcore.ledger.state import LedgerState, Span
-from fedcore.messages.scoring import Weighing
-from fedcore.payment.shares import Earnings, copies_of, normalise
+from fedcore.messages.scoring import SiteScore, Weighing
+from fedcore.payment.shares import Earnings, copies_of, merits_of, normalise
 
 if TYPE_CHECKING:  # the settings check a rule's name against the table of rules
     from fedcore.settings import ScoringSettings
@@ -20,12 +21,9 @@ class Payment(NamedTuple):
     """One version of a rule's arithmetic. Once released, its results never change."""
 
     formula: str
-    earnings: Callable[[Sequence[Span], Mapping[str, Site]], Earnings]
+    earnings: Callable[[Sequence[Span], Mapping[str, Site], str], Earnings]
     credited: Callable[[Upload, Site], int]
     shown_score: Callable[[LedgerState, str], Score]
-
-    def earned(self, spans: Sequence[Span], sites: Mapping[str, Site]) -> Earnings:
-        return self.earnings(spans, {name: one for name, one in sites.items() if not one.forfeited})
 
 
 class Sanctions(NamedTuple):
@@ -40,6 +38,8 @@ class Rule:
     examines: Literal["audit", "upload"] | None = None
     # Whether uploads are checked for forgery and harm, and their length is bounded.
     screens = False
+    # Whether sites send a summary of their data, from which their effective samples follow.
+    values_data = False
     # Whether weights and pay grow with a site's samples and rounds.
     counts_samples = True
     uses_published_gan = False
@@ -60,14 +60,18 @@ class Rule:
             )
         return self.payments[version]
 
+    def formula(self, split: str) -> str:
+        """Today's pay in words, for the ledger and the statements."""
+        return self.payment(self.version).formula
+
     def thresholds(self, scoring: ScoringSettings, classes: int) -> dict[str, float]:
         """The numbers that its decisions rest on. The ledger records them."""
         threshold = scoring.exclusion_threshold
         return {"lowest_quality": threshold} if threshold and self.examines else {}
 
-    def most_unagreed_samples(self, counts: Sequence[int]) -> int | None:
-        """The limit on a claim for which no count was agreed."""
-        return None
+    def merits(self, scores: Mapping[str, Score | SiteScore]) -> dict[str, float]:
+        """What the scores multiply each site's weight by."""
+        return merits_of(scores)
 
     def weighing_scores(self, ledger: LedgerState) -> Mapping[str, Score]:
         """The scores that the next round's weights follow."""
@@ -75,19 +79,25 @@ class Rule:
 
     def weights(self, weighing: Weighing, scoring: ScoringSettings) -> dict[str, float]:
         """Each upload's part in the mean. They sum to 1, or are empty if no upload may count."""
-        is_weighted = scoring.aggregation == "weighted"
+        uploads, is_weighted = weighing.uploads, scoring.aggregation == "weighted"
         merits = weighing.merits if is_weighted else {}
-        # A site that has not been scored yet is taken for a usual one.
-        usual = statistics.median(merits.values()) if merits else 1.0
-        copies = copies_of({one.site: one.copy_group for one in weighing.uploads})
-        return normalise(
-            {
-                one.site: merits.get(one.site, usual)
-                * (one.credited_samples if is_weighted and self.counts_samples else 1)
-                / copies[one.site]
-                for one in weighing.uploads
-            }
-        )
+        valued = [one.worth.effective_samples for one in uploads if one.worth]
+        # A site that has not been scored or valued is taken for a usual one.
+        usual_merit = statistics.median(merits.values()) if merits else 1.0
+        usual_worth = statistics.median(valued) if valued else math.inf
+        copies = copies_of({one.site: one.copy_group for one in uploads})
+        amounts = {}
+        for one in uploads:
+            size = min(
+                one.credited_samples, one.worth.effective_samples if one.worth else usual_worth
+            )
+            amount = merits.get(one.site, usual_merit) * (
+                size if is_weighted and self.counts_samples else 1
+            )
+            amounts[one.site] = amount * min(
+                one.worth.unshared if one.worth else 1, 1 / copies[one.site]
+            )
+        return normalise(amounts)
 
     def sanctions(self, ledger: LedgerState, sites: Mapping[str, Site]) -> Sanctions:
         """What the ledger's last round or audit brings upon `sites`."""

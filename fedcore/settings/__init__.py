@@ -92,6 +92,10 @@ class ScoringSettings(Record):
     count_repeats: bool | None = None
 
 
+class PaymentSettings(Record):
+    split: Literal["worth", "marginal"] = "worth"
+
+
 class GanSettings(Record):
     """What is left unset depends on the rule."""
 
@@ -150,6 +154,7 @@ class Settings(Record):
     model: ModelSettings = ModelSettings()
     training: TrainingSettings = TrainingSettings()
     scoring: ScoringSettings = ScoringSettings()
+    payment: PaymentSettings = PaymentSettings()
     gan: GanSettings = GanSettings()
     network: NetworkSettings = NetworkSettings()
     sites: list[SiteSettings] = []
@@ -168,6 +173,7 @@ class Settings(Record):
             share_basis=self.scoring.share_basis,
             share_sample_size=self.scoring.share_sample_size,
             max_samples=self.training.max_samples or 0,
+            wants_summary=self.rule.values_data,
         )
 
     def is_scoring_round(self, number: int) -> bool:
@@ -204,6 +210,15 @@ class Settings(Record):
         for other in [*named, *(seed.site for seed in self.task.seed_data)]:
             if names and other and other not in names:
                 raise ValueError(f"{other!r} is not one of the listed sites")
+        return self
+
+    @model_validator(mode="after")
+    def _check_payment(self) -> Self:
+        if self.payment.split == "marginal" and not self.rule.values_data:
+            raise ValueError(
+                f'payment.split = "marginal" needs Shapley values, which the rule '
+                f'"{self.scoring.rule}" does not work out'
+            )
         return self
 
     @model_validator(mode="after")

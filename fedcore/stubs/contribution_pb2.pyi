@@ -252,6 +252,7 @@ class SiteScore(_message.Message):
     NOTE_FIELD_NUMBER: _builtins.int
     CLASSES_FIELD_NUMBER: _builtins.int
     SHARES_DOUBTED_FIELD_NUMBER: _builtins.int
+    WORTH_FIELD_NUMBER: _builtins.int
     examined: _builtins.bool
     quality: _builtins.float
     """At most 1."""
@@ -269,6 +270,10 @@ class SiteScore(_message.Message):
     def finding(self) -> Global___Finding: ...
     @_builtins.property
     def classes(self) -> _containers.RepeatedCompositeFieldContainer[Global___ClassResult]: ...
+    @_builtins.property
+    def worth(self) -> Global___SiteWorth:
+        """Set if the request had the site's summary."""
+
     def __init__(
         self,
         *,
@@ -282,10 +287,11 @@ class SiteScore(_message.Message):
         note: _builtins.str = ...,
         classes: _abc.Iterable[Global___ClassResult] | None = ...,
         shares_doubted: _builtins.bool = ...,
+        worth: Global___SiteWorth | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["finding", b"finding"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["finding", b"finding", "worth", b"worth"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "examined", b"examined", "finding", b"finding", "merit", b"merit", "note", b"note", "quality", b"quality", "quality_high", b"quality_high", "quality_low", b"quality_low", "shares_doubted", b"shares_doubted", "weight", b"weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "examined", b"examined", "finding", b"finding", "merit", b"merit", "note", b"note", "quality", b"quality", "quality_high", b"quality_high", "quality_low", b"quality_low", "shares_doubted", b"shares_doubted", "weight", b"weight", "worth", b"worth"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -469,26 +475,193 @@ class ScreenResponse(_message.Message):
 Global___ScreenResponse: _TypeAlias = ScreenResponse  # noqa: Y015
 
 @_typing.final
+class DrawFeatureMapRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SEED_FIELD_NUMBER: _builtins.int
+    seed: _builtins.int
+    def __init__(
+        self,
+        *,
+        seed: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["seed", b"seed"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DrawFeatureMapRequest: _TypeAlias = DrawFeatureMapRequest  # noqa: Y015
+
+@_typing.final
+class DrawFeatureMapResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FEATURE_MAP_FIELD_NUMBER: _builtins.int
+    feature_map: _builtins.bytes
+    """A safetensors file."""
+    def __init__(
+        self,
+        *,
+        feature_map: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["feature_map", b"feature_map"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DrawFeatureMapResponse: _TypeAlias = DrawFeatureMapResponse  # noqa: Y015
+
+@_typing.final
+class SiteSummary(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SITE_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    CREDITED_SAMPLES_FIELD_NUMBER: _builtins.int
+    QUALITY_FIELD_NUMBER: _builtins.int
+    QUALITY_ERROR_FIELD_NUMBER: _builtins.int
+    site: _builtins.str
+    summary: _builtins.bytes
+    """The safetensors file that the site sent with Join."""
+    credited_samples: _builtins.int
+    quality: _builtins.float
+    """From its last audit on this data, with the standard error."""
+    quality_error: _builtins.float
+    def __init__(
+        self,
+        *,
+        site: _builtins.str = ...,
+        summary: _builtins.bytes = ...,
+        credited_samples: _builtins.int = ...,
+        quality: _builtins.float | None = ...,
+        quality_error: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_quality", b"_quality", "quality", b"quality"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_quality", b"_quality", "credited_samples", b"credited_samples", "quality", b"quality", "quality_error", b"quality_error", "site", b"site", "summary", b"summary"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__quality: _TypeAlias = _typing.Literal["quality"]  # noqa: Y015
+    _WhichOneofArgType__quality: _TypeAlias = _typing.Literal["_quality", b"_quality"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__quality) -> _WhichOneofReturnType__quality | None: ...
+
+Global___SiteSummary: _TypeAlias = SiteSummary  # noqa: Y015
+
+@_typing.final
+class SiteWorth(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SITE_FIELD_NUMBER: _builtins.int
+    EFFECTIVE_SAMPLES_FIELD_NUMBER: _builtins.int
+    UNSHARED_FIELD_NUMBER: _builtins.int
+    MARGINAL_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
+    site: _builtins.str
+    effective_samples: _builtins.float
+    """In clean, distinct rows, before those that other sites hold too are split with them."""
+    unshared: _builtins.float
+    """The part of them that is left after that split. Default: 1."""
+    marginal: _builtins.float
+    """Its share by Shapley value. Only Score sets it."""
+    note: _builtins.str
+    """What was found, in plain words."""
+    def __init__(
+        self,
+        *,
+        site: _builtins.str = ...,
+        effective_samples: _builtins.float = ...,
+        unshared: _builtins.float | None = ...,
+        marginal: _builtins.float | None = ...,
+        note: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_marginal", b"_marginal", "_unshared", b"_unshared", "marginal", b"marginal", "unshared", b"unshared"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_marginal", b"_marginal", "_unshared", b"_unshared", "effective_samples", b"effective_samples", "marginal", b"marginal", "note", b"note", "site", b"site", "unshared", b"unshared"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__marginal: _TypeAlias = _typing.Literal["marginal"]  # noqa: Y015
+    _WhichOneofArgType__marginal: _TypeAlias = _typing.Literal["_marginal", b"_marginal"]  # noqa: Y015
+    _WhichOneofReturnType__unshared: _TypeAlias = _typing.Literal["unshared"]  # noqa: Y015
+    _WhichOneofArgType__unshared: _TypeAlias = _typing.Literal["_unshared", b"_unshared"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__marginal) -> _WhichOneofReturnType__marginal | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__unshared) -> _WhichOneofReturnType__unshared | None: ...
+
+Global___SiteWorth: _TypeAlias = SiteWorth  # noqa: Y015
+
+@_typing.final
+class ValueRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FEATURE_MAP_FIELD_NUMBER: _builtins.int
+    SITES_FIELD_NUMBER: _builtins.int
+    feature_map: _builtins.bytes
+    @_builtins.property
+    def sites(self) -> _containers.RepeatedCompositeFieldContainer[Global___SiteSummary]:
+        """All the sites that take part, since their data examines each other's."""
+
+    def __init__(
+        self,
+        *,
+        feature_map: _builtins.bytes = ...,
+        sites: _abc.Iterable[Global___SiteSummary] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["feature_map", b"feature_map", "sites", b"sites"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ValueRequest: _TypeAlias = ValueRequest  # noqa: Y015
+
+@_typing.final
+class ValueResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SITES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def sites(self) -> _containers.RepeatedCompositeFieldContainer[Global___SiteWorth]: ...
+    def __init__(
+        self,
+        *,
+        sites: _abc.Iterable[Global___SiteWorth] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["sites", b"sites"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ValueResponse: _TypeAlias = ValueResponse  # noqa: Y015
+
+@_typing.final
 class AcceptedUpload(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SITE_FIELD_NUMBER: _builtins.int
     CREDITED_SAMPLES_FIELD_NUMBER: _builtins.int
     COPY_GROUP_FIELD_NUMBER: _builtins.int
+    WORTH_FIELD_NUMBER: _builtins.int
     site: _builtins.str
     credited_samples: _builtins.int
     copy_group: _builtins.str
     """Uploads with the same group, if it is not empty, split one weight."""
+    @_builtins.property
+    def worth(self) -> Global___SiteWorth:
+        """Without it, the site's data is taken to be worth what the median site's is."""
+
     def __init__(
         self,
         *,
         site: _builtins.str = ...,
         credited_samples: _builtins.int = ...,
         copy_group: _builtins.str = ...,
+        worth: Global___SiteWorth | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["worth", b"worth"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["copy_group", b"copy_group", "credited_samples", b"credited_samples", "site", b"site"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["copy_group", b"copy_group", "credited_samples", b"credited_samples", "site", b"site", "worth", b"worth"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -629,22 +802,28 @@ class ScoreRequest(_message.Message):
     EXAM_FIELD_NUMBER: _builtins.int
     AUDIT_START_FIELD_NUMBER: _builtins.int
     SUBMISSIONS_FIELD_NUMBER: _builtins.int
+    VALUING_FIELD_NUMBER: _builtins.int
     audit_start: _builtins.str
     """The model that every audit began with. The audited rule needs it."""
     @_builtins.property
     def exam(self) -> _gan_pb2.ExamOrder: ...
     @_builtins.property
     def submissions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Submission]: ...
+    @_builtins.property
+    def valuing(self) -> Global___ValueRequest:
+        """With it, the sites' data is also valued, in the light of the new qualities."""
+
     def __init__(
         self,
         *,
         exam: _gan_pb2.ExamOrder | None = ...,
         audit_start: _builtins.str = ...,
         submissions: _abc.Iterable[Global___Submission] | None = ...,
+        valuing: Global___ValueRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["exam", b"exam"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["exam", b"exam", "valuing", b"valuing"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["audit_start", b"audit_start", "exam", b"exam", "submissions", b"submissions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["audit_start", b"audit_start", "exam", b"exam", "submissions", b"submissions", "valuing", b"valuing"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -47,6 +47,16 @@ class ContributionServiceStub:
                 request_serializer=fedmerit_dot_v1_dot_contribution__pb2.ScreenRequest.SerializeToString,
                 response_deserializer=fedmerit_dot_v1_dot_contribution__pb2.ScreenResponse.FromString,
                 _registered_method=True)
+        self.DrawFeatureMap = channel.unary_unary(
+                '/fedmerit.v1.ContributionService/DrawFeatureMap',
+                request_serializer=fedmerit_dot_v1_dot_contribution__pb2.DrawFeatureMapRequest.SerializeToString,
+                response_deserializer=fedmerit_dot_v1_dot_contribution__pb2.DrawFeatureMapResponse.FromString,
+                _registered_method=True)
+        self.Value = channel.unary_unary(
+                '/fedmerit.v1.ContributionService/Value',
+                request_serializer=fedmerit_dot_v1_dot_contribution__pb2.ValueRequest.SerializeToString,
+                response_deserializer=fedmerit_dot_v1_dot_contribution__pb2.ValueResponse.FromString,
+                _registered_method=True)
         self.Weigh = channel.unary_unary(
                 '/fedmerit.v1.ContributionService/Weigh',
                 request_serializer=fedmerit_dot_v1_dot_contribution__pb2.WeighRequest.SerializeToString,
@@ -84,6 +94,20 @@ class ContributionServiceServicer:
 
     def Screen(self, request, context):
         """Checks a round's uploads for signs of cheating and harm.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DrawFeatureMap(self, request, context):
+        """Fits the feature map through which every site summarises its data.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Value(self, request, context):
+        """Works out each site's effective samples from the summaries of all of them.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -130,6 +154,16 @@ def add_ContributionServiceServicer_to_server(servicer, server):
                     servicer.Screen,
                     request_deserializer=fedmerit_dot_v1_dot_contribution__pb2.ScreenRequest.FromString,
                     response_serializer=fedmerit_dot_v1_dot_contribution__pb2.ScreenResponse.SerializeToString,
+            ),
+            'DrawFeatureMap': grpc.unary_unary_rpc_method_handler(
+                    servicer.DrawFeatureMap,
+                    request_deserializer=fedmerit_dot_v1_dot_contribution__pb2.DrawFeatureMapRequest.FromString,
+                    response_serializer=fedmerit_dot_v1_dot_contribution__pb2.DrawFeatureMapResponse.SerializeToString,
+            ),
+            'Value': grpc.unary_unary_rpc_method_handler(
+                    servicer.Value,
+                    request_deserializer=fedmerit_dot_v1_dot_contribution__pb2.ValueRequest.FromString,
+                    response_serializer=fedmerit_dot_v1_dot_contribution__pb2.ValueResponse.SerializeToString,
             ),
             'Weigh': grpc.unary_unary_rpc_method_handler(
                     servicer.Weigh,
@@ -209,6 +243,60 @@ class ContributionService:
             '/fedmerit.v1.ContributionService/Screen',
             fedmerit_dot_v1_dot_contribution__pb2.ScreenRequest.SerializeToString,
             fedmerit_dot_v1_dot_contribution__pb2.ScreenResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DrawFeatureMap(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fedmerit.v1.ContributionService/DrawFeatureMap',
+            fedmerit_dot_v1_dot_contribution__pb2.DrawFeatureMapRequest.SerializeToString,
+            fedmerit_dot_v1_dot_contribution__pb2.DrawFeatureMapResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Value(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fedmerit.v1.ContributionService/Value',
+            fedmerit_dot_v1_dot_contribution__pb2.ValueRequest.SerializeToString,
+            fedmerit_dot_v1_dot_contribution__pb2.ValueResponse.FromString,
             options,
             channel_credentials,
             insecure,

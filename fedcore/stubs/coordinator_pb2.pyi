@@ -20,6 +20,11 @@ if sys.version_info >= (3, 11):
 else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
+if sys.version_info >= (3, 13):
+    from warnings import deprecated as _deprecated
+else:
+    from typing_extensions import deprecated as _deprecated
+
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class _DeclineReason:
@@ -102,8 +107,16 @@ class Claim(_message.Message):
     DATA_MARK_FIELD_NUMBER: _builtins.int
     samples: _builtins.int
     """The samples that the site trains on."""
-    distinct_samples: _builtins.int
-    """The same, counting repeats once."""
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def distinct_samples(self) -> _builtins.int:
+        """Not read."""
+
+    @distinct_samples.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def distinct_samples(self, value: _builtins.int) -> None:
+        """Not read."""
+
     data_mark: _builtins.str
     """64 hex digits that change when the site's data does, after which it is audited again. Use an
     HMAC-SHA-256 under a secret of the site, since a plain hash would confirm a guess at the data.
@@ -268,11 +281,14 @@ class GetFederationResponse(_message.Message):
     SHARE_BASIS_FIELD_NUMBER: _builtins.int
     SHARE_SAMPLE_SIZE_FIELD_NUMBER: _builtins.int
     MAX_SAMPLES_FIELD_NUMBER: _builtins.int
+    WANTS_SUMMARY_FIELD_NUMBER: _builtins.int
     share_basis: _builtins.str
     """Labels are counted over "all" the data, the part that is "trained" on, or a "sample"."""
     share_sample_size: _builtins.int
     max_samples: _builtins.int
     """If not zero, a site trains on at most this many of its samples."""
+    wants_summary: _builtins.bool
+    """Pay rests on a summary of each site's data, and is held for a site that sends none."""
     @_builtins.property
     def data_schema(self) -> _schema_pb2.Schema: ...
     @_builtins.property
@@ -285,30 +301,70 @@ class GetFederationResponse(_message.Message):
         share_basis: _builtins.str = ...,
         share_sample_size: _builtins.int = ...,
         max_samples: _builtins.int = ...,
+        wants_summary: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["architecture", b"architecture", "data_schema", b"data_schema"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["architecture", b"architecture", "data_schema", b"data_schema", "max_samples", b"max_samples", "share_basis", b"share_basis", "share_sample_size", b"share_sample_size"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["architecture", b"architecture", "data_schema", b"data_schema", "max_samples", b"max_samples", "share_basis", b"share_basis", "share_sample_size", b"share_sample_size", "wants_summary", b"wants_summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetFederationResponse: _TypeAlias = GetFederationResponse  # noqa: Y015
 
 @_typing.final
+class GetFeatureMapRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetFeatureMapRequest: _TypeAlias = GetFeatureMapRequest  # noqa: Y015
+
+@_typing.final
+class GetFeatureMapResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FEATURE_MAP_FIELD_NUMBER: _builtins.int
+    feature_map: _builtins.bytes
+    """A safetensors file."""
+    def __init__(
+        self,
+        *,
+        feature_map: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["feature_map", b"feature_map"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetFeatureMapResponse: _TypeAlias = GetFeatureMapResponse  # noqa: Y015
+
+@_typing.final
 class JoinRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     CLAIM_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    summary: _builtins.bytes
+    """A safetensors file of noised sums over the site's rows. docs/method.md says what they are."""
     @_builtins.property
     def claim(self) -> Global___Claim: ...
     def __init__(
         self,
         *,
         claim: Global___Claim | None = ...,
+        summary: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["claim", b"claim"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["claim", b"claim"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["claim", b"claim", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

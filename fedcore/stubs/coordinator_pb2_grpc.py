@@ -42,6 +42,11 @@ class CoordinatorServiceStub:
                 request_serializer=fedmerit_dot_v1_dot_coordinator__pb2.GetFederationRequest.SerializeToString,
                 response_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.GetFederationResponse.FromString,
                 _registered_method=True)
+        self.GetFeatureMap = channel.unary_unary(
+                '/fedmerit.v1.CoordinatorService/GetFeatureMap',
+                request_serializer=fedmerit_dot_v1_dot_coordinator__pb2.GetFeatureMapRequest.SerializeToString,
+                response_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.GetFeatureMapResponse.FromString,
+                _registered_method=True)
         self.Join = channel.unary_unary(
                 '/fedmerit.v1.CoordinatorService/Join',
                 request_serializer=fedmerit_dot_v1_dot_coordinator__pb2.JoinRequest.SerializeToString,
@@ -107,6 +112,15 @@ class CoordinatorServiceServicer:
 
     def GetFederation(self, request, context):
         """Says how to read the data and which model to build. UNIMPLEMENTED for another protocol version.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetFeatureMap(self, request, context):
+        """Sends the feature map through which a site summarises its data. The holder of an unused invite
+        may ask too. UNAVAILABLE until the contribution service has started, and FAILED_PRECONDITION
+        unless the federation `wants_summary`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -206,6 +220,11 @@ def add_CoordinatorServiceServicer_to_server(servicer, server):
                     request_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.GetFederationRequest.FromString,
                     response_serializer=fedmerit_dot_v1_dot_coordinator__pb2.GetFederationResponse.SerializeToString,
             ),
+            'GetFeatureMap': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetFeatureMap,
+                    request_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.GetFeatureMapRequest.FromString,
+                    response_serializer=fedmerit_dot_v1_dot_coordinator__pb2.GetFeatureMapResponse.SerializeToString,
+            ),
             'Join': grpc.unary_unary_rpc_method_handler(
                     servicer.Join,
                     request_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.JoinRequest.FromString,
@@ -292,6 +311,33 @@ class CoordinatorService:
             '/fedmerit.v1.CoordinatorService/GetFederation',
             fedmerit_dot_v1_dot_coordinator__pb2.GetFederationRequest.SerializeToString,
             fedmerit_dot_v1_dot_coordinator__pb2.GetFederationResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetFeatureMap(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fedmerit.v1.CoordinatorService/GetFeatureMap',
+            fedmerit_dot_v1_dot_coordinator__pb2.GetFeatureMapRequest.SerializeToString,
+            fedmerit_dot_v1_dot_coordinator__pb2.GetFeatureMapResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -430,6 +430,8 @@ class SiteReport(_message.Message):
     CLASSES_FIELD_NUMBER: _builtins.int
     EARNINGS_FIELD_NUMBER: _builtins.int
     HELD_FIELD_NUMBER: _builtins.int
+    SAMPLES_EFFECTIVE_FIELD_NUMBER: _builtins.int
+    MARGINAL_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     status: Global___SiteStatus.ValueType
     reason: _builtins.str
@@ -443,6 +445,11 @@ class SiteReport(_message.Message):
     samples_credited: _builtins.int
     samples_agreed: _builtins.int
     rounds_accepted: _builtins.int
+    samples_effective: _builtins.float
+    """What its rows are worth in clean, distinct rows, and its share by Shapley value. Only the
+    audited rule sets them.
+    """
+    marginal: _builtins.float
     @_builtins.property
     def flags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Any of "count", "shares" and "copy"."""
@@ -476,14 +483,25 @@ class SiteReport(_message.Message):
         classes: _abc.Iterable[_contribution_pb2.ClassResult] | None = ...,
         earnings: _abc.Iterable[Global___Earning] | None = ...,
         held: _abc.Iterable[Global___Earning] | None = ...,
+        samples_effective: _builtins.float | None = ...,
+        marginal: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_samples_agreed", b"_samples_agreed", "samples_agreed", b"samples_agreed"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_marginal", b"_marginal", "_samples_agreed", b"_samples_agreed", "_samples_effective", b"_samples_effective", "marginal", b"marginal", "samples_agreed", b"samples_agreed", "samples_effective", b"samples_effective"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_samples_agreed", b"_samples_agreed", "classes", b"classes", "contribution", b"contribution", "earnings", b"earnings", "examined", b"examined", "flags", b"flags", "held", b"held", "name", b"name", "quality", b"quality", "quality_high", b"quality_high", "quality_low", b"quality_low", "reason", b"reason", "rounds_accepted", b"rounds_accepted", "samples_agreed", b"samples_agreed", "samples_claimed", b"samples_claimed", "samples_credited", b"samples_credited", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_marginal", b"_marginal", "_samples_agreed", b"_samples_agreed", "_samples_effective", b"_samples_effective", "classes", b"classes", "contribution", b"contribution", "earnings", b"earnings", "examined", b"examined", "flags", b"flags", "held", b"held", "marginal", b"marginal", "name", b"name", "quality", b"quality", "quality_high", b"quality_high", "quality_low", b"quality_low", "reason", b"reason", "rounds_accepted", b"rounds_accepted", "samples_agreed", b"samples_agreed", "samples_claimed", b"samples_claimed", "samples_credited", b"samples_credited", "samples_effective", b"samples_effective", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__marginal: _TypeAlias = _typing.Literal["marginal"]  # noqa: Y015
+    _WhichOneofArgType__marginal: _TypeAlias = _typing.Literal["_marginal", b"_marginal"]  # noqa: Y015
     _WhichOneofReturnType__samples_agreed: _TypeAlias = _typing.Literal["samples_agreed"]  # noqa: Y015
     _WhichOneofArgType__samples_agreed: _TypeAlias = _typing.Literal["_samples_agreed", b"_samples_agreed"]  # noqa: Y015
+    _WhichOneofReturnType__samples_effective: _TypeAlias = _typing.Literal["samples_effective"]  # noqa: Y015
+    _WhichOneofArgType__samples_effective: _TypeAlias = _typing.Literal["_samples_effective", b"_samples_effective"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__marginal) -> _WhichOneofReturnType__marginal | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__samples_agreed) -> _WhichOneofReturnType__samples_agreed | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__samples_effective) -> _WhichOneofReturnType__samples_effective | None: ...
 
 Global___SiteReport: _TypeAlias = SiteReport  # noqa: Y015
 

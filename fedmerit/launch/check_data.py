@@ -3,10 +3,9 @@
 from typing import Any
 
 from fedcore.data import infer_schema, load_samples
-from fedcore.data.seed_set import check_suppliers, load_seeds, rows_repeat_by_chance
+from fedcore.data.seed_set import check_suppliers, load_seeds
 from fedcore.errors import InvalidInput
 from fedcore.messages.schema import Schema
-from fedcore.messages.tasks import Claim
 from fedcore.settings import Settings, SiteSettings
 from fedcore.settings.model import ModelSettings
 from fedcore.system.progress import tracked
@@ -33,11 +32,6 @@ def check_data(requested: Settings, folder: RunFolder) -> tuple[Settings, Schema
         load_samples(task.test_data, schema)
     seeds, sources = load_seeds(task, schema)
     check_suppliers(seeds, sources, schema)
-    if settings.scoring.count_repeats is None:
-        repeats = rows_repeat_by_chance(seeds, schema) or not settings.rule.screens
-        settings = settings.model_copy(
-            update={"scoring": settings.scoring.model_copy(update={"count_repeats": repeats})}
-        )
     sites = [
         _complete(site, settings, schema)
         for site in tracked(settings.sites, "Checking the sites' data", len(settings.sites))
@@ -48,10 +42,9 @@ def check_data(requested: Settings, folder: RunFolder) -> tuple[Settings, Schema
 def _complete(site: SiteSettings, settings: Settings, schema: Schema) -> SiteSettings:
     """The size of a listed file counts as agreed."""
     samples = load_samples(site.data, schema)
-    size = Claim(samples=len(samples), distinct_samples=samples.count_distinct(), label_counts=[])
     changes: dict[str, Any] = {}
     if site.agreed_samples is None:
-        changes["agreed_samples"] = size.counted(repeats=bool(settings.scoring.count_repeats))
+        changes["agreed_samples"] = len(samples)
     if site.behaviour == "copycat" and not site.copies:
         honest = [other.name for other in settings.sites if other.behaviour == "honest"]
         if not honest:

@@ -46,9 +46,12 @@ def run_sites(coordinator: Coordinator, pool: Pool) -> None:
         )
         for name, plan in plans.items()
     }
-    claims = dict(zip(sites, pool.map(_claim, list(sites.values()), threads), strict=True))
-    for name, claim in claims.items():
-        coordinator.roster.join(name, claim)
+    feature_map = coordinator.feature_map(None) if coordinator.federation.wants_summary else b""
+    answers = pool.map(_claim, [(*site, feature_map) for site in sites.values()], threads)
+    claims = {}
+    for name, (claim, summary) in zip(sites, answers, strict=True):
+        coordinator.roster.join(name, claim, summary)
+        claims[name] = claim
 
     while tasks := task_queue.open_tasks():
         task = next(iter(tasks.values()))
@@ -79,8 +82,11 @@ def _load(path: Path, schema: Schema) -> Samples:
         notes.disabled = was_disabled
 
 
-def _claim(factory: SiteFactory, plan: SitePlan, samples: Samples) -> Claim:
-    return factory.build(plan, samples, lambda task, start: start).claim()
+def _claim(
+    factory: SiteFactory, plan: SitePlan, samples: Samples, feature_map: bytes
+) -> tuple[Claim, bytes]:
+    site = factory.build(plan, samples, lambda task, start: start)
+    return site.claim(), feature_map and serialise(site.summary(feature_map))
 
 
 def _perform(

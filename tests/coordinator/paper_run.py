@@ -8,7 +8,9 @@ from coordinator.core import Coordinator
 from fedcore.messages.schema import ImageShape, Schema
 from fedcore.messages.scoring import Finding, Measurement, Scores, SiteScore
 from fedcore.messages.tasks import Claim
+from fedcore.messages.valuation import SiteWorth
 from fedcore.models.tensors import serialise
+from fedcore.moments.upload import Moments
 from fedcore.security.authority import Authority
 from fedcore.settings import Settings
 from fedcore.system.background import in_background
@@ -50,11 +52,23 @@ class PaperScorer:
         sites = []
         for entry in scoring.submissions:
             merit = float(self._models.read(entry.model)["w"][0]) / 10
+            worth = SiteWorth(site=entry.site, effective_samples=max(merit, 0) * SIZES[entry.site])
             finding = self._finding(entry, scoring.audit_start)
             sites.append(
-                SiteScore(finding=finding, examined=True, quality=merit, merit=max(merit, 0))
+                SiteScore(
+                    finding=finding, examined=True, quality=merit, merit=max(merit, 0), worth=worth
+                )
             )
         return Scores(sites=sites, exam=[])
+
+    def draw_feature_map(self, seed):
+        return b"map"
+
+    def value(self, valuing):
+        return [
+            SiteWorth(site=one.site, effective_samples=SIZES[one.site] * (one.quality or 1))
+            for one in valuing.sites
+        ]
 
     def weigh(self, weighing):
         return self._settings.rule.weights(weighing, self._settings.scoring)
@@ -76,7 +90,13 @@ class PaperScorer:
 
 def claim_of(site, mark=""):
     size = SIZES[site]
-    return Claim(samples=size, distinct_samples=size, label_counts=[size - 37, 37], data_mark=mark)
+    return Claim(samples=size, label_counts=[size - 37, 37], data_mark=mark)
+
+
+def join(coordinator, site, claim):
+    summary = Moments.blank(2)
+    summary.counts[:], summary.own_rows[:] = claim.label_counts, claim.samples
+    coordinator.roster.join(site, claim, serialise(summary.tensors()))
 
 
 def work(site, task, start):
@@ -91,7 +111,7 @@ def play(folder, order=sorted, before=lambda coordinator: None, perform=work):
     with closing(coordinator.store):
         for site, member in coordinator.store.members().items():
             if member.status == "active":
-                coordinator.roster.join(site, member.claim or claim_of(site))
+                join(coordinator, site, member.claim or claim_of(site))
         before(coordinator)
         outcome = in_background(lambda: coordinator.run(PaperScorer(models, coordinator.settings)))
         outcome.add_done_callback(lambda done: task_queue.abandon(done.exception()))

@@ -7,8 +7,8 @@ from fedcore.messages.tasks import Claim
 from fedcore.settings import Settings
 
 
-def claim(samples, distinct=None):
-    return Claim(samples=samples, distinct_samples=distinct or samples, label_counts=[samples, 0])
+def claim(samples):
+    return Claim(samples=samples, label_counts=[samples, 0])
 
 
 def settings_with(**scoring):
@@ -29,6 +29,7 @@ def ledger_of(rounds, scoring=None, version=None, **sites):
 
 
 def scores(merits, faults=None, groups=None, **fields):
+    """Effective samples are those of a site of 100 rows."""
     return Scoring(
         scores={
             site: Score(
@@ -39,6 +40,7 @@ def scores(merits, faults=None, groups=None, **fields):
                 examined=True,
                 quality=merit,
                 quality_low=merit - 0.1,
+                effective=100 * max(merit, 0),
                 merit=merit if merit > 0.1 else max(merit, 0) / 10,
             )
             for site, merit in merits.items()
@@ -50,7 +52,7 @@ def scores(merits, faults=None, groups=None, **fields):
 def played(number, sizes, faults=None, groups=None, scored=None, **fields):
     uploads = {
         site: Upload(
-            **{"claimed": size, "counted": size, "credited": size} | fields.get(site, {}),
+            **{"claimed": size, "credited": size} | fields.get(site, {}),
             fault=(fault := (faults or {}).get(site, "none")),
             detail=f"was {fault}",
             copy_group=(groups or {}).get(site, ""),

@@ -8,6 +8,7 @@ from coordinator.store.run_store import RunStore
 from fedcore.messages.preview import ColumnPreview, Distribution, ExamPreview
 from fedcore.messages.schema import Column, Schema
 from fedcore.messages.scoring import ClassResult, ExamClass, Finding, Measurement, Scores, SiteScore
+from fedcore.messages.valuation import SiteWorth
 from fedcore.security.authority import Authority
 from fedcore.settings import Settings
 from fedcore.system.run_folder import RunFolder
@@ -38,7 +39,7 @@ def write_run(
         store.declare(rules_entry(settings, len(classes)))
         for number in range(1, rounds + 1):
             sizes = {site: 100 for site in qualities if number <= 2 or site != CHEAT}
-            count = SampleCount(claim=claim(100), counted=100, credited=100)
+            count = SampleCount(claim=claim(100), credited=100)
             record = Round(
                 number=number,
                 phase="finished",
@@ -69,6 +70,7 @@ def _scored(record, qualities, rule, classes):
             quality_low=quality - 0.05,
             quality_high=quality + 0.05,
             merit=quality,
+            worth=SiteWorth(site=site, effective_samples=100 * quality),
             classes=[
                 ClassResult(name=name, share=1 / len(classes), skill=quality, accuracy=quality)
                 for name in classes

@@ -3,15 +3,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coordinator.rounds.recipes import round_recipe
-from coordinator.rounds.sample_counts import sample_counts
-from coordinator.store.records import Member
+from coordinator.store.records import Member, Round, sample_counts
 from fedcore.messages.scoring import AcceptedUpload, Weighing
-from fedcore.payment.shares import contributions, merits_of
+from fedcore.messages.valuation import SiteWorth
+from fedcore.payment.shares import contributions
 from fedcore.rules import earnings_of
 from fedcore.settings import Settings
 from tests.coordinator.rounds_on_paper import claim, ledger_of, played, scores, settings_with
 
-AUDITED, BASIC = {}, {"rule": "basic"}
 SIZES = {"a": 100, "b": 300}
 
 
@@ -23,91 +22,76 @@ def shares_of(rounds, known, rule):
     return contributions(earnings_of(ledger_of(rounds, {"rule": rule}, version=1, **known)))
 
 
-def aggregation_weights(entry, scored, scoring):
-    uploads = [
-        AcceptedUpload(site=site, credited_samples=one.credited, copy_group=one.copy_group)
-        for site, one in entry.uploads.items()
-        if one.fault == "none"
+def weights(sites, merits=None, **scoring):
+    """Each site is its credited samples, or a dict of the fields of its upload and its worth."""
+    uploads = []
+    for site, fields in sites.items():
+        fields = dict(fields) if isinstance(fields, dict) else {"credited_samples": fields}
+        own = {
+            name: fields.pop(name) for name in ("effective_samples", "unshared") if name in fields
+        }
+        worth = SiteWorth(site=site, **own) if own else None
+        uploads.append(AcceptedUpload(site=site, worth=worth, **fields))
+    settings = settings_with(**scoring)
+    return settings.rule.weights(Weighing(uploads=uploads, merits=merits or {}), settings.scoring)
+
+
+def valued(credited, effective, **more):
+    return {"credited_samples": credited, "effective_samples": effective, **more}
+
+
+def test_an_agreed_count_is_the_most_that_is_credited():
+    sites = [(10_000, 100), (50, 100), (5000, None)]
+    joined = [
+        Member(name=str(at), claim=claim(size), agreed_samples=agreed)
+        for at, (size, agreed) in enumerate(sites)
     ]
-    settings, merits = settings_with(**scoring), merits_of(scored.scores if scored else {})
-    return settings.rule.weights(Weighing(uploads=uploads, merits=merits), settings.scoring)
+    assert [count.credited for count in sample_counts(joined).values()] == [100, 50, 5000]
 
 
-class TestClaims:
-    def credited(self, *sites, scoring=AUDITED):
-        joined = [
-            Member(name=str(i), claim=c, agreed_samples=agreed)
-            for i, (c, agreed) in enumerate(sites)
-        ]
-        counts = sample_counts(joined, settings_with(**scoring)).values()
-        return [(count.credited, count.credited < count.counted) for count in counts]
+def test_a_claim_that_was_never_agreed_does_not_lift_the_bound_on_an_update():
+    joined = [Member(name="liar", claim=claim(10**9)), Member(name="b", claim=claim(300))]
+    worths = {site: SiteWorth(site=site, effective_samples=300) for site in ("liar", "b")}
+    record = Round(number=1, start_model="", counts=sample_counts(joined), worths=worths)
+    assert record.trained_samples == {"liar": 300, "b": 300}
 
-    def test_an_agreed_count_is_the_most_that_is_credited(self):
-        found = self.credited((claim(10_000), 100), (claim(50), 100), (claim(5000), 5000))
-        assert found == [(100, True), (50, False), (5000, False)]
 
-    def test_without_one_the_cap_is_two_and_a_half_medians(self):
-        found = self.credited((claim(100), None), (claim(200), None), (claim(90_000), None))
-        assert found == [(100, False), (200, False), (500, True)]
+class TestWeights:
+    def test_they_follow_effective_samples_within_the_agreed_count(self):
+        found = weights({"padded": valued(2000, 100), "large": valued(300, 900)})
+        assert found == {"padded": 0.25, "large": 0.75}
+
+    def test_a_site_with_no_summary_is_worth_no_more_than_a_usual_one(self):
+        assert weights({"a": valued(100, 100), "bare": 10**9}) == {"a": 0.5, "bare": 0.5}
+
+    def test_a_site_that_never_passed_its_audit_has_none(self):
+        assert weights(SIZES, {"a": 1, "b": 0}) == {"a": 1, "b": 0}
+
+    def test_a_copy_of_the_data_and_the_model_is_halved_once(self):
+        twin = valued(100, 100, unshared=0.5, copy_group="a")
+        found = weights({"a": twin, "b": twin, "c": valued(100, 100)})
+        assert found == {"a": 0.25, "b": 0.25, "c": 0.5}
+
+    def test_plain_averaging_follows_the_samples(self):
+        assert weights(SIZES, rule="none") == {"a": 0.25, "b": 0.75}
+
+    def test_the_basic_rule_starts_equal_then_follows_the_scores(self):
+        assert weights(SIZES, rule="basic") == {"a": 0.5, "b": 0.5}
+        found = weights(SIZES, {"a": 0.6, "b": 0.2}, rule="basic")
+        assert found == pytest.approx({"a": 0.75, "b": 0.25})
+
+    def test_the_plain_mean_ignores_scores(self):
+        assert weights(SIZES, {"a": 0.6, "b": 0.2}, aggregation="mean") == {"a": 0.5, "b": 0.5}
+
+
+class TestVersion1OfPay:
+    """Signed statements rest on these results."""
 
     def test_a_count_agreed_later_settles_the_rounds_that_had_none(self):
         record = played(1, {"a": 100, "b": 9000}, b={"credited": 250, "was_agreed": False})
         for agreed, share in [(None, 250 / 350), (100, 0.5), (900, 0.9)]:
             known = members("a", "b", b={"agreed_samples": agreed})
             assert shares_of([record], known, "audited")["b"] == pytest.approx(share)
-
-    def test_one_liar_of_two_does_not_set_its_own_cap(self):
-        assert self.credited((claim(100), None), (claim(10_000), None))[1] == (250, True)
-
-    def test_repeats_count_once_unless_they_are_few_or_natural(self):
-        assert self.credited((claim(300, 100), 300), (claim(1000, 995), 1000)) == [
-            (100, False),
-            (1000, False),
-        ]
-        assert self.credited((claim(300, 100), 300), scoring={"count_repeats": True}) == [
-            (300, False)
-        ]
-
-
-class TestWeights:
-    def test_before_an_audit_they_follow_the_samples(self):
-        assert aggregation_weights(played(1, SIZES), None, AUDITED) == {"a": 0.25, "b": 0.75}
-
-    def test_after_it_quality_times_samples(self):
-        weights = aggregation_weights(played(2, SIZES), scores({"a": 0.9, "b": 0.2}), AUDITED)
-        assert weights == pytest.approx({"a": 0.6, "b": 0.4})
-
-    def test_when_nobody_beats_chance_they_follow_the_samples(self):
-        weights = aggregation_weights(played(2, SIZES), scores({"a": 0.05, "b": -0.1}), AUDITED)
-        assert weights == {"a": 0.25, "b": 0.75}
-
-    def test_a_newcomer_is_taken_for_a_usual_site(self):
-        weights = aggregation_weights(played(2, SIZES), scores({"a": 0.5}), AUDITED)
-        assert weights == {"a": 0.25, "b": 0.75}
-
-    def test_a_refused_upload_has_none(self):
-        assert aggregation_weights(played(1, SIZES, {"b": "noise"}), None, AUDITED) == {"a": 1}
-        assert aggregation_weights(played(1, {"b": 1}, {"b": "noise"}), None, AUDITED) == {}
-
-    def test_two_copies_get_half_of_their_own_weight_each(self):
-        record = played(1, SIZES | {"c": 200}, groups={"a": "a", "b": "a"})
-        assert aggregation_weights(record, None, AUDITED) == {"a": 0.125, "b": 0.375, "c": 0.5}
-
-    def test_the_basic_rule_starts_equal_then_follows_the_scores(self):
-        assert aggregation_weights(played(1, SIZES), None, BASIC) == {"a": 0.5, "b": 0.5}
-        weights = aggregation_weights(played(2, SIZES), scores({"a": 0.6, "b": 0.2}), BASIC)
-        assert weights == pytest.approx({"a": 0.75, "b": 0.25})
-
-    def test_the_plain_mean_ignores_scores(self):
-        mean = {"rule": "basic", "aggregation": "mean"}
-        assert aggregation_weights(played(2, SIZES), scores({"a": 0.6, "b": 0.2}), mean) == {
-            "a": 0.5,
-            "b": 0.5,
-        }
-
-
-class TestVersion1OfPay:
-    """Signed statements rest on these results."""
 
     def test_each_audit_applies_backwards_and_the_last_also_forwards(self):
         sizes = {"a": 100, "b": 100}

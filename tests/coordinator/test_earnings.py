@@ -65,7 +65,7 @@ def test_data_that_changed_before_any_audit_is_paid_by_the_first():
 
 
 def test_a_corrected_count_applies_to_past_rounds_in_both_directions():
-    rounds = [played(1, {"b": 1500}, scored=scores({"b": 1.0}), b={"credited": 150})]
+    rounds = [played(1, {"b": 1500}, scored=scores({"b": 15}), b={"credited": 150})]
     for agreed, samples in [(1500, 1500), (9000, 1500), (100, 100)]:
         (line,) = earnings_of(ledger_of(rounds, b={"agreed_samples": agreed}))["b"]
         assert line.samples == samples
@@ -93,3 +93,32 @@ def test_every_accepted_round_is_paid_or_held_exactly_once(merits, refused):
     earned = earnings_of(ledger_of(rounds)).get("b", [])
     assert sum(line.rounds for line in earned) == 12 - len(refused)
     assert points_of(earned) >= 0.2 * 100 * (12 - len(refused)) - 1e-9
+
+
+def test_a_padded_file_that_is_cleaned_before_its_audit_gains_nothing():
+    padded = played(1, {"b": 400}, b={"data": "padded", "effective": 60})
+    clean = played(2, {"b": 100}, scored=audit(1.0, "clean"), b={"data": "clean", "effective": 90})
+    assert [line.points for line in earnings_of(ledger_of([padded, clean]))["b"]] == [60, 100]
+
+
+def test_shared_rows_are_split_only_in_the_rounds_that_both_holders_take_part():
+    rounds = [played(1, SIZES, b={"unshared": 0.5}), played(2, SIZES, scored=audit(1.0))]
+    assert lines(rounds) == [(1, 0.5, ""), (1, 1.0, "")]
+
+
+def test_an_audit_with_no_summary_pays_nothing_yet_and_is_no_dodge():
+    bare = audit(0.9, "old")
+    bare.scores["b"] = bare.scores["b"].model_copy(update={"effective": None})
+    rounds = history(3, {2: bare, 3: audit(0.6, "new")}, {1: "old", 2: "old", 3: "new"})
+    assert lines(rounds[:2]) == [(2, 1.0, "audit")]
+    assert lines(rounds) == [(3, 0.6, "")]
+
+
+def test_a_consortium_may_pay_by_shapley_values():
+    scored = audit(0.5)
+    for site, share in {"a": 0.2, "b": 0.8}.items():
+        scored.scores[site] = scored.scores[site].model_copy(update={"marginal": share})
+    ledger = ledger_of(history(2, {2: scored}))
+    assert contributions(earnings_of(ledger)) == {"a": 0.5, "b": 0.5}
+    ledger.add(ledger.rules.model_copy(update={"split": "marginal"}))
+    assert contributions(earnings_of(ledger)) == {"a": 0.2, "b": 0.8}

@@ -49,7 +49,7 @@ def test_any_other_amount_is_refused(text):
 def test_no_later_agreement_takes_back_what_was_paid(agreed_later):
     capped = {"credited": 250, "was_agreed": False}
     rounds = [
-        played(1, {"north": 100, "new": 900}, new=capped, scored=scores({"north": 1, "new": 1}))
+        played(1, {"north": 100, "new": 900}, new=capped, scored=scores({"north": 1, "new": 9}))
     ]
 
     def paid_with(agreed):

@@ -99,7 +99,7 @@ def test_a_site_whose_data_changes_is_audited_again_and_old_rounds_keep_their_sc
 
     def perform(site, task, start):
         if site == "north" and task.id.round == 3:
-            run[0].roster.join(site, paper_run.claim_of(site, "a" * 64))
+            paper_run.join(run[0], site, paper_run.claim_of(site, "a" * 64))
         if task.id.kind == "audit":
             audits.append((task.id.round, site))
         has_new_data = site == "north" and task.id.round > 3
@@ -118,7 +118,7 @@ def test_a_site_whose_data_changes_is_audited_again_and_old_rounds_keep_their_sc
     assert lines["north"] == [(1, 3, 2, 0.5), (4, 6, 6, 0.2)]
     assert lines["south"] == [(1, 2, 2, 0.5), (3, 6, 6, 0.5)]
     assert [entry.weights["north"] for entry in report.rounds[3:5]] == pytest.approx(
-        [50 / 360, 20 / 330]
+        [100 / 410, 20 / 330]
     )
     assert "data changed" in sites["north"].reason
 
@@ -167,10 +167,10 @@ def test_better_data_never_raises_the_price_of_earlier_rounds(tmp_path, trick, m
         if now == (5, "audit") and trick == "leave and join":
             with task_queue.lock:
                 run[0].roster.leave(site)
-                return run[0].roster.join(site, better)
+                return paper_run.join(run[0], site, better)
         is_better = run[0].store.active_member(site).claim == better
         if now == moment:
-            run[0].roster.join(site, better)
+            paper_run.join(run[0], site, better)
         return paper_run.work("x" * (9 if is_better else 1), task, start)
 
     assert merit_by_round(paper_run.play(folder, before=run.append, perform=perform)) == merits

@@ -44,7 +44,7 @@ def centre(tmp_path_factory):
 def test_table_rows_fill_every_class_are_new_and_keep_their_types(centre, tmp_path):
     exam, seeds = centre.exam(tmp_path), centre.seeds.features
     assert centre.progress[-1].sample_counts == [200, 200, 200]
-    assert concatenate([exam, centre.seeds]).count_distinct() == 600 + 200
+    assert len(np.unique(concatenate([exam, centre.seeds]).features, axis=0)) == 600 + 200
     for block in centre.schema.blocks():
         made, real = (
             rows[:, block.start : block.start + block.width] for rows in (exam.features, seeds)

@@ -147,9 +147,7 @@ class Puppet:
         self.stub = coordinator_pb2_grpc.CoordinatorServiceStub(self.channel)
 
     def join(self, samples=90, label_counts=(30, 30, 30), **more):
-        claim = wire.Claim(
-            samples=samples, distinct_samples=samples, label_counts=label_counts, **more
-        )
+        claim = wire.Claim(samples=samples, label_counts=label_counts, **more)
         self.stub.Join(wire.JoinRequest(claim=claim))
         return self
 

@@ -53,7 +53,7 @@ def test_heartbeats_keep_a_round_waiting_for_long_training(new_centre):
 
     class Slow:
         def claim(self):
-            return Claim(samples=3, distinct_samples=3, label_counts=[1, 1, 1])
+            return Claim(samples=3, label_counts=[1, 1, 1])
 
         def perform(self, task, start):
             others_are_done.wait()

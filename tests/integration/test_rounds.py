@@ -185,4 +185,4 @@ def test_a_real_participant_keeps_to_its_limits_and_can_leave(new_centre):
 
 class Idle:
     def claim(self):
-        return Claim(samples=3, distinct_samples=3, label_counts=[1, 1, 1])
+        return Claim(samples=3, label_counts=[1, 1, 1])

@@ -7,8 +7,12 @@ from benchmarks.speed.job import Job
 from benchmarks.speed.networks import CLASSES
 from benchmarks.speed.ports import await_server
 from benchmarks.speed.site_work import SiteWork
-from fedcore.messages.tasks import Claim, Task
-from fedcore.models.tensors import Tensors
+from fedcore.data import load_samples
+from fedcore.messages.schema import Schema
+from fedcore.messages.tasks import Claim, Federation, Task
+from fedcore.models.tensors import Tensors, deserialise
+from fedcore.moments.feature_map import FeatureMap
+from fedcore.moments.site import summarise
 from fedcore.system.logs import configure_logs
 from participant.client import Participant
 from participant.connection import open_connection
@@ -18,10 +22,21 @@ from participant.limits import Limits
 class JobRunner:
     def __init__(self, job: Job, site: str) -> None:
         self._samples, self._work = job.samples, SiteWork(job, site)
+        self._data = job.site_data(site)
+        self._schema: Schema | None = None
+
+    def within(self, federation: Federation) -> "JobRunner":
+        self._schema = federation.data_schema
+        return self
 
     def claim(self) -> Claim:
         counts = [self._samples // CLASSES] * CLASSES
-        return Claim(samples=self._samples, distinct_samples=self._samples, label_counts=counts)
+        return Claim(samples=self._samples, label_counts=counts)
+
+    def summary(self, feature_map: bytes) -> Tensors:
+        assert self._schema
+        samples = load_samples(self._data, self._schema)
+        return summarise(FeatureMap(self._schema, deserialise(feature_map)), samples, secret=0)
 
     def perform(self, task: Task, start: Tensors) -> Tensors:
         return self._work.on_arrays(start)
@@ -32,7 +47,7 @@ def main(site: str) -> None:
     runner = JobRunner(Job.current(), site)
     await_server()
     with open_connection(Path(f"{site}.invite")) as connection:
-        Participant(connection, lambda _: runner, Limits()).take_part()
+        Participant(connection, runner.within, Limits()).take_part()
 
 
 if __name__ == "__main__":

@@ -158,7 +158,7 @@ def _list_what_leaves(
         f"The data fits the federation's schema: {counted(claim.samples, 'sample')}.",
         "A real run would send:",
         "  once: the site's public key",
-        f"  on joining: the sample count ({claim.samples:,}, {claim.distinct_samples:,} distinct)",
+        f"  on joining: the sample count ({claim.samples:,})",
         f"  on joining: label counts ({', '.join(f'{name} {count:,}' for name, count in labels)})",
         "  on joining: one keyed hash of all the data, which shows only whether it has changed",
         f"  each round: the joint model, trained further on this data ({size})",

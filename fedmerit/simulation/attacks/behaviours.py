@@ -80,6 +80,9 @@ class Cheat:
     def claim(self) -> Claim:
         return self.honest.claim()
 
+    def summary(self, feature_map: bytes) -> Tensors:
+        return self.honest.summary(feature_map)
+
     def perform(self, task: Task, start: Tensors) -> Tensors:
         return self.honest.perform(task, start)
 
@@ -166,7 +169,6 @@ class CountLiar(Cheat):
         return claim.model_copy(
             update={
                 "samples": 100 * claim.samples,
-                "distinct_samples": 100 * claim.samples,
                 "label_counts": [100 * count for count in claim.label_counts],
             }
         )
@@ -181,6 +183,9 @@ class Sharpen(Cheat):
 class LabelFlip(Cheat):
     def claim(self) -> Claim:
         return self.flipped().claim()
+
+    def summary(self, feature_map: bytes) -> Tensors:
+        return self.flipped().summary(feature_map)
 
     def perform(self, task: Task, start: Tensors) -> Tensors:
         return self.flipped().perform(task, start)

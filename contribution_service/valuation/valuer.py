@@ -1,0 +1,62 @@
+"""From the files that the coordinator passes on to each site's worth."""
+
+from functools import partial
+
+from contribution_service.valuation.effective_samples import Quality, value_sites
+from fedcore.errors import InvalidInput
+from fedcore.messages.schema import Schema
+from fedcore.messages.scoring import SiteScore
+from fedcore.messages.valuation import SiteSummary, SiteWorth, Valuing
+from fedcore.models.tensors import deserialise, serialise
+from fedcore.moments.feature_map import FeatureMap
+from fedcore.moments.worth import Worth, sentences
+from fedcore.payment.shares import standard_error
+from fedcore.samples import Samples
+
+
+class Valuer:
+    def __init__(self, schema: Schema, seeds: Samples, *, count_repeats: bool) -> None:
+        self._schema, self._seeds, self._count_repeats = schema, seeds, count_repeats
+
+    def draw_feature_map(self, seed: int) -> bytes:
+        return serialise(FeatureMap.fit(self._schema, self._seeds, seed).tensors)
+
+    def value(self, valuing: Valuing, *, with_marginal: bool = False) -> list[SiteWorth]:
+        if len({one.site for one in valuing.sites} - {""}) < len(valuing.sites):
+            raise InvalidInput("Each summary needs a site name of its own.")
+        feature_map = FeatureMap(self._schema, deserialise(valuing.feature_map))
+        uploads = {one.site: partial(deserialise, one.summary) for one in valuing.sites}
+        qualities = {
+            one.site: Quality(one.quality, one.quality_error)
+            for one in valuing.sites
+            if one.quality is not None
+        }
+        worths = value_sites(feature_map, self._seeds, uploads, qualities) if uploads else {}
+        return [self._site_worth(one, worths[one.site]) for one in valuing.sites]
+
+    def with_worth(self, scores: list[SiteScore], valuing: Valuing) -> list[SiteScore]:
+        """The sites are valued by these qualities, in place of those from earlier audits."""
+        fresh = {
+            score.finding.site: {"quality": score.quality, "quality_error": standard_error(score)}
+            for score in scores
+            if score.examined
+        }
+        sites = [one.model_copy(update=fresh.get(one.site)) for one in valuing.sites]
+        found = self.value(valuing.model_copy(update={"sites": sites}), with_marginal=True)
+        worths = {worth.site: worth for worth in found}
+        return [one.model_copy(update={"worth": worths.get(one.finding.site)}) for one in scores]
+
+    def _site_worth(self, site: SiteSummary, worth: Worth) -> SiteWorth:
+        alone = (worth.rows - worth.repeated) * worth.label_factor
+        unshared = min(1.0, worth.effective / alone) if alone > 0 else 1.0
+        if self._count_repeats:
+            worth = worth.model_copy(update={"repeated": 0.0})
+        found = sentences(worth)
+        if site.credited_samples > worth.rows > 0:
+            found.append(f"The summary of its data covers only {worth.rows:,} of the claimed rows.")
+        return SiteWorth(
+            site=site.site,
+            effective_samples=max(0.0, (worth.rows - worth.repeated) * worth.label_factor),
+            unshared=round(unshared, 6),
+            note=" ".join(found),
+        )

@@ -1,0 +1,36 @@
+"""What the coordinator asks about the worth of the sites' data, and what it is told."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from fedcore.messages.tasks import Count
+from fedcore.record import Record
+
+
+class SiteSummary(Record):
+    """The safetensors file that a site sent, and the quality from its last audit of that data."""
+
+    site: str
+    summary: bytes
+    credited_samples: Count
+    quality: float | None = None
+    quality_error: Annotated[float, Field(ge=0)] = 0.0
+
+
+class Valuing(Record):
+    """All the sites that take part, since their data examines each other's."""
+
+    feature_map: bytes
+    sites: list[SiteSummary]
+
+
+class SiteWorth(Record):
+    site: str
+    # In clean, distinct rows, before those that other sites hold too are split with them.
+    effective_samples: Annotated[float, Field(ge=0)]
+    # The part of them that is left after that split.
+    unshared: Annotated[float, Field(ge=0, le=1)] = 1.0
+    # Its share by Shapley value. Only an audit works it out.
+    marginal: Annotated[float, Field(ge=0, le=1)] | None = None
+    note: str = ""
