@@ -18,7 +18,7 @@ from fedcore.models.model_file import ModelCard, read_card
 from fedcore.models.names import CUSTOM, DEFAULT
 from fedcore.models.networks import build_classifier
 from fedcore.models.state_dict import take_state
-from fedcore.models.tensors import ModelLayout, Tensors
+from fedcore.models.tensors import NEVER_NEGATIVE, ModelLayout, Tensors
 from fedcore.settings.model import ModelSettings
 from fedcore.text import counted
 from fedcore.training.batches import example_inputs
@@ -173,3 +173,5 @@ def _load(
     for name in sorted(fits - left_out):
         if not tensors[name].copy_(weights[name]).isfinite().all():
             raise InvalidInput(f"{path}: the tensor {name!r} holds NaN or infinity.")
+        if name.endswith(NEVER_NEGATIVE) and (tensors[name] < 0).any():
+            raise InvalidInput(f"{path}: the tensor {name!r} holds a negative variance or count.")

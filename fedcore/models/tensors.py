@@ -29,6 +29,8 @@ TYPES = {
 BLOCK_VALUES = 1 << 16  # they stay in the processor's cache
 # Another writer may order or pad the header differently.
 HEADER_SLACK = 1 << 16
+# Statistics of batch norm. One negative variance turns all of a model's answers into NaN.
+NEVER_NEGATIVE = ("running_var", "num_batches_tracked")
 
 
 @cache
@@ -176,6 +178,10 @@ class ModelLayout(NamedTuple):
             if not all(_is_finite(file, run) for run in _runs(places.values())):
                 name = next(name for name, place in places.items() if not _is_finite(file, place))
                 raise InvalidInput(f"The tensor {name!r} holds NaN or infinity.")
+            for name, place in places.items():
+                blocks = read_blocks(file, place) if name.endswith(NEVER_NEGATIVE) else ()
+                if any((block < 0).any() for _, block in blocks):
+                    raise InvalidInput(f"The tensor {name!r} holds a negative variance or count.")
 
 
 def _runs(places: Iterable[Place]) -> Iterator[Place]:

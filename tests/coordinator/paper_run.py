@@ -1,10 +1,11 @@
 """A real coordinator, with three-number models, sites played in a loop, and scores to order."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 
 import numpy as np
 
 from coordinator.core import Coordinator
+from fedcore.errors import InvalidInput
 from fedcore.messages.schema import ImageShape, Schema
 from fedcore.messages.scoring import Finding, Measurement, Scores, SiteScore
 from fedcore.messages.tasks import Claim
@@ -120,7 +121,8 @@ def play(folder, order=sorted, before=lambda coordinator: None, perform=work):
                 site = order(tasks)[0]
                 model = perform(site, tasks[site], models.read(tasks[site].start_model))
                 if model:
-                    task_queue.deliver(site, tasks[site].id, serialise(model))
+                    with suppress(InvalidInput):  # the queue has recorded why
+                        task_queue.deliver(site, tasks[site].id, serialise(model))
         except BaseException as error:
             task_queue.abandon(error)
             outcome.exception()
