@@ -6,6 +6,7 @@ from pathlib import Path
 
 from coordinator.members.enrolment import Enrolment
 from coordinator.members.roster import Roster
+from coordinator.repair import repair_models
 from coordinator.reporting.statements import Statements
 from coordinator.rounds.aggregation import weighted_mean
 from coordinator.rounds.context import RunContext
@@ -23,7 +24,7 @@ from fedcore.messages.scoring import Scorer
 from fedcore.models.model_file import ModelCard, pack_model
 from fedcore.models.store import ModelStore
 from fedcore.security.authority import Authority
-from fedcore.system.files import discard_drafts, sha256_of, write_durably
+from fedcore.system.files import discard_drafts, sha256_of, sha256_of_file, write_durably
 from fedcore.system.run_folder import RunFolder
 
 
@@ -32,8 +33,9 @@ class Coordinator:
         self.folder, self.settings, self.schema = folder, folder.settings(), folder.schema()
         self.federation = self.settings.federation(self.schema)
         authority = Authority(folder.authority)
-        self.store = RunStore(folder.database)
-        if not self.store.latest_round():
+        read_only = folder.is_read_only  # it can still say where the run stands
+        self.store = RunStore(folder.database, as_snapshot=read_only)
+        if not (read_only or self.store.latest_round()):
             # The schema may have changed since a claim was made.
             self.store.update_members(
                 "reset", {name: {"claim": None} for name in self.store.names()}
@@ -45,7 +47,7 @@ class Coordinator:
                     for site in self.settings.sites
                 },
             )
-        self.models = ModelStore(folder.models, durable=True)
+        self.models = ModelStore(folder.models, durable=True, read_only=read_only)
         self.status_feed = StatusFeed(self.store, self.settings.training.rounds)
         classes = len(self.schema.classes)
         self.task_queue = TaskQueue(self.store, self.models, self.status_feed, self.settings)
@@ -75,6 +77,7 @@ class Coordinator:
                     scorer,
                 )
                 self._draw_feature_map(run)
+                repair_models(run, self.folder.model_file)
                 last = RoundLoop(run, aggregator).run()
                 report = self._conclude(last)
         except BaseException as error:
@@ -121,9 +124,15 @@ class Coordinator:
             self._has_feature_map.set()
 
     def _conclude(self, last: Round) -> Report:
+        """A final model that is as the ledger says stays, since sites hold copies of it."""
+        file = self.folder.model_file
+        if not (file.exists() and sha256_of_file(file) == self.report().model.sha256):
+            self._write_final_model(last)
+        return self.write_report()
+
+    def _write_final_model(self, last: Round) -> None:
         card = ModelCard(data_schema=self.schema, architecture=self.federation.architecture)
         pieces = pack_model(self.models.read(last.model), card)
         discard_drafts(self.folder.model_file)
         write_durably(self.folder.model_file, *pieces)
         self.store.declare(End(kind="end", rounds=last.number, model_sha256=sha256_of(pieces)))
-        return self.write_report()

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from coordinator.store.connection import Connection
+from coordinator.store.head_file import has_had_database
 from coordinator.store.migration import with_words
 from coordinator.store.records import Delivery, Member, Origin, Round
 from fedcore.errors import InvalidInput, Refused
@@ -19,7 +20,7 @@ from fedcore.messages.scoring import Scores
 from fedcore.messages.tasks import TaskId
 from fedcore.security.signatures import Head, line_hash
 from fedcore.system.files import sha256_of
-from fedcore.system.run_folder import AnyRecord
+from fedcore.system.run_folder import AnyRecord, RunFolder
 
 
 class RunStore:
@@ -32,7 +33,7 @@ class RunStore:
     @contextmanager
     def snapshot(cls, path: Path) -> Iterator["RunStore"]:
         """For reading a run as it stands at one moment, also while a coordinator writes to it."""
-        if not path.is_file():
+        if not (path.is_file() or has_had_database(RunFolder(path.parent))):
             raise InvalidInput(f"{path.parent} holds no run: {path.name} is missing.")
         with closing(cls(path, as_snapshot=True)) as store:
             yield store
@@ -184,8 +185,7 @@ class RunStore:
 
     def ledger_head(self) -> Head | None:
         """None until the run begins."""
-        rows = self._query("SELECT entries, hash FROM ledger_head")
-        return Head(entries=rows[0][0], hash=rows[0][1]) if rows else None
+        return self._connection.ledger_head()
 
     def ledger_lines(self, head: Head | None) -> Iterator[bytes]:
         for number in range(1, head.entries + 1 if head else 0):

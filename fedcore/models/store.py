@@ -9,28 +9,43 @@ from fedcore.errors import InvalidInput, NotFound
 from fedcore.models.partial_transfers import PartialTransfers
 from fedcore.models.tensors import ModelLayout, Tensors, file_pieces, map_tensors
 from fedcore.system.background import in_background
-from fedcore.system.files import move_durably, sha256_of
+from fedcore.system.files import move_durably, sha256_of, sha256_of_file
+
+Stamp = tuple[int, int, int]
 
 
 class ModelStore:
-    """One that is not durable starts empty, since a power cut may have left its files short."""
+    """It holds a model only if the file matches its name. One that is not durable starts empty."""
 
-    def __init__(self, folder: Path, *, durable: bool = False) -> None:
+    def __init__(self, folder: Path, *, durable: bool = False, read_only: bool = False) -> None:
         self._folder = folder
         self._move = move_durably if durable else Path.replace
+        # Files that this process has written or checked are not hashed again until they change.
+        self._checked: dict[str, Stamp] = {}
+        self._partial = PartialTransfers(folder)
+        if read_only:
+            return
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         for path in folder.iterdir():
             if path.suffix == ".draft" or (path.suffix == ".safetensors" and not durable):
                 path.unlink(missing_ok=True)
-        self._partial = PartialTransfers(folder)
 
     def __contains__(self, sha256: str) -> bool:
-        return self._place(sha256).exists()
+        path = self.place(sha256)
+        try:
+            stamp = _stamp(path)
+            if self._checked.get(sha256) != stamp and sha256_of_file(path) != sha256:
+                return False
+        except FileNotFoundError:
+            return False
+        self._checked[sha256] = stamp
+        return True
 
     def path(self, sha256: str) -> Path:
         if sha256 not in self:
-            raise NotFound(f"The model {sha256} is not here.")
-        return self._place(sha256)
+            state = "is damaged" if self.place(sha256).exists() else "is not here"
+            raise NotFound(f"The model {sha256} {state}.")
+        return self.place(sha256)
 
     def read(self, sha256: str) -> Tensors:
         return map_tensors(self.path(sha256))
@@ -43,7 +58,7 @@ class ModelStore:
             draft.touch(mode=0o600)
             with draft.open("wb") as file:
                 file.writelines(pieces)
-            self._move(draft, self._place(sha256.result()))
+            self._keep(draft, sha256.result())
             return sha256.result()
         finally:
             draft.unlink(missing_ok=True)
@@ -66,7 +81,7 @@ class ModelStore:
         try:
             if layout:
                 layout.check(draft)
-            self._move(draft, self._place(sha256))
+            self._keep(draft, sha256)
             return sha256
         finally:
             draft.unlink(missing_ok=True)
@@ -76,9 +91,21 @@ class ModelStore:
         for path in self._folder.glob("*.safetensors"):
             if path.stem not in wanted:
                 path.unlink(missing_ok=True)
+                self._checked.pop(path.stem, None)
 
-    def _place(self, sha256: str) -> Path:
+    def place(self, sha256: str) -> Path:
+        """Where the model belongs. Only `path` is for reading it."""
         return self._folder / f"{check_sha256(sha256)}.safetensors"
+
+    def _keep(self, draft: Path, sha256: str) -> None:
+        stamp = _stamp(draft)
+        self._move(draft, self.place(sha256))
+        self._checked[sha256] = stamp
+
+
+def _stamp(path: Path) -> Stamp:
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def check_sha256(sha256: str) -> str:

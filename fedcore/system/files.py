@@ -37,6 +37,11 @@ def sha256_of(pieces: Iterable[bytes | memoryview]) -> str:
     return digest.hexdigest()
 
 
+def sha256_of_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def move_durably(source: Path, target: Path) -> None:
     _sync(source)
     source.replace(target)

@@ -54,6 +54,11 @@ class RunFolder:
         return self.root / "run.db"
 
     @property
+    def head_file(self) -> Path:
+        """How far the ledger has come, to tell a database that has lost entries."""
+        return self.root / "run.head"
+
+    @property
     def models(self) -> Path:
         return self.root / "models"
 
@@ -96,6 +101,20 @@ class RunFolder:
     @property
     def is_simulation(self) -> bool:
         return self.settings_file.exists() and not (self.tls / "operator").exists()
+
+    @property
+    def is_read_only(self) -> bool:
+        return any(
+            path.exists() and not os.access(path, os.W_OK) for path in (self.root, self.database)
+        )
+
+    def output(self, name: str) -> Path:
+        """Where a command's files go if the user names no folder."""
+        if self.is_read_only:
+            raise InvalidInput(
+                f"{self.root} is read-only. Name a folder for the {name} with --out."
+            )
+        return self.root / name
 
     def cache(self, owner: str) -> Path:
         """Files that their owner can get or make again."""

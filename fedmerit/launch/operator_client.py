@@ -14,7 +14,7 @@ from fedcore.rpc.statuses import remote_errors
 from fedcore.security.identity import Identity, Role, Service
 from fedcore.stubs import operator_pb2 as wire
 from fedcore.stubs import operator_pb2_grpc
-from fedcore.system.locks import exclusive
+from fedcore.system.locks import exclusive, holder_of
 from fedcore.system.run_folder import RunFolder
 
 if TYPE_CHECKING:
@@ -100,6 +100,8 @@ def _take_store(folder: RunFolder, held: ExitStack) -> bool:
     """The run store has one writer: the coordinator, or else a command."""
     if not folder.authority.exists():  # the coordinator's folder is elsewhere
         return False
+    if folder.is_read_only:
+        return not holder_of(folder.lock_of("store"))
     try:
         held.enter_context(exclusive(folder.lock_of("store"), "taken"))
     except InvalidInput:

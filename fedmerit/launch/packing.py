@@ -1,7 +1,6 @@
 """A folder for one part of the centre, holding only what that part needs."""
 
 import shutil
-from contextlib import closing
 from itertools import count
 from pathlib import Path
 
@@ -56,7 +55,7 @@ def _is_in_use(folder: RunFolder) -> bool:
         return True
     if not folder.database.exists():
         return False
-    with closing(RunStore(folder.database)) as store:
+    with RunStore.snapshot(folder.database) as store:
         return bool(store.names())
 
 

@@ -1,10 +1,12 @@
 """From a user's settings to a run's folder."""
 
 import logging
+import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from coordinator.store.head_file import read_head
 from fedcore.errors import InvalidInput
 from fedcore.security.authority import Authority
 from fedcore.security.identity import CENTRE, SERVICES
@@ -32,7 +34,7 @@ def prepared(requested: Settings, out: Path) -> Iterator[RunFolder]:
             held.enter_context(exclusive(folder.lock, refusal))
             if _is_served(folder):
                 raise InvalidInput(refusal)
-            _apply(requested, folder)
+            _apply(_with_random_seed(requested, folder), folder)
         yield folder
 
 
@@ -51,7 +53,8 @@ def _refresh(folder: RunFolder) -> None:
         earlier = folder.requested()
         if _lists_sites(earlier):
             return
-        if (requested := load_settings(folder.federation_file)) == earlier:
+        requested = _with_random_seed(load_settings(folder.federation_file), folder)
+        if requested == earlier:
             if _has_begun(folder):
                 check_inputs(requested, folder)
             return
@@ -88,6 +91,28 @@ def _lists_sites(settings: Settings) -> bool:
     return bool(settings.sites or settings.groups)
 
 
+def _with_random_seed(requested: Settings, folder: RunFolder) -> Settings:
+    """Partners must not guess it, so one that is not set is drawn, once for the folder."""
+    if _lists_sites(requested):
+        return requested
+    training = requested.training
+    if "random_seed" not in training.model_fields_set:
+        seed = folder.requested().training.random_seed if folder.requested_file.exists() else 0
+        if _is_guessable(seed) and not _has_begun(folder):
+            seed = secrets.randbits(63)
+        training = training.model_copy(update={"random_seed": seed})
+    if _is_guessable(training.random_seed):
+        logger.warning(
+            "training.random_seed is easy to guess, and a partner who does can foresee the audits. "
+            "Leave it out of a new federation's settings, and a secret one is drawn."
+        )
+    return requested.model_copy(update={"training": training})
+
+
+def _is_guessable(random_seed: int) -> bool:
+    return abs(random_seed) < 2**32
+
+
 def _is_served(folder: RunFolder) -> bool:
     return any(holder_of(folder.lock_of(service)) for service in SERVICES)
 
@@ -103,13 +128,13 @@ def _apply(requested: Settings, folder: RunFolder) -> None:
 
 def _has_begun(folder: RunFolder) -> bool:
     has_store = folder.database.exists() and folder.requested_file.exists()
-    has_models = any(folder.models.glob("*.safetensors"))
-    if has_models and folder.requested_file.exists() and not has_store:
+    has_work = any(folder.models.glob("*.safetensors")) or bool(read_head(folder))
+    if has_work and folder.requested_file.exists() and not has_store:
         raise InvalidInput(
             f"{folder.root} holds a run whose {folder.database.name} is missing. "
             "Restore it from a backup, or name another folder for a new run."
         )
-    return has_store and (has_models or _lists_sites(folder.requested()))
+    return has_store and (has_work or _lists_sites(folder.requested()))
 
 
 def _save(folder: RunFolder, file: Path, settings: Settings) -> None:
@@ -123,6 +148,7 @@ def _create(requested: Settings, folder: RunFolder) -> None:
         folder.model_file,
         folder.report_file,
         folder.database,
+        folder.head_file,
         folder.settings_file,
         folder.schema_file,
         folder.split_data,

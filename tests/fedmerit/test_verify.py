@@ -127,6 +127,7 @@ def test_an_operator_who_signs_a_new_history_is_seen_by_the_heads(tmp_path):
         command(*arguments)
     command("statements", folder.root)
     assert "holds the 1 head" in command(*arguments)
+    folder.head_file.unlink()
     with sqlite3.connect(folder.database) as database:
         database.execute("UPDATE ledger SET line = replace(line, 'samples\":90', 'samples\":9')")
         database.execute(

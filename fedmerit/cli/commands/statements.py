@@ -22,7 +22,8 @@ def statements(
         Path | None, typer.Option(metavar="DIR", help="Default: DIR/statements.")
     ] = None,
 ) -> None:
-    folder, out = RunFolder(path), out or path / "statements"
+    folder = RunFolder(path)
+    out = out or folder.output("statements")
     settings, classes = folder.settings(), len(folder.schema().classes)
     authority = Authority(folder.authority)
     with RunStore.snapshot(folder.database) as store:

@@ -1,0 +1,66 @@
+"""Before a run goes on, its stored models are checked, and what can be made again is."""
+
+import logging
+from contextlib import suppress
+from pathlib import Path
+
+from coordinator.rounds.context import RunContext
+from coordinator.store.records import Round
+from fedcore.errors import FedmeritError, InvalidInput
+from fedcore.messages.tasks import TaskId
+from fedcore.models.tensors import file_pieces, map_tensors
+from fedcore.system.files import sha256_of
+from fedcore.system.logs import fields
+
+logger = logging.getLogger("fedmerit.coordinator")
+
+
+def repair_models(run: RunContext, final_file: Path) -> None:
+    """Raises, with the store unchanged, if the joint model is lost."""
+    store, models = run.store, run.models
+    if not (record := store.latest_round()):
+        if origin := store.origin():
+            _restore_joint(run, origin.model, final_file)
+        return
+    _restore_joint(
+        run, record.model if record.phase == "finished" else record.start_model, final_file
+    )
+    if record.phase != "finished" and not all(model in models for model in _work_of(run, record)):
+        _warn(f"A model of round {record.number} is damaged or missing, so the round begins anew")
+        store.discard_round(record.number)
+        repair_models(run, final_file)
+        return
+    # The joint model before this one only helps to spot a replay, for one round.
+    earlier = "start_model" if record.phase == "finished" else "previous_model"
+    if (model := getattr(record, earlier)) and model not in models:
+        _warn(f"The earlier joint model {model} is damaged or missing. The run does not need it")
+        store.save_round(record.model_copy(update={earlier: ""}))
+
+
+def _work_of(run: RunContext, record: Round) -> set[str]:
+    """The models that a round under way has gathered so far."""
+    tasks = [TaskId(round=record.number, kind=kind) for kind in ("train", "audit")]
+    deliveries = [record.uploads, record.audits, *map(run.store.deliveries, tasks)]
+    sent = {one.model for by_site in deliveries for one in by_site.values()}
+    return (sent | {record.model, record.audit_start}) - {""}
+
+
+def _restore_joint(run: RunContext, model: str, final_file: Path) -> None:
+    if model in run.models:
+        return
+    if model == run.origin.model:
+        run.scorer.draw_model(run.seed("origin"), for_audit=False)
+    else:
+        with suppress(FileNotFoundError, InvalidInput):  # there is none, or it is damaged too
+            if sha256_of(file_pieces(tensors := map_tensors(final_file))) == model:
+                run.models.add(tensors)
+    if model not in run.models:
+        raise FedmeritError(
+            f"The joint model {run.models.place(model)} is damaged or missing, and cannot be "
+            "rebuilt. Restore that file from a backup, or start again in a new folder."
+        )
+    _warn(f"{run.models.place(model)} was damaged or missing, and has been rebuilt")
+
+
+def _warn(message: str) -> None:
+    logger.warning("%s", message, extra=fields("model_damaged"))
