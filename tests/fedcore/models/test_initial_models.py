@@ -145,3 +145,12 @@ def test_a_module_that_fixes_the_start_is_refused(plain):
     )
     with pytest.raises(InvalidInput, match=r"Remove torch\.manual_seed"):
         draw_start(SCHEMA, plain, 1, for_audit=True)
+
+
+def test_weights_with_a_negative_variance_are_refused(tmp_path):
+    schema = Schema(classes=list("ab"), image=ImageShape(height=8, width=8, channels=1))
+    weights = draw_start(schema, ModelSettings(), 1, for_audit=False)
+    weights["2.running_var"][0] = -1
+    (file := tmp_path / "weights.safetensors").write_bytes(serialise(weights))
+    with pytest.raises(InvalidInput, match="negative variance"):
+        draw_start(schema, ModelSettings(weights=file), 1, for_audit=False)
