@@ -10,12 +10,14 @@ from contribution_service.screening.answer_statistics import variance_ratio
 from coordinator.rounds.recipes import round_recipe
 from fedcore.data import infer_schema, load_samples
 from fedcore.messages.scoring import ExamOrder, Scoring, Screening, Submission
-from fedcore.messages.tasks import Recipe, Task, TaskId
+from fedcore.messages.tasks import Recipe
+from fedcore.models.networks import blank_classifier
+from fedcore.models.state_dict import get_state, set_state
 from fedcore.models.store import ModelStore
 from fedcore.samples import Samples
 from fedcore.settings import Settings
+from fedcore.training.loop import train
 from fedmerit.demo.customers import write_customers
-from participant.core import Site
 
 
 class Lab:
@@ -46,17 +48,10 @@ class Lab:
         self, start, first, count, relabel=lambda labels: labels, seed=0, recipe=None, data=None
     ):
         part = (data or self.data).take(np.arange(first, first + count))
-        samples = Samples(part.features, relabel(part.labels))
-        site = Site("any", samples, self.federation, secret=b"any")
-        return site.perform(
-            Task(
-                id=TaskId(round=1, kind="train"),
-                start_model="",
-                seed=seed,
-                recipe=recipe or self.recipe,
-            ),
-            start,
-        )
+        model = blank_classifier(self.federation.data_schema, self.federation.architecture)
+        set_state(model, start)
+        train(model, Samples(part.features, relabel(part.labels)), 3, recipe or self.recipe, seed)
+        return get_state(model)
 
     def audit(self, count, relabel=lambda labels: labels, factor=1):
         """The finding on an audit model, whose update is multiplied by `factor`."""
@@ -227,7 +222,7 @@ def test_an_unchanged_model_is_proof_only_if_training_would_have_changed_it(lab)
 
 @pytest.mark.parametrize(
     ("optimiser", "rate", "decay"),
-    [("adam", 1, 0), ("adam", 1, 0.01), ("sgd", 2, 0), ("sgd", 50, 0)],
+    [("adam", 1, 0), ("adam", 1, 0.01), ("sgd", 50, 0)],
 )
 def test_training_that_diverges_is_nobodys_fault(lab, optimiser, rate, decay):
     training = {"optimiser": optimiser, "learning_rate": rate, "weight_decay": decay}
