@@ -33,6 +33,10 @@ class Diverged(FedmeritError):
     """Training has ruined the model, so there is nothing worth sending."""
 
 
+class Displaced(FedmeritError):
+    """Another process has joined as this site since this one did."""
+
+
 class Corrupted(FedmeritError):
     """Bytes were cut short or do not match their checksum. Sending them again may help."""
 

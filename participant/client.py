@@ -99,20 +99,21 @@ class Participant:
             self._summary = lru_cache(1)(lambda feature_map: self._runner.summary(feature_map))
         claim = self._runner.claim()
         self._folder.note_sending("counts", **claim.model_dump())
-        request = wire.JoinRequest(claim=to_message(claim, wire.Claim))
+        summary = b""
         if federation.wants_summary:
-            request.summary = summary = serialise(self._summary(connection.feature_map()))
+            summary = serialise(self._summary(connection.feature_map()))
             self._folder.note_sending("summary", bytes=len(summary), sha256=sha256_of([summary]))
-        connection.call(lambda: connection.stub.Join(request))
+        connection.join(claim, summary)
         logger.info("Joined. Waiting for work", extra=fields("joined"))
 
     def _next(self) -> wire.NextTaskResponse:
         connection = self._connection
+        request = wire.NextTaskRequest(process=connection.process)
         while True:
             connection.certify()
             with suppress(OutOfTurn):  # the coordinator has restarted
                 news: wire.NextTaskResponse = connection.call(
-                    lambda: connection.stub.NextTask(wire.NextTaskRequest())
+                    lambda: connection.stub.NextTask(request)
                 )
                 if news.HasField("head"):
                     self._folder.note_head(from_message(news.head, SignedHead))
@@ -132,6 +133,7 @@ class Participant:
                 request = to_message(
                     Declining(task=task.id, reason=reason), wire.DeclineTaskRequest
                 )
+                request.process = self._connection.process
                 self._connection.call(lambda: self._connection.stub.DeclineTask(request))
         except Repeated:  # the answer had arrived when the connection broke
             pass
@@ -164,7 +166,7 @@ class Participant:
             question = wire.GetUploadOffsetRequest(task=task_id, sha256=sha256)
             offset = connection.stub.GetUploadOffset(question).offset if size > RESUMED_BYTES else 0
             header = ModelHeader(sha256=sha256, size=size, offset=offset)
-            first = wire.UploadModelRequest(task=task_id, header=header)
+            first = wire.UploadModelRequest(task=task_id, header=header, process=connection.process)
             count = math.ceil((size - offset) / CHUNK_BYTES)
             chunks = tracked(piece_chunks(pieces, offset), "Sending the model", count)
             rest = (wire.UploadModelRequest(chunk=chunk) for chunk in chunks)

@@ -1,7 +1,10 @@
 """A site's connection to the coordinator, and the certificate that it rests on."""
 
 import logging
+import math
+import secrets
 import threading
+import time
 import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,11 +14,13 @@ from typing import Self, TypeVar
 
 import grpc
 
-from fedcore.errors import InvalidInput, Refused
-from fedcore.messages.tasks import Federation
+from fedcore.errors import Displaced, FedmeritError, InvalidInput, Refused, Untrusted
+from fedcore.messages.tasks import Claim, Federation
 from fedcore.rpc.client import connect, patiently
-from fedcore.rpc.messages import from_message
+from fedcore.rpc.messages import from_message, to_message
 from fedcore.rpc.protocol import PROTOCOL
+from fedcore.rpc.statuses import remote_errors
+from fedcore.security.authority import CLOCK_SKEW
 from fedcore.security.certificates import Caller, caller_of, signing_request
 from fedcore.security.identity import Identity
 from fedcore.security.invite import Invite
@@ -30,12 +35,24 @@ logger = logging.getLogger("fedmerit.participant")
 
 Result = TypeVar("Result")
 FIRST_BEAT_SECONDS = 0.5  # until the coordinator has named an interval
+BRIEF_SECONDS = 30.0  # for a command that a person waits for
 
 
 class Connection:
     """It speaks with the invite's certificate until the site has its own."""
 
-    def __init__(self, folder: SiteFolder, address: str = "", proxy: str | None = None) -> None:
+    def __init__(
+        self,
+        folder: SiteFolder,
+        address: str = "",
+        proxy: str | None = None,
+        *,
+        brief: bool = False,
+    ) -> None:
+        """Unless it is `brief`, it waits for the coordinator however long that takes."""
+        self._patience = BRIEF_SECONDS if brief else math.inf
+        self.process = secrets.token_hex(16)
+        self._joined_with: coordinator_pb2.JoinRequest | None = None
         self.folder, self.address = folder, _address(address, folder.invite.address)
         self._proxy = _usual_proxy(self.address) if proxy is None else proxy
         if self._proxy and not self._proxy.startswith("http://"):
@@ -53,7 +70,7 @@ class Connection:
 
     @property
     def is_enrolled(self) -> bool:
-        return self.holder.role == "site"
+        return self.holder.role != "invite"
 
     def call(self, call: Callable[[], Result]) -> Result:
         """Repeat `call` until the coordinator answers."""
@@ -62,9 +79,16 @@ class Connection:
         def attempt() -> Result:
             # The coordinator would just drop the connection, which looks like its absence.
             _check_date(self.holder)
-            return call()
+            return self._as_speaker(call)
 
-        result = patiently(attempt, peer, lambda: self.folder.connected.unlink(missing_ok=True))
+        def on_wait() -> None:
+            self.folder.connected.unlink(missing_ok=True)
+
+        try:
+            result = patiently(attempt, peer, on_wait, self._patience)
+        except Untrusted:
+            _check_clock(self.holder)
+            raise
         if self.is_enrolled:
             self.folder.connected.touch()
         return result
@@ -78,9 +102,8 @@ class Connection:
             pause = FIRST_BEAT_SECONDS
             while True:
                 # ValueError: the channel was closed, for a renewed certificate.
-                with suppress(grpc.RpcError, ValueError):
-                    request = coordinator_pb2.HeartbeatRequest()
-                    pause = max(self.stub.Heartbeat(request, timeout=30).seconds, 0.1)
+                with suppress(FedmeritError, ValueError):
+                    pause = max(self._as_speaker(self._beat), 0.1)
                 if stopped.wait(pause):
                     return
 
@@ -89,6 +112,13 @@ class Connection:
             yield
         finally:
             stopped.set()
+
+    def join(self, claim: Claim, summary: bytes = b"") -> None:
+        request = coordinator_pb2.JoinRequest(
+            claim=to_message(claim, coordinator_pb2.Claim), summary=summary, process=self.process
+        )
+        self.call(lambda: self.stub.Join(request))
+        self._joined_with = request
 
     def federation(self) -> Federation:
         if self.is_enrolled:
@@ -110,13 +140,48 @@ class Connection:
             request = enrolment_pb2.EnrolRequest(
                 protocol=PROTOCOL, signing_request=signing_request(self.folder.key())
             )
-            self._use(
-                self.folder.keep(self.call(lambda: self._enrolment.Enrol(request)).certificate)
-            )
-        elif self.holder.is_due:
+            answer = self.call(lambda: self._enrolment.Enrol(request))
+            self._use(self.folder.keep(answer.certificate, answer.statement_certificate))
+        elif self.holder.is_due or not self.folder.statement_certificate.exists():
             answer = self.call(lambda: self._enrolment.Renew(enrolment_pb2.RenewRequest()))
-            self._use(self.folder.keep(answer.certificate))
+            self._use(self.folder.keep(answer.certificate, answer.statement_certificate))
             logger.info("Renewed the certificate", extra=fields("renewed"))
+
+    def use_statement_certificate(self) -> None:
+        """It outlasts the site's own, and is good for nothing else."""
+        if identity := self.folder.statement_identity():
+            self._use(identity)
+        elif self.is_enrolled and self.holder.has_expired:
+            raise Refused(
+                f"The site's certificate expired on {_date(self.holder.expires)}. Ask the operator "
+                "for your statement, which `fedmerit statements` writes."
+            )
+
+    def _as_speaker(self, call: Callable[[], Result]) -> Result:
+        """The coordinator takes a later process for a restart, until this one says otherwise."""
+        while True:
+            try:
+                with remote_errors():
+                    return call()
+            except Displaced:
+                assert self._joined_with
+                request = coordinator_pb2.JoinRequest(still_runs=True)
+                request.MergeFrom(self._joined_with)
+                with remote_errors():
+                    self.stub.Join(request)
+                logger.warning(
+                    "Another participant joined with this site's key, and is now refused. If you "
+                    "did not start it, ask the operator to revoke the key.",
+                    extra=fields("copy_refused"),
+                )
+
+    def _beat(self) -> float:
+        """While the data is still being read, this process has not joined."""
+        request = coordinator_pb2.HeartbeatRequest(
+            process=self.process if self._joined_with else ""
+        )
+        seconds: float = self.stub.Heartbeat(request, timeout=30).seconds
+        return seconds
 
     def _use(self, identity: Identity) -> None:
         if self._channel:
@@ -128,19 +193,38 @@ class Connection:
 
 
 def open_connection(
-    invite: Path, state: Path | None = None, address: str = "", proxy: str | None = None
+    invite: Path,
+    state: Path | None = None,
+    address: str = "",
+    proxy: str | None = None,
+    *,
+    brief: bool = False,
 ) -> Connection:
     folder = SiteFolder(state or invite.with_suffix(".site"), Invite.load(invite))
-    return Connection(folder, address, proxy)
+    return Connection(folder, address, proxy, brief=brief)
 
 
 def _check_date(holder: Caller) -> None:
     if holder.has_expired:
-        what = "The site's certificate" if holder.role == "site" else "This invite"
-        when = datetime.fromtimestamp(holder.expires, UTC)
+        what = "This invite" if holder.role == "invite" else "The site's certificate"
         raise Refused(
-            f"{what} expired on {when:%Y-%m-%d at %H:%M} UTC. Ask the operator for a new invite."
+            f"{what} expired on {_date(holder.expires)}, and this machine's clock says "
+            f"{_date(time.time())}. Ask the operator for a new invite, unless the clock is wrong."
         )
+
+
+def _check_clock(holder: Caller) -> None:
+    """To a clock that is slow enough, the coordinator's certificate is not valid yet."""
+    if time.time() < holder.issued - CLOCK_SKEW.total_seconds():
+        raise Untrusted(
+            f"This machine's clock says {_date(time.time())}, but the centre's said "
+            f"{_date(holder.issued)} when it made this site's certificate. Set the clock that is "
+            "wrong, and try again."
+        ) from None
+
+
+def _date(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d at %H:%M} UTC"
 
 
 def _address(given: str, invited: str) -> str:

@@ -5,18 +5,19 @@ import json
 import logging
 import math
 import os
+import re
 import secrets
 import shutil
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
 from fedcore.errors import Incompatible, InvalidInput
 from fedcore.messages.tasks import Task
-from fedcore.security.certificates import caller_of, load_key, new_key
+from fedcore.security.certificates import caller_of, new_key
 from fedcore.security.identity import Identity
 from fedcore.security.invite import Invite
 from fedcore.security.signatures import SignedHead, authority_key
@@ -78,13 +79,21 @@ class SiteFolder:
         """Each invite gets a key of its own, so a new invite leaves a leaked key behind."""
         return self.root / "keys" / f"{self.invite.holder.serial:x}"
 
+    @property
+    def statement_certificate(self) -> Path:
+        """Empty if the coordinator gave none."""
+        return self.keys / "statement.crt"
+
     def require_own(self) -> None:
         """Sites that shared a folder would overwrite each other's keys, records and results."""
-        version = self.root / "format"
-        if version.exists() and version.read_bytes().strip() != b"%d" % FOLDER_FORMAT:
+        file = self.root / "format"
+        version = file.read_bytes().strip() if file.exists() else b"%d" % FOLDER_FORMAT
+        if not re.fullmatch(rb"[1-9][0-9]{0,5}", version):
+            raise InvalidInput(f"{file} is damaged. Delete that file, and repeat the command.")
+        if int(version) > FOLDER_FORMAT:
             raise Incompatible(f"{self.root} is from a newer fedmerit. Upgrade fedmerit here.")
         for folder in self.keys.parent.glob("*"):
-            if (owner := _owner(folder)) and owner != self._owner:
+            if folder != self.keys and (owner := _owner(folder)) and owner != self._owner:
                 elsewhere = "" if owner[1] == self._owner[1] else " in another federation"
                 raise InvalidInput(
                     printable(
@@ -125,16 +134,25 @@ class SiteFolder:
         """None until the site has enrolled."""
         if not (self.keys / "tls.crt").exists():
             return None
-        identity = Identity.load(self.keys)
+        authority = self.keys / "ca.crt"
+        if not authority.exists() or authority.read_bytes() != self.invite.identity.authority:
+            write_durably(authority, self.invite.identity.authority)
+            logger.warning("%s was damaged, and is restored from the invite", authority)
         try:
-            if load_key(identity.key).public_key() == caller_of(identity.certificate).key:
-                return identity
-        except ValueError:
-            pass
-        raise InvalidInput(f"The key in {self.keys} is damaged. Ask the operator for a new invite.")
+            return Identity.load(self.keys)
+        except InvalidInput as error:
+            raise InvalidInput(f"{error} Or ask the operator for a new invite.") from None
 
-    def keep(self, certificate: str) -> Identity:
+    def statement_identity(self) -> Identity | None:
+        if identity := self.identity():
+            with suppress(FileNotFoundError, ValueError):
+                caller_of(certificate := self.statement_certificate.read_bytes())
+                return replace(identity, certificate=certificate)
+        return None
+
+    def keep(self, certificate: str, statement_certificate: str) -> Identity:
         identity = Identity(self.invite.identity.authority, certificate.encode(), self.key())
+        write_durably(self.statement_certificate, statement_certificate.encode())
         identity.save(self.keys)
         for earlier in self.keys.parent.iterdir():
             if earlier != self.keys and _owner(earlier) == self._owner:
@@ -190,5 +208,6 @@ def _owner(keys: Path) -> tuple[str, bytes] | None:
     """The site and the authority that a key belongs to, unless its files are too damaged to say."""
     for name in ("invite.crt", "tls.crt"):
         with suppress(OSError, ValueError):
-            return caller_of((keys / name).read_bytes()).name, (keys / "ca.crt").read_bytes()
+            authority_key(authority := (keys / "ca.crt").read_bytes())
+            return caller_of((keys / name).read_bytes()).name, authority
     return None

@@ -2,8 +2,10 @@
 
 import logging
 import time
+from datetime import UTC, datetime
 from typing import Any
 
+from coordinator.members.processes import Processes
 from coordinator.rounds.task_queue import TaskQueue
 from coordinator.store.records import Member
 from coordinator.store.run_store import RunStore
@@ -15,6 +17,7 @@ from fedcore.messages.tasks import MAX_SAMPLES, Claim, TaskId
 from fedcore.models.tensors import deserialise
 from fedcore.moments.upload import Moments
 from fedcore.rules import earnings_of
+from fedcore.settings.values import composed
 from fedcore.system.files import sha256_of
 from fedcore.system.logs import fields
 
@@ -22,6 +25,7 @@ logger = logging.getLogger("fedmerit.roster")
 
 MOST_DEPARTURES = 10  # in a round: each one makes the ledger longer
 MAX_REASON = 500
+NO_INVITES: dict[str, Any] = {"open_invites": [], "invites_void_until": None}
 
 
 class Roster:
@@ -31,11 +35,19 @@ class Roster:
         # The queue's own, so that no task is given to a member while it is being changed.
         self.lock = task_queue.lock
         self._departures: dict[str, tuple[int, int]] = {}  # in which round, and how often
+        self.processes = Processes(self._note_copy)
 
     # The operator's side.
 
     def sites(self) -> list[SiteEntry]:
         return [self._entry(member) for member in self._store.members().values()]
+
+    def find(self, site: str) -> Member | None:
+        """A name is the same however Unicode spells its accents."""
+        if member := self._store.member(site):
+            return member
+        spellings = (name for name in self._store.names() if composed(name) == composed(site))
+        return self._store.member(next(spellings, site))
 
     def exclude(self, site: str, reason: str) -> SiteEntry:
         """Unlike a site that is caught cheating, it keeps what it has earned."""
@@ -65,8 +77,8 @@ class Roster:
             )
 
     def release(self, site: str) -> SiteEntry:
-        ledger = self._with_held_pay(site)
-        if not (self._member(site).held or site in ledger.passed):
+        member, ledger = self._member(site), self._with_held_pay(site)
+        if not (member.held or member.name in ledger.passed):
             raise OutOfTurn(
                 f"{site} has never passed an audit, so there is no score to pay it by. "
                 "Ask it to run join again, which starts one."
@@ -97,7 +109,7 @@ class Roster:
                 "revoked",
                 status="revoked",
                 reason=member.reason if member.forfeited else _worded(reason),
-                invites_void_until=time.time(),
+                **NO_INVITES,
             )
 
     def agree(self, site: str, samples: int | None) -> SiteEntry:
@@ -110,7 +122,15 @@ class Roster:
 
     # The sites' side.
 
-    def join(self, site: str, claim: Claim, summary: bytes = b"") -> None:
+    def join(
+        self,
+        site: str,
+        claim: Claim,
+        summary: bytes = b"",
+        *,
+        process: str = "",
+        still_runs: bool = False,
+    ) -> None:
         self._store.active_member(site)
         if len(claim.label_counts) != self._classes or not any(claim.label_counts):
             raise InvalidInput(f"A claim needs {self._classes} label counts, not all zero.")
@@ -118,6 +138,7 @@ class Roster:
             Moments.from_tensors(deserialise(summary), self._classes)
         with self.lock:
             member = self._store.active_member(site)
+            self.processes.admit(site, process, still_runs=still_runs)
             sha256 = sha256_of([summary]) if summary else ""
             if summary and sha256 != member.summary:
                 self._store.save_summary(site, summary, self._summaries_in_use(member))
@@ -147,9 +168,15 @@ class Roster:
         users = (member, latest.counts.get(member.name), audit)
         return {user.summary for user in users if user}
 
+    def _note_copy(self, site: str) -> None:
+        member = self._amend(site, "", {"copy_refused_at": time.time()})
+        logger.warning(
+            "%s: %s", site, _copy_notice(member), extra=fields("copy_refused", site=site)
+        )
+
     def _with_held_pay(self, site: str) -> LedgerState:
         member, ledger = self._member(site), LedgerState(self._store.events())
-        lines = earnings_of(ledger).get(site, []) if ledger.rules else []
+        lines = earnings_of(ledger).get(member.name, []) if ledger.rules else []
         if not (member.held or any(line.held for line in lines)):
             raise OutOfTurn(
                 f"Nothing of {site}'s awaits an audit or your decision. Pay that awaits a sample "
@@ -164,11 +191,12 @@ class Roster:
             return member
 
     def _member(self, site: str) -> Member:
-        if member := self._store.member(site):
+        if member := self.find(site):
             return member
         raise NotFound(f"There is no site named {site[:100]!r}. `fedmerit sites list` names them.")
 
     def change(self, site: str, deed: str, **changes: Any) -> SiteEntry:
+        site = known.name if (known := self.find(site)) else site
         member = self._amend(site, deed, changes)
         logger.info("%s was %s", site, deed, extra=fields("site_changed", site=site, **changes))
         return self._entry(member)
@@ -178,11 +206,21 @@ class Roster:
             name=member.name,
             status=member.entry().shown_status,
             presence=self._task_queue.presence.of(member),
-            reason=member.entry().shown_reason,
+            reason=f"{member.entry().shown_reason} {_copy_notice(member)}".strip(),
             fingerprint=member.fingerprint,
             samples_claimed=member.claim.samples if member.claim else 0,
             samples_agreed=member.agreed_samples,
         )
+
+
+def _copy_notice(member: Member) -> str:
+    if member.copy_refused_at is None or member.status == "revoked":
+        return ""
+    when = datetime.fromtimestamp(member.copy_refused_at, UTC)
+    return (
+        f"A second participant with its key was refused on {when:%Y-%m-%d at %H:%M} UTC. "
+        "If the partner did not start it, revoke the site."
+    )
 
 
 def _worded(reason: str) -> str:

@@ -40,21 +40,19 @@ class EnrolmentServicer(enrolment_pb2_grpc.EnrolmentServiceServicer):
         self, request: enrolment_pb2.EnrolRequest, context: Context
     ) -> enrolment_pb2.EnrolResponse:
         check_protocol(request.protocol)
-        certificate = self._enrolment.enrol(caller(context), requested_key(request.signing_request))
-        return enrolment_pb2.EnrolResponse(certificate=certificate.decode())
+        issued = self._enrolment.enrol(caller(context), requested_key(request.signing_request))
+        return enrolment_pb2.EnrolResponse(**issued._asdict())
 
     def Renew(
         self, request: enrolment_pb2.RenewRequest, context: Context
     ) -> enrolment_pb2.RenewResponse:
-        return enrolment_pb2.RenewResponse(
-            certificate=self._enrolment.renew(caller(context)).decode()
-        )
+        return enrolment_pb2.RenewResponse(**self._enrolment.renew(caller(context))._asdict())
 
 
 class SiteServicer(coordinator_pb2_grpc.CoordinatorServiceServicer):
     def __init__(self, coordinator: Coordinator) -> None:
         self._coordinator, self._enrolment = coordinator, coordinator.enrolment
-        self._task_queue = coordinator.task_queue
+        self._task_queue, self._roster = coordinator.task_queue, coordinator.roster
         self._task_queue.presence.start_clock()
         # A site that only waits for work must not seem to be offline.
         self._quiet = min(LONGEST_WAIT, coordinator.settings.training.offline_seconds / 4)
@@ -76,22 +74,26 @@ class SiteServicer(coordinator_pb2_grpc.CoordinatorServiceServicer):
         return wire.GetFeatureMapResponse(feature_map=self._coordinator.feature_map(self._quiet))
 
     def Join(self, request: wire.JoinRequest, context: Context) -> wire.JoinResponse:
+        site, claim = self._site(context), from_message(request.claim, Claim)
         with self._writing():
-            claim = from_message(request.claim, Claim)
-            self._coordinator.roster.join(self._site(context), claim, request.summary)
+            self._roster.join(
+                site, claim, request.summary, process=request.process, still_runs=request.still_runs
+            )
         return wire.JoinResponse()
 
     def Heartbeat(self, request: wire.HeartbeatRequest, context: Context) -> wire.HeartbeatResponse:
-        self._site(context)
+        self._site(context, request.process)
         return wire.HeartbeatResponse(seconds=self._quiet)
 
     def NextTask(self, request: wire.NextTaskRequest, context: Context) -> wire.NextTaskResponse:
-        task, finished = self._task_queue.next_task(site := self._site(context), self._quiet)
+        site = self._site(context, request.process)
+        task, finished = self._task_queue.next_task(site, self._quiet)
         late_audits = self._coordinator.late_audits
         if finished and late_audits and late_audits.is_open_for(site):
             time.sleep(0 if task else LATE_AUDIT_PAUSE)
             finished = False
-        self._enrolment.recognise(caller(context))  # its key may have been replaced while it waited
+        # Its key or its process may have been replaced while it waited.
+        self._roster.processes.check(self._enrolment.recognise(caller(context)), request.process)
         head = self._coordinator.statements.head() if task or finished else None
         return wire.NextTaskResponse(
             task=to_message(task, wire.Task) if task else None,
@@ -120,6 +122,7 @@ class SiteServicer(coordinator_pb2_grpc.CoordinatorServiceServicer):
     ) -> wire.UploadModelResponse:
         site, queue = self._site(context), self._task_queue
         first = next(request_iterator, wire.UploadModelRequest())
+        self._roster.processes.check(site, first.process)
         task, header = from_message(first.task, TaskId), first.header
         if not queue.has_delivered(site, task, header.sha256):
             largest = queue.model_layout(site, task).largest_file
@@ -131,14 +134,16 @@ class SiteServicer(coordinator_pb2_grpc.CoordinatorServiceServicer):
     def DeclineTask(
         self, request: wire.DeclineTaskRequest, context: Context
     ) -> wire.DeclineTaskResponse:
-        site, declining = self._site(context), from_message(request, Declining)
+        site = self._site(context, request.process)
+        request.ClearField("process")
+        declining = from_message(request, Declining)
         with self._writing():
             self._task_queue.decline(site, declining.task, declining.reason)
         return wire.DeclineTaskResponse()
 
     def Leave(self, request: wire.LeaveRequest, context: Context) -> wire.LeaveResponse:
         with self._writing():
-            self._coordinator.roster.leave(self._site(context))
+            self._roster.leave(self._site(context))
         return wire.LeaveResponse()
 
     def GetStatement(
@@ -157,8 +162,9 @@ class SiteServicer(coordinator_pb2_grpc.CoordinatorServiceServicer):
         for chunk in self._while_member(file_chunks(path, request.offset), context):
             yield wire.DownloadFinalModelResponse(chunk=chunk)
 
-    def _site(self, context: Context) -> str:
-        self._task_queue.hear(site := self._enrolment.recognise(caller(context)))
+    def _site(self, context: Context, process: str = "") -> str:
+        self._roster.processes.check(site := self._enrolment.recognise(caller(context)), process)
+        self._task_queue.hear(site)
         return site
 
     def _while_member(self, chunks: Iterable[Chunk], context: Context) -> Iterator[Chunk]:

@@ -29,8 +29,13 @@ class Member(Record):
     left: bool = False
     # Of the one key that may speak for the site.
     fingerprint: str = ""
-    # Invites made up to this time are used or withdrawn.
-    invites_void_until: float = 0.0
+    # The serial numbers of the invites that are neither used nor withdrawn.
+    open_invites: list[int] = []
+    # Format 1 listed no invites: those made after this time are open too. The next enrolment or
+    # revocation ends that.
+    invites_void_until: float | None = None
+    # When a second process with this key was last refused.
+    copy_refused_at: float | None = None
 
     @property
     def takes_part(self) -> bool:

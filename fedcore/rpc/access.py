@@ -24,7 +24,7 @@ ACCESS: dict[str, set[Role]] = {
     "CoordinatorService/DeclineTask": _SITE,
     "CoordinatorService/Leave": _SITE,
     "CoordinatorService/GetResult": _SITE,
-    "CoordinatorService/GetStatement": _SITE,
+    "CoordinatorService/GetStatement": _SITE | {"statement"},
     "CoordinatorService/DownloadFinalModel": _SITE,
     "OperatorService/GetStatus": _OPERATOR,
     "OperatorService/WatchStatus": _OPERATOR,

@@ -1,6 +1,7 @@
 """Channels to a service, and calls that outlast its absence."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -40,9 +41,12 @@ def connect(address: str, service: Service, identity: Identity, *, proxy: str = 
 
 
 def patiently(
-    call: Callable[[], Result], peer: str, on_wait: Callable[[], None] = lambda: None
+    call: Callable[[], Result],
+    peer: str,
+    on_wait: Callable[[], None] = lambda: None,
+    seconds: float = math.inf,
 ) -> Result:
-    """Repeat `call`, which must be safe to repeat, until `peer` answers."""
+    """Repeat `call`, which must be safe to repeat, until `peer` answers or `seconds` are up."""
     pause, began, reminder = EAGER_PAUSE, None, 3.0
     while True:
         try:
@@ -51,6 +55,11 @@ def patiently(
         except (Unreachable, Corrupted) as error:
             on_wait()
             waited = time.monotonic() - (began := began or time.monotonic())
+            if waited > seconds:
+                raise Unreachable(
+                    f"There was no answer from {peer} in {seconds:g} seconds. Check that it is "
+                    f"running and can be reached, and try again. The last error was: {error}"
+                ) from None
             if waited > reminder:
                 logger.warning("Waiting for %s: %s", peer, error, extra=fields("waiting"))
                 reminder = waited + REMINDER_SECONDS

@@ -15,6 +15,7 @@ CODES: dict[type[errors.FedmeritError], StatusCode] = {
     errors.Refused: StatusCode.PERMISSION_DENIED,
     errors.Repeated: StatusCode.ALREADY_EXISTS,
     errors.OutOfTurn: StatusCode.FAILED_PRECONDITION,
+    errors.Displaced: StatusCode.ABORTED,
     errors.Corrupted: StatusCode.DATA_LOSS,
     errors.Busy: StatusCode.RESOURCE_EXHAUSTED,
     errors.Unreachable: StatusCode.UNAVAILABLE,

@@ -1,5 +1,6 @@
 """Who a process is. A certificate's subject holds its role and its name."""
 
+import ssl
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -8,7 +9,7 @@ from fedcore.errors import InvalidInput
 from fedcore.system.files import write_durably
 
 Service = Literal["coordinator", "contribution", "gan"]
-Role = Literal["coordinator", "contribution", "gan", "operator", "site", "invite"]
+Role = Literal["coordinator", "contribution", "gan", "operator", "site", "invite", "statement"]
 SERVICES: tuple[Service, ...] = ("coordinator", "contribution", "gan")
 CENTRE: tuple[Role, ...] = (*SERVICES, "operator")
 
@@ -23,10 +24,22 @@ class Identity:
 
     @classmethod
     def load(cls, folder: Path) -> "Identity":
-        try:
-            return cls(*(Path(folder, name).read_bytes() for name in _FILES))
-        except FileNotFoundError as error:
-            raise InvalidInput(f"The TLS file {error.filename} is missing.") from None
+        """gRPC would take a damaged file for a fault of the other side."""
+        authority, certificate, key = files = [Path(folder, name) for name in _FILES]
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        for file in files:
+            try:
+                if file == key:
+                    context.load_cert_chain(certificate, key, password="")
+                else:
+                    context.load_verify_locations(file)
+            except FileNotFoundError:
+                raise InvalidInput(f"The TLS file {file} is missing.") from None
+            except ssl.SSLError:
+                raise InvalidInput(
+                    f"The TLS file {file} is damaged. Restore it from a backup."
+                ) from None
+        return cls(authority.read_bytes(), certificate.read_bytes(), key.read_bytes())
 
     def save(self, folder: Path) -> None:
         for name, content in zip(_FILES, (self.authority, self.certificate, self.key), strict=True):

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Annotated
+from unicodedata import normalize
 
 from pydantic import AfterValidator, Field, ValidationInfo
 
@@ -33,8 +34,19 @@ def check_site_name(name: str) -> str:
     return name
 
 
+def composed(name: str) -> str:
+    """Equal for names that differ only in how Unicode spells their accents."""
+    return normalize("NFC", name)
+
+
+def _as_first_spelled(name: str, info: ValidationInfo) -> str:
+    """Within a settings file. Names are never rewritten otherwise: stored runs rest on them."""
+    spellings: dict[str, str] = info.context.setdefault("sites", {}) if info.context else {}
+    return spellings.setdefault(composed(name), name)
+
+
 DataPath = Annotated[Path, AfterValidator(_beside_the_file)]
-SiteName = Annotated[str, AfterValidator(check_site_name)]
+SiteName = Annotated[str, AfterValidator(check_site_name), AfterValidator(_as_first_spelled)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 SampleCount = Annotated[int, Field(ge=1, le=MAX_SAMPLES)]

@@ -352,8 +352,14 @@ class JoinRequest(_message.Message):
 
     CLAIM_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
+    PROCESS_FIELD_NUMBER: _builtins.int
+    STILL_RUNS_FIELD_NUMBER: _builtins.int
     summary: _builtins.bytes
     """A safetensors file of noised sums over the site's rows. docs/method.md says what they are."""
+    process: _builtins.str
+    """Up to 64 characters, drawn at random each time the site's program starts."""
+    still_runs: _builtins.bool
+    """Set only in answer to ABORTED."""
     @_builtins.property
     def claim(self) -> Global___Claim: ...
     def __init__(
@@ -361,10 +367,12 @@ class JoinRequest(_message.Message):
         *,
         claim: Global___Claim | None = ...,
         summary: _builtins.bytes = ...,
+        process: _builtins.str = ...,
+        still_runs: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["claim", b"claim"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["claim", b"claim", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["claim", b"claim", "process", b"process", "still_runs", b"still_runs", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -389,12 +397,17 @@ Global___JoinResponse: _TypeAlias = JoinResponse  # noqa: Y015
 class HeartbeatRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    PROCESS_FIELD_NUMBER: _builtins.int
+    process: _builtins.str
+    """As in JoinRequest."""
     def __init__(
         self,
+        *,
+        process: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["process", b"process"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -451,12 +464,17 @@ Global___LedgerHead: _TypeAlias = LedgerHead  # noqa: Y015
 class NextTaskRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    PROCESS_FIELD_NUMBER: _builtins.int
+    process: _builtins.str
+    """As in JoinRequest."""
     def __init__(
         self,
+        *,
+        process: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["process", b"process"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -588,6 +606,9 @@ class UploadModelRequest(_message.Message):
     TASK_FIELD_NUMBER: _builtins.int
     HEADER_FIELD_NUMBER: _builtins.int
     CHUNK_FIELD_NUMBER: _builtins.int
+    PROCESS_FIELD_NUMBER: _builtins.int
+    process: _builtins.str
+    """As in JoinRequest. Only in the first message."""
     @_builtins.property
     def task(self) -> Global___TaskId:
         """Only in the first message, beside the header."""
@@ -602,10 +623,11 @@ class UploadModelRequest(_message.Message):
         task: Global___TaskId | None = ...,
         header: _models_pb2.ModelHeader | None = ...,
         chunk: _models_pb2.Chunk | None = ...,
+        process: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "header", b"header", "part", b"part", "task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "header", b"header", "part", b"part", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "header", b"header", "part", b"part", "process", b"process", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_part: _TypeAlias = _typing.Literal["header", "chunk"]  # noqa: Y015
     _WhichOneofArgType_part: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
@@ -634,7 +656,10 @@ class DeclineTaskRequest(_message.Message):
 
     TASK_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    PROCESS_FIELD_NUMBER: _builtins.int
     reason: Global___DeclineReason.ValueType
+    process: _builtins.str
+    """As in JoinRequest."""
     @_builtins.property
     def task(self) -> Global___TaskId: ...
     def __init__(
@@ -642,10 +667,11 @@ class DeclineTaskRequest(_message.Message):
         *,
         task: Global___TaskId | None = ...,
         reason: Global___DeclineReason.ValueType = ...,
+        process: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["reason", b"reason", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["process", b"process", "reason", b"reason", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -29,6 +29,10 @@ class CoordinatorServiceStub:
     """What a site may do. The caller is whoever its certificate names. Every call of a site that is
     excluded, revoked or unknown is PERMISSION_DENIED, with the reason. A site may have 8 calls open;
     one more is RESOURCE_EXHAUSTED.
+
+    One process speaks for a site: the last that joined. Calls that name an earlier `process` are
+    ABORTED. If that one then joins with `still_runs`, it speaks again, and the later process is
+    PERMISSION_DENIED. A call that names no process is not checked.
     """
 
     def __init__(self, channel):
@@ -108,6 +112,10 @@ class CoordinatorServiceServicer:
     """What a site may do. The caller is whoever its certificate names. Every call of a site that is
     excluded, revoked or unknown is PERMISSION_DENIED, with the reason. A site may have 8 calls open;
     one more is RESOURCE_EXHAUSTED.
+
+    One process speaks for a site: the last that joined. Calls that name an earlier `process` are
+    ABORTED. If that one then joins with `still_runs`, it speaks again, and the later process is
+    PERMISSION_DENIED. A call that names no process is not checked.
     """
 
     def GetFederation(self, request, context):
@@ -199,7 +207,7 @@ class CoordinatorServiceServicer:
 
     def GetStatement(self, request, context):
         """Sends the site's signed statement, as of the last committed round. An excluded site may ask
-        too. FAILED_PRECONDITION before the run begins.
+        too, and so may a site's statement certificate. FAILED_PRECONDITION before the run begins.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -292,6 +300,10 @@ class CoordinatorService:
     """What a site may do. The caller is whoever its certificate names. Every call of a site that is
     excluded, revoked or unknown is PERMISSION_DENIED, with the reason. A site may have 8 calls open;
     one more is RESOURCE_EXHAUSTED.
+
+    One process speaks for a site: the last that joined. Calls that name an earlier `process` are
+    ABORTED. If that one then joins with `still_runs`, it speaks again, and the later process is
+    PERMISSION_DENIED. A call that names no process is not checked.
     """
 
     @staticmethod

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from fedcore.stubs import coordinator_pb2 as fedmerit_dot_v1_dot_coordinator__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x66\x65\x64merit/v1/enrolment.proto\x12\x0b\x66\x65\x64merit.v1\x1a\x1d\x66\x65\x64merit/v1/coordinator.proto\"&\n\x12\x43heckInviteRequest\x12\x10\n\x08protocol\x18\x01 \x01(\r\"M\n\x13\x43heckInviteResponse\x12\x36\n\nfederation\x18\x01 \x01(\x0b\x32\".fedmerit.v1.GetFederationResponse\"9\n\x0c\x45nrolRequest\x12\x10\n\x08protocol\x18\x01 \x01(\r\x12\x17\n\x0fsigning_request\x18\x02 \x01(\t\"$\n\rEnrolResponse\x12\x13\n\x0b\x63\x65rtificate\x18\x01 \x01(\t\"\x0e\n\x0cRenewRequest\"$\n\rRenewResponse\x12\x13\n\x0b\x63\x65rtificate\x18\x01 \x01(\t2\xe4\x01\n\x10\x45nrolmentService\x12P\n\x0b\x43heckInvite\x12\x1f.fedmerit.v1.CheckInviteRequest\x1a .fedmerit.v1.CheckInviteResponse\x12>\n\x05\x45nrol\x12\x19.fedmerit.v1.EnrolRequest\x1a\x1a.fedmerit.v1.EnrolResponse\x12>\n\x05Renew\x12\x19.fedmerit.v1.RenewRequest\x1a\x1a.fedmerit.v1.RenewResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x66\x65\x64merit/v1/enrolment.proto\x12\x0b\x66\x65\x64merit.v1\x1a\x1d\x66\x65\x64merit/v1/coordinator.proto\"&\n\x12\x43heckInviteRequest\x12\x10\n\x08protocol\x18\x01 \x01(\r\"M\n\x13\x43heckInviteResponse\x12\x36\n\nfederation\x18\x01 \x01(\x0b\x32\".fedmerit.v1.GetFederationResponse\"9\n\x0c\x45nrolRequest\x12\x10\n\x08protocol\x18\x01 \x01(\r\x12\x17\n\x0fsigning_request\x18\x02 \x01(\t\"C\n\rEnrolResponse\x12\x13\n\x0b\x63\x65rtificate\x18\x01 \x01(\t\x12\x1d\n\x15statement_certificate\x18\x02 \x01(\t\"\x0e\n\x0cRenewRequest\"C\n\rRenewResponse\x12\x13\n\x0b\x63\x65rtificate\x18\x01 \x01(\t\x12\x1d\n\x15statement_certificate\x18\x02 \x01(\t2\xe4\x01\n\x10\x45nrolmentService\x12P\n\x0b\x43heckInvite\x12\x1f.fedmerit.v1.CheckInviteRequest\x1a .fedmerit.v1.CheckInviteResponse\x12>\n\x05\x45nrol\x12\x19.fedmerit.v1.EnrolRequest\x1a\x1a.fedmerit.v1.EnrolResponse\x12>\n\x05Renew\x12\x19.fedmerit.v1.RenewRequest\x1a\x1a.fedmerit.v1.RenewResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,11 +39,11 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ENROLREQUEST']._serialized_start=194
   _globals['_ENROLREQUEST']._serialized_end=251
   _globals['_ENROLRESPONSE']._serialized_start=253
-  _globals['_ENROLRESPONSE']._serialized_end=289
-  _globals['_RENEWREQUEST']._serialized_start=291
-  _globals['_RENEWREQUEST']._serialized_end=305
-  _globals['_RENEWRESPONSE']._serialized_start=307
-  _globals['_RENEWRESPONSE']._serialized_end=343
-  _globals['_ENROLMENTSERVICE']._serialized_start=346
-  _globals['_ENROLMENTSERVICE']._serialized_end=574
+  _globals['_ENROLRESPONSE']._serialized_end=320
+  _globals['_RENEWREQUEST']._serialized_start=322
+  _globals['_RENEWREQUEST']._serialized_end=336
+  _globals['_RENEWRESPONSE']._serialized_start=338
+  _globals['_RENEWRESPONSE']._serialized_end=405
+  _globals['_ENROLMENTSERVICE']._serialized_start=408
+  _globals['_ENROLMENTSERVICE']._serialized_end=636
 # @@protoc_insertion_point(module_scope)

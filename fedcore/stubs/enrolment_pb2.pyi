@@ -86,16 +86,20 @@ class EnrolResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     CERTIFICATE_FIELD_NUMBER: _builtins.int
+    STATEMENT_CERTIFICATE_FIELD_NUMBER: _builtins.int
     certificate: _builtins.str
     """In PEM."""
+    statement_certificate: _builtins.str
+    """For the same key. It lasts as long as the federation, and may call only GetStatement."""
     def __init__(
         self,
         *,
         certificate: _builtins.str = ...,
+        statement_certificate: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["certificate", b"certificate"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["certificate", b"certificate", "statement_certificate", b"statement_certificate"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -121,16 +125,20 @@ class RenewResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     CERTIFICATE_FIELD_NUMBER: _builtins.int
+    STATEMENT_CERTIFICATE_FIELD_NUMBER: _builtins.int
     certificate: _builtins.str
     """In PEM."""
+    statement_certificate: _builtins.str
+    """As in EnrolResponse."""
     def __init__(
         self,
         *,
         certificate: _builtins.str = ...,
+        statement_certificate: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["certificate", b"certificate"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["certificate", b"certificate", "statement_certificate", b"statement_certificate"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

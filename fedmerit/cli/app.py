@@ -1,5 +1,10 @@
 """The `fedmerit` command. It imports only the subcommand that was asked for."""
 
+# ruff: noqa: E402
+from fedmerit.cli.interrupts import end_quietly_if_interrupted
+
+end_quietly_if_interrupted()  # first, since the other imports take a while
+
 from collections.abc import Iterable
 from importlib import import_module
 from typing import Any

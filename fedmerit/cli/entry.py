@@ -1,16 +1,17 @@
 """What every way of starting fedmerit shares: signals, logs, and errors without tracebacks."""
 
 import gc
+import io
 import os
 import signal
 import sys
-from types import FrameType
 
 import typer
 
 from fedcore.errors import FedmeritError, Refused, disk_errors
 from fedcore.system.logs import configure_logs
 from fedcore.system.progress import show_progress_with
+from fedmerit.cli.interrupts import catch_interrupts
 from fedmerit.cli.progress import show_progress
 
 EXIT_ERROR, EXIT_REFUSED = 1, 3
@@ -18,6 +19,7 @@ ERROR_PREFIX = "Error: "
 
 
 def enter(app: typer.Typer) -> None:
+    _use_utf8()
     # numpy's own threads would only compete with torch's.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
@@ -25,11 +27,7 @@ def enter(app: typer.Typer) -> None:
     gc.set_threshold(100_000)
     configure_logs("text")
     show_progress_with(show_progress)
-    # A script's background job starts with SIGINT ignored, and could then not be stopped with it.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _interrupt)
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as nohup leaves it
-        signal.signal(signal.SIGHUP, _interrupt)
+    catch_interrupts()
     try:
         with disk_errors():
             app()
@@ -37,9 +35,14 @@ def enter(app: typer.Typer) -> None:
         print(f"{ERROR_PREFIX}{error}", file=sys.stderr)
         sys.exit(EXIT_REFUSED if isinstance(error, Refused) else EXIT_ERROR)
     finally:  # torch takes a while to unload, and an interrupt then would print a traceback
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_DFL)
 
 
-def _interrupt(number: int, frame: FrameType | None) -> None:
-    """End as Ctrl-C does, tidying up on the way out."""
-    raise KeyboardInterrupt
+def _use_utf8() -> None:
+    """Site names become file names. Only a restart changes how Python encodes those."""
+    if sys.getfilesystemencoding() == "ascii" and not hasattr(sys, "frozen"):
+        arguments = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
+        os.execve(sys.executable, arguments, os.environ | {"PYTHONUTF8": "1"})
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -3,16 +3,23 @@
 import json
 import shutil
 import stat
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from unittest.mock import Mock
 
 import grpc
 import pytest
 
+from coordinator.core import Coordinator
 from fedcore.errors import Incompatible, InvalidInput, NotFound, OutOfTurn, Refused, Untrusted
 from fedcore.security.authority import Authority
-from fedcore.security.certificates import caller_of, new_key
+from fedcore.security.certificates import caller_of, load_key, new_key
+from fedcore.security.invite import Invite
 from fedcore.stubs import coordinator_pb2, enrolment_pb2, enrolment_pb2_grpc, operator_pb2
+from fedcore.system.run_folder import RunFolder
 from participant.connection import open_connection
+from tests.fedmerit.test_formats import ARCHIVES
 from tests.integration import kit
 
 
@@ -131,6 +138,61 @@ def test_revoking_voids_the_key_and_the_invites_and_a_new_invite_brings_the_site
     centre.puppets("lostkey")[0].join()
     with kit.fails("PERMISSION_DENIED", "another key"):
         old.join()
+
+
+def made_at(monkeypatch, days, make):
+    """While the centre's clock is wrong by so many days."""
+    now = time.time_ns() + int(days * 86400e9)
+    with monkeypatch.context() as patch:
+        patch.setattr("fedcore.security.authority.time", Mock(time_ns=lambda: now))
+        return make()
+
+
+def test_invites_are_voided_whatever_the_clock_said(centre, monkeypatch):
+    withdrawn = made_at(monkeypatch, 0.5, lambda: centre.invite("hasty"))
+    centre.command("sites", "revoke", "fed", "hasty")
+    with kit.fails("PERMISSION_DENIED", "withdrawn"):
+        kit.enrol(withdrawn)
+    for days in (0.5, -0.5):
+        kit.enrol(invite := made_at(monkeypatch, days, lambda: centre.invite("hasty")))
+        with kit.fails("PERMISSION_DENIED", "used"):
+            kit.enrol(invite)
+
+
+def test_an_invite_is_used_up_by_the_key_that_the_site_already_has(centre):
+    key = kit.enrol(centre.invite("thrifty")).key
+    kit.enrol(invite := centre.invite("thrifty"), key)
+    with kit.fails("PERMISSION_DENIED", "used"):
+        kit.enrol(invite)
+
+
+def test_invites_of_format_1_work_once_unless_they_were_used(tmp_path):
+    shutil.unpack_archive(ARCHIVES[0], tmp_path, filter="data")
+    coordinator = Coordinator(folder := RunFolder(tmp_path / "fed"))
+    # Format 1 kept no record of an invite.
+    unused = caller_of(Authority(folder.authority).issue("invite", "north").certificate)
+
+    def enrol(invite):
+        return coordinator.enrolment.enrol(invite, load_key(new_key()).public_key())
+
+    with closing(coordinator.store):
+        with pytest.raises(Refused, match="has been used"):
+            enrol(Invite.load(tmp_path / "north.invite").holder)
+        enrol(unused)
+        with pytest.raises(Refused, match="has been used"):
+            enrol(unused)
+
+
+def test_a_name_is_one_site_however_its_accents_are_spelled(centre):
+    first, other = "cafe\u0301", "caf\u00e9"
+    assert [centre.invite(name).holder.name for name in (first, other)] == [first, first]
+    centre.operator.AgreeSamples(operator_pb2.AgreeSamplesRequest(site=other, samples=7))
+    centre.command("sites", "exclude", "fed", other)
+    listed = sites(centre)
+    assert other not in listed
+    assert (listed[first]["status"], listed[first]["samples_agreed"]) == ("excluded", 7)
+    with pytest.raises(InvalidInput, match="letter case"):
+        centre.invite("CAF\u00c9")
 
 
 def test_a_certificate_renews_itself_and_keeps_its_key(centre, monkeypatch):

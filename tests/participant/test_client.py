@@ -15,7 +15,7 @@ from participant.site_folder import SiteFolder
 
 @pytest.mark.parametrize(("seeds", "sent"), [([1, 2, 3], 1), ([1] * 5, 3)])
 def test_one_round_and_start_do_not_get_past_the_cap_on_audits(tmp_path, seeds, sent):
-    connection = Mock(folder=SiteFolder(tmp_path, Mock()), call=lambda call: call())
+    connection = Mock(folder=SiteFolder(tmp_path, Mock()), process="a", call=lambda call: call())
     participant = Participant(connection, Mock(), Limits(max_audits=1))
     models = ModelStore(tmp_path / "models")
     participant._download = lambda stream_from, sha256, size: models.path(sha256)

@@ -8,6 +8,7 @@ from fedcore.errors import Incompatible, InvalidInput
 from fedcore.messages.tasks import Recipe, Task, TaskId
 from fedcore.security.authority import Authority
 from fedcore.security.certificates import caller_of, load_key, new_key
+from fedcore.security.identity import Identity
 from fedcore.security.invite import Invite
 from fedcore.system.logs import _Json, _Text
 from participant.connection import Connection
@@ -73,7 +74,7 @@ def test_a_certificate_is_due_at_half_its_life(authority, monkeypatch):
 def enrolled(root, authority, name="north"):
     folder = SiteFolder(root, invite_of(authority, name))
     key = load_key(folder.key()).public_key()
-    folder.keep(authority.certify("site", name, key, timedelta(days=1)).decode())
+    folder.keep(authority.certify("site", name, key, timedelta(days=1)).decode(), "")
     return folder
 
 
@@ -104,6 +105,34 @@ def test_a_secret_is_the_folders_own_and_outlasts_a_new_invite(tmp_path, authori
     (tmp_path / "a/secret.key").write_bytes(b"")
     with pytest.raises(InvalidInput, match=r"secret\.key is damaged"):
         enrolled(tmp_path / "a", authority).secret()
+
+
+@pytest.mark.parametrize("content", [b"", b"\0\0", b"one", b"0"])
+def test_a_damaged_format_file_is_not_taken_for_a_newer_one(tmp_path, authority, content):
+    folder = enrolled(tmp_path, authority)
+    (tmp_path / "format").write_bytes(content)
+    with pytest.raises(InvalidInput, match="format is damaged"):
+        folder.require_own()
+    (tmp_path / "format").unlink()
+    folder.require_own()
+
+
+def test_a_cut_authority_is_restored_from_the_invite(tmp_path, authority, caplog):
+    folder = enrolled(tmp_path, authority)
+    (folder.keys / "ca.crt").write_bytes(authority.certificate[:200])
+    SiteFolder(tmp_path, invite_of(authority)).require_own()
+    with Connection(folder):
+        assert (folder.keys / "ca.crt").read_bytes() == authority.certificate
+    assert "ca.crt was damaged" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["ca.crt", "tls.crt", "tls.key"])
+@pytest.mark.parametrize("length", [0, 200])
+def test_a_cut_tls_file_is_named(tmp_path, authority, name, length):
+    authority.issue("operator", "operator").save(tmp_path)
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:length])
+    with pytest.raises(InvalidInput, match=f"{name} is damaged"):
+        Identity.load(tmp_path)
 
 
 def audit(seed=0, steps=10):

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from fedcore.settings.network import is_local
+from fedcore.settings.values import composed
 from fedmerit.cli.commands.sites import site_name
 from fedmerit.cli.options import Folder
 from fedmerit.launch.invites import invite_file, make_invite
@@ -20,7 +21,7 @@ def invite(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the files go.")] = Path(),
     days: Annotated[float, typer.Option(help="Until the invites expire; at most 90.")] = 7,
 ) -> None:
-    names = list(dict.fromkeys(map(site_name, sites)))
+    names = {composed(name): name for name in map(site_name, sites)}.values()
     out.mkdir(parents=True, exist_ok=True)
     with operator_client(refreshed(path)) as operator:
         enrolled = {site.name for site in operator.sites() if site.fingerprint}
@@ -28,7 +29,8 @@ def invite(
             made, bound = make_invite(operator, name, days)
             made.save(file := invite_file(out, name))
             expires = datetime.fromtimestamp(made.holder.expires, UTC)
-            note = f" Using it replaces the key that {name} has now." if name in enrolled else ""
+            has_key = made.holder.name in enrolled
+            note = f" Using it replaces the key that {name} has now." if has_key else ""
             print(f"{file} works once, until {expires:%Y-%m-%d %H:%M} UTC.{note}")
     print("Send each privately. The partner runs: fedmerit join SITE.invite --data PATH")
     if is_local(made.address):

@@ -2,12 +2,14 @@
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fedcore.errors import InvalidInput
+from fedcore.messages.reports import SiteReport
 from fedcore.messages.tasks import Federation
 from fedcore.settings.values import is_torchvision
 from fedcore.system.cpu import process_environment
@@ -90,7 +92,7 @@ def join(
         limits.check_model_size(site.model_bytes)
         return site
 
-    with open_connection(invite, state, address, proxy) as connection:
+    with open_connection(invite, state, address, proxy, brief=dry_run) as connection:
         if dry_run:
             federation = connection.federation()
             _list_what_leaves(connection, federation, prepare(federation), limits)
@@ -98,8 +100,7 @@ def join(
         participant = Participant(connection, prepare, limits)
         participant.take_part()
         own = participant.fetch_result().site
-    quality = f"Quality {own.quality:.2f}, contribution" if own.examined else "Contribution"
-    print(printable(f"The run is over. {quality} {own.contribution:.1%}. {own.reason}".strip()))
+    print(*map(printable, _outcome(own, limits)), sep="\n")
     print(f"Model: {connection.folder.model_file}\nResult: {connection.folder.result_file}")
     print(f"Statement: {connection.folder.statement_file}")
 
@@ -107,7 +108,7 @@ def join(
 def leave(
     invite: InviteFile, state: State = None, address: Address = "", proxy: Proxy = None
 ) -> None:
-    with open_connection(invite, state, address, proxy) as connection:
+    with open_connection(invite, state, address, proxy, brief=True) as connection:
         leave_federation(connection)
     print(printable(f"{connection.holder.name} has left the federation."))
 
@@ -115,8 +116,26 @@ def leave(
 def statement(
     invite: InviteFile, state: State = None, address: Address = "", proxy: Proxy = None
 ) -> None:
-    with open_connection(invite, state, address, proxy) as connection:
+    with open_connection(invite, state, address, proxy, brief=True) as connection:
+        connection.use_statement_certificate()
         print(f"Statement: {fetch_statement(connection)}")
+
+
+def _outcome(own: SiteReport, limits: Limits) -> Iterator[str]:
+    quality = f"Quality {own.quality:.2f}, contribution" if own.examined else "Contribution"
+    yield f"The run is over. {quality} {own.contribution:.1%}. {own.reason}".strip()
+    if not own.held:
+        return
+    rounds = counted(sum(line.rounds for line in own.held), "round")
+    yield f"Your pay for {rounds} is held, so it is not yet part of that contribution."
+    if own.held[0].held == "operator":
+        yield "The operator decides whether to release it, from the evidence above."
+    else:
+        limit = "" if limits.max_audits is None else " and a higher --max-audits"
+        yield (
+            f"It awaits an audit. Run join again with the data of those rounds{limit}. If it is "
+            "still held then, ask the operator to release it."
+        )
 
 
 def _confine(threads: int | None, device: str) -> None:
