@@ -11,7 +11,7 @@ from gan_service.data_adapter import NOISE_SIZE
 
 RAW_SIZE = (32, 32)
 DEVIATION_SHARE = 0.3
-LARGEST_SHIFT = 1 / 32  # of the shorter side
+LARGEST_SHIFT = 1 / 16  # of the shorter side
 
 
 class ImageGenerator(nn.Module):

@@ -16,7 +16,6 @@ from contribution_service.scoring.skill import (
     one_hot,
     spread,
     weighted_skill,
-    weighted_sum,
 )
 from fedcore.samples import Array
 
@@ -31,24 +30,25 @@ class SeedResult(NamedTuple):
 
     skill: float
     error: float
+    by_class: Array
 
 
 class Member(NamedTuple):
     position: int  # among the results that it was chosen from
     weight: float
-    skill: float
+    by_class: Array
 
 
 class SoftLabels(NamedTuple):
     """`probabilities[i, f]` is that of generated sample i being of class f.
 
     Models agree with one another more than with the truth, and generated samples are not quite
-    as hard as real ones. `scale` undoes both: with it, the members' own mean skill on these
-    labels is what the real seeds gave them.
+    as hard as real ones. `scale[f]` undoes both: it is the members' own skill on the real seeds
+    over their skill on these labels.
     """
 
     probabilities: Array
-    scale: float
+    scale: Array
 
     def take(self, rows: Array) -> "SoftLabels":
         return SoftLabels(self.probabilities[rows], self.scale)
@@ -61,7 +61,7 @@ class SoftLabels(NamedTuple):
 def seed_result(logits: Array, labels: Array) -> SeedResult:
     classes = logits.shape[1]
     found = balanced_skills(class_scores(logits, spread(logits)), one_hot(labels, classes))
-    return SeedResult(*weighted_skill(found, np.ones(classes)))
+    return SeedResult(*weighted_skill(found, np.ones(classes)), found.values)
 
 
 def choose_members(results: Sequence[SeedResult | None]) -> list[Member]:
@@ -73,7 +73,7 @@ def choose_members(results: Sequence[SeedResult | None]) -> list[Member]:
     best = ranked[0][1]
     unit = TRAILING_SIGMAS * best.error
     return [
-        Member(place, float(np.exp((found.skill - best.skill) / unit)), found.skill)
+        Member(place, float(np.exp((found.skill - best.skill) / unit)), found.by_class)
         for place, found in ranked
     ]
 
@@ -90,9 +90,15 @@ def soft_labels(members: Sequence[Member], answers: Sequence[Array | None]) -> S
     weights, scores = np.array([member.weight for member, _ in voters]), [s for _, s in voters]
     votes = sum(weight * score for weight, score in zip(weights, scores, strict=True))
     probabilities = np.exp(log_softmax(SHARPNESS * votes / weights.sum()))
-    alike = np.ones(probabilities.shape[1])
-    on_seeds = weights @ [member.skill for member, _ in voters]
+    on_seeds = weights @ [_steadied(member.by_class) for member, _ in voters]
     on_labels = weights @ [
-        weighted_sum(balanced_skills(score, probabilities).values, alike) for score in scores
+        _steadied(balanced_skills(score, probabilities).values) for score in scores
     ]
-    return SoftLabels(probabilities, float(on_seeds / on_labels)) if on_labels > 0 else None
+    return SoftLabels(probabilities, on_seeds / on_labels) if (on_labels > 0).all() else None
+
+
+def _steadied(by_class: Array) -> Array:
+    """Halfway to the mean of all classes, since one class has few seeds."""
+    mean = np.nanmean(by_class)
+    steadied: Array = (np.nan_to_num(by_class, nan=mean) + mean) / 2
+    return steadied

@@ -21,7 +21,7 @@ from fedcore.samples import Array
 
 FEWEST_GENERATED = 10  # for a class; with fewer, its seed samples examine it
 # About how far a quality on generated samples is from the true one, however many there are.
-GENERATED_ERROR = 0.02
+GENERATED_ERROR = 0.015
 INTERVAL_SIGMAS = 1.96
 # A claim may raise the quality this far above what the audit model's own answers support.
 CLAIM_TOLERANCE = 0.05

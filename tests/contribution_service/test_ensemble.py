@@ -89,22 +89,33 @@ def test_no_labels_move_a_quality_out_of_the_interval_of_the_seeds(seed, scale, 
     (model,), seeds, generated = models([1], random), draw(60, random), draw(100, random)
     flattering = one_hot((generated[0] @ model > 0) ^ reverse, 2)
     alone = score(model, seeds, generated)
-    moved = score(model, seeds, generated, SoftLabels(flattering, scale))
+    moved = score(model, seeds, generated, SoftLabels(flattering, np.full(2, scale)))
     assert moved.quality_low <= alone.quality_low <= moved.quality
     assert moved.quality <= alone.quality_high <= moved.quality_high
 
 
 @pytest.mark.parametrize(
     ("error", "generated", "expected"),
-    [(0.04, 0.55, 0.5 + 0.8 * 0.05), (0.01, 0.51, 0.5 + 0.2 * 0.01), (0.04, 1, 0.5 + 0.8 * 0.0784)],
+    [(0.03, 0.55, 0.5 + 0.8 * 0.05), (0.015, 0.52, 0.51), (0.03, 1, 0.5 + 0.8 * 1.96 * 0.03)],
 )
 def test_the_more_exact_result_counts_more(error, generated, expected):
     on_seeds = Skills(np.array([0.5]), np.full((10_000, 1), error / 100))
     assert combined(on_seeds, np.array([generated]), np.ones(1)) == pytest.approx(expected, 1e-4)
 
 
+def test_a_class_that_the_members_only_guess_does_not_set_the_scale_of_the_others():
+    random, labels = np.random.default_rng(4), np.arange(900) % 3
+    logits = random.normal(size=(900, 3)) + one_hot(labels, 3) * [3, 3, 0]
+    on_seeds = seed_result(logits, labels)
+    scale = soft_labels(choose_members([on_seeds]), [logits]).scale
+    assert scale[2] < on_seeds.skill < min(scale[:2])
+
+
 def test_members_are_the_best_on_the_seeds():
-    results = [SeedResult(0.5, 0.1), None, SeedResult(0.6, 0.05), SeedResult(-0.1, 0.1)]
-    assert choose_members(results) == [(2, 1, 0.6), (0, pytest.approx(np.exp(-1)), 0.5)]
+    results = [
+        skill and SeedResult(skill, 0.05, np.full(2, skill)) for skill in (0.5, None, 0.6, -0.1)
+    ]
+    chosen = [(member.position, member.weight) for member in choose_members(results)]
+    assert chosen == [(2, 1), (0, pytest.approx(np.exp(-1)))]
     assert len(choose_members(results * 100)) == MOST_MEMBERS
     assert soft_labels(choose_members(results[3:]), []) is None
