@@ -23,11 +23,11 @@ def report(bench: Bench, values: tuple[float, ...] = (0.5, 1.0)) -> None:
                 "gan": base.gan.model_copy(update={"beta": beta}),
             }
         )
-        writer = ExamGenerator(
+        generator = ExamGenerator(
             settings, schema, ModelStore(folder.models, durable=True), bench.work / f"beta-{beta}"
         )
-        *_, last = writer.train(ExamOrder(joint_model=joint))
-        images = concatenate([writer.samples(name) for name in schema.classes]).features
+        *_, last = generator.train(ExamOrder(joint_model=joint))
+        images = concatenate([generator.samples(name) for name in schema.classes]).features
         variety = f"{images.std(axis=0).mean():.0f}" if len(images) else "-"
         rows.append([beta, ", ".join(map(str, last.sample_counts)), variety])
         if len(images):

@@ -44,9 +44,12 @@ def document(bench: Bench, case: Case, rule: str = "audited") -> Document:
 
 
 def run(bench: Bench, case: Case) -> Outcome:
+    return run_and_keep(bench, f"mixed-{case}", document(bench, case))
+
+
+def run_and_keep(bench: Bench, name: str, settings: Document) -> Outcome:
     """The last audit's request and models are kept in the run's folder, under `kept`."""
-    folder = RunFolder(bench.work / f"mixed-{case}")
-    return bench.run(folder.root.name, document(bench, case), observe=partial(_keeping, folder))
+    return bench.run(name, settings, observe=partial(_keeping, RunFolder(bench.work / name)))
 
 
 def kept(folder: RunFolder) -> Path:

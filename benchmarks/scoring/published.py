@@ -1,6 +1,11 @@
-"""The published experiments of examples/, with 60 sites on CIFAR-10, under both rules."""
+"""The published experiments of examples/, with 60 sites on CIFAR-10, under both rules.
+
+To run only a part: python -m benchmarks.scoring.published DATA --rules audited
+"""
 
 import tomllib
+from argparse import ArgumentParser
+from collections.abc import Sequence
 from itertools import combinations, pairwise
 from pathlib import Path
 
@@ -61,11 +66,13 @@ def pairs_in_order(groups: Groups) -> float:
     return float(np.concatenate(pairs).mean())
 
 
-def report(bench: Bench, rules: tuple[str, ...] = RULES) -> None:
+def report(
+    bench: Bench, rules: Sequence[str] = RULES, experiments: Sequence[str] = EXPERIMENTS
+) -> None:
     rows = []
     figure = Figure(figsize=(11, 2.8 * len(rules)), layout="constrained")
-    axes = figure.subplots(len(rules), len(EXPERIMENTS), sharey=True, squeeze=False)
-    for column, experiment in enumerate(EXPERIMENTS):
+    axes = figure.subplots(len(rules), len(experiments), sharey=True, squeeze=False)
+    for column, experiment in enumerate(experiments):
         for line, rule in enumerate(rules):
             by_round, excluded = qualities(bench, experiment, rule)
             for number, groups in by_round.items():
@@ -107,3 +114,19 @@ def report(bench: Bench, rules: tuple[str, ...] = RULES) -> None:
     ]
     print_table("The published experiments", header, rows)
     figure.savefig(bench.work / "published.png", dpi=110)
+
+
+def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--work", type=Path, default=Path("runs/benchmarks"))
+    parser.add_argument("--rules", nargs="+", choices=RULES, default=RULES)
+    parser.add_argument("--experiments", nargs="+", choices=EXPERIMENTS, default=EXPERIMENTS)
+    options = parser.parse_args()
+    report(
+        Bench(options.data.resolve(), options.work.resolve()), options.rules, options.experiments
+    )
+
+
+if __name__ == "__main__":
+    main()
