@@ -1,8 +1,9 @@
 """Starts the coordinator from a run's folder."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from typing import NamedTuple
 
 import grpc
 from prometheus_client import REGISTRY
@@ -24,8 +25,24 @@ from fedcore.system.run_folder import RunFolder
 
 logger = logging.getLogger("fedmerit.coordinator")
 
+SILENCE_CHECK_SECONDS = 0.5
 
-def start(folder: RunFolder) -> grpc.Server:
+
+class Running(NamedTuple):
+    """It stands in for the gRPC server, so that open pages get the last news before the exit."""
+
+    server: grpc.Server
+    stop_dashboard: Callable[[], None]
+
+    def wait_for_termination(self) -> None:
+        self.server.wait_for_termination()
+
+    def stop(self, grace: float | None) -> None:
+        self.stop_dashboard()
+        self.server.stop(grace)
+
+
+def start(folder: RunFolder) -> Running:
     """It goes on answering after the run has ended."""
     identity = Identity.load(folder.tls / "coordinator")
     coordinator = Coordinator(folder)
@@ -46,9 +63,9 @@ def start(folder: RunFolder) -> grpc.Server:
         coordinator.task_queue.raise_if_abandoned()
         coordinator.status_feed.post_absent(peer)
 
-    def end_with_server() -> None:
-        server.wait_for_termination()
-        stop_dashboard()
+    def watch_sites() -> None:
+        while server.wait_for_termination(SILENCE_CHECK_SECONDS):  # true if the time ran out
+            coordinator.task_queue.notice_silence()
         coordinator.task_queue.abandon(SystemExit("The coordinator was stopped."))
 
     def play() -> None:
@@ -78,9 +95,9 @@ def start(folder: RunFolder) -> grpc.Server:
     except FedmeritError:
         stop_dashboard()
         raise
-    for work in (log_rounds, play, end_with_server):
+    for work in (log_rounds, play, watch_sites):
         in_background(work)
-    return server
+    return Running(server, stop_dashboard)
 
 
 @contextmanager
@@ -89,10 +106,6 @@ def at_rest(folder: RunFolder) -> Iterator[OperatorServicer]:
     coordinator = Coordinator(folder)
     with closing(coordinator.store):
         if latest := coordinator.store.latest_round():
-            is_between = (
-                latest.phase == "finished" and latest.number < coordinator.settings.training.rounds
-            )
-            coordinator.status_feed.post(
-                round=latest.number + is_between, phase="collect" if is_between else latest.phase
-            )
+            is_between = coordinator.status_feed.status.round > latest.number
+            coordinator.status_feed.post(phase="collect" if is_between else latest.phase)
         yield OperatorServicer(coordinator)

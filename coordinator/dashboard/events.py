@@ -2,41 +2,36 @@
 
 import asyncio
 import json
+import math
 import time
 from collections.abc import AsyncIterator, Callable
 
 from starlette.concurrency import run_in_threadpool
 
-from coordinator.rounds.status import StatusFeed
-from fedcore.settings import MAX_ROUNDS
-from fedcore.system.background import in_background
-
-SHORTEST_PAUSE = 0.25
+TICK_SECONDS = 0.1
+SHORTEST_PAUSE = 0.5
 # A page that is slow to draw is drawn less often, so that the run keeps most of the time.
 PAUSE_PER_SECOND_OF_WORK = 9
 
 
 async def changes(
-    status_feed: StatusFeed, draw: Callable[[], dict[str, str]]
+    draw: Callable[[], dict[str, str]], is_stopping: Callable[[], bool], *, is_hidden: bool
 ) -> AsyncIterator[str]:
-    """The parts that differ from those last sent. It lasts until the page is closed."""
-    loop, news, is_open = asyncio.get_running_loop(), asyncio.Event(), True
+    """The parts that differ from those last sent, until the page or the coordinator is closed.
 
-    def listen() -> None:
-        for _ in status_feed.watch(lambda: is_open, after=MAX_ROUNDS):  # statuses, and no rounds
-            loop.call_soon_threadsafe(news.set)
-
-    in_background(listen)
+    A stopping coordinator draws once more, which is the only time that a hidden page is drawn.
+    """
+    yield ":\n\n"  # to Firefox, a stream is open only once something has come
     sent: dict[str, str] = {}
-    try:
-        while await news.wait():
-            news.clear()
-            began = time.monotonic()
-            parts = await run_in_threadpool(draw)
-            work = time.monotonic() - began
-            if changed := {name: html for name, html in parts.items() if html != sent.get(name)}:
-                yield f"data: {json.dumps(changed)}\n\n"
-            sent = parts
-            await asyncio.sleep(max(SHORTEST_PAUSE, PAUSE_PER_SECOND_OF_WORK * work))
-    finally:
-        is_open = False
+    due, is_last = math.inf if is_hidden else 0.0, False
+    while not is_last:
+        is_last, began = is_stopping(), time.monotonic()
+        if began < due and not is_last:
+            await asyncio.sleep(TICK_SECONDS)
+            continue
+        parts = await run_in_threadpool(draw)
+        now = time.monotonic()
+        due = now + max(SHORTEST_PAUSE, PAUSE_PER_SECOND_OF_WORK * (now - began))
+        if changed := {name: html for name, html in parts.items() if html != sent.get(name)}:
+            yield f"data: {json.dumps(changed)}\n\n"
+        sent = parts

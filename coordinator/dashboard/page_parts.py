@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from coordinator.core import Coordinator
 from coordinator.reporting.overview import Overview, read_overview
 from coordinator.reporting.render import render
+from coordinator.reporting.site_states import deadline_sentence, site_states
 from fedcore.errors import NotFound
 
 SITES_ON_A_PAGE = 100
@@ -23,21 +24,26 @@ class PageParts:
 
     def parts(self, query: Mapping[str, str]) -> dict[str, str]:
         """HTML, by the id of the element that holds it."""
-        store, task_queue = self._coordinator.store, self._coordinator.task_queue
+        store, roster = self._coordinator.store, self._coordinator.roster
         with self._lock:
-            status, members = self._coordinator.status_feed.status, store.members()
-            version = (store.ledger_head(), members)
+            status = self._coordinator.status_feed.status
+            version = (store.ledger_head(), store.members())
             if self._view is None or version != self._version:
                 self._view = read_overview(self._coordinator.folder, full=True)
                 self._version, self._contents = version, {}
             key = (query.get("site", ""), query.get("page", "1"))
             if key not in self._contents:
                 self._contents[key] = _content(self._view, *key)
-            offline = [
-                name for name in members if task_queue.presence.of(members[name]) == "offline"
-            ]
+            fields = status.model_dump()
+            states = site_states(fields, (site.model_dump() for site in roster.sites()))
             return {
-                "status": render("status", status=status, offline=offline),
+                "status": render(
+                    "status",
+                    status=status,
+                    deadline=deadline_sentence(fields),
+                    done=len(self._view.report.rounds),
+                ),
+                "presence": "" if key[0] else render("presence", status=status, states=states),
                 "content": self._contents[key],
             }
 

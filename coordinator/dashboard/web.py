@@ -3,6 +3,7 @@
 import logging
 import secrets
 from collections.abc import Callable
+from concurrent.futures import wait
 
 import uvicorn
 from starlette.applications import Starlette
@@ -25,6 +26,8 @@ from fedcore.system.logs import fields
 
 logger = logging.getLogger("fedmerit.dashboard")
 
+# For open pages to get the last news. A launcher kills a coordinator that takes 5 s to stop.
+CLOSING_SECONDS = 4
 HEADERS = {
     "Content-Security-Policy": DASHBOARD_POLICY,
     "Cache-Control": "no-store",
@@ -38,7 +41,7 @@ def start_dashboard(coordinator: Coordinator) -> Callable[[], None]:
     """Returns what closes its port."""
     listener, link = listen(coordinator.folder, coordinator.settings.network.dashboard_port)
     config = uvicorn.Config(
-        _application(coordinator, link.token),
+        _application(coordinator, link.token, lambda: server.should_exit),
         headers=list(HEADERS.items()),
         server_header=False,
         proxy_headers=False,
@@ -47,7 +50,7 @@ def start_dashboard(coordinator: Coordinator) -> Callable[[], None]:
         log_config=None,
         access_log=False,  # every path holds the token
     )
-    server = uvicorn.Server(config)
+    server: uvicorn.Server = uvicorn.Server(config)
 
     def serve() -> None:
         try:
@@ -56,13 +59,17 @@ def start_dashboard(coordinator: Coordinator) -> Callable[[], None]:
             logger.exception("The dashboard failed", extra=fields("dashboard_failed"))
 
     def stop() -> None:
-        server.should_exit = True
+        has_visitors, server.should_exit = bool(server.server_state.connections), True
+        if has_visitors:
+            wait([serving], CLOSING_SECONDS)
 
-    in_background(serve)
+    serving = in_background(serve)
     return stop
 
 
-def _application(coordinator: Coordinator, token: str) -> Starlette:
+def _application(
+    coordinator: Coordinator, token: str, is_stopping: Callable[[], bool]
+) -> Starlette:
     pages = PageParts(coordinator)
 
     def page(request: Request) -> Response:
@@ -70,8 +77,9 @@ def _application(coordinator: Coordinator, token: str) -> Starlette:
         return HTMLResponse(render("dashboard", title=coordinator.folder.root.name, parts=parts))
 
     def events(request: Request) -> Response:
-        pages.parts(request.query_params)  # an unknown site is refused before the stream begins
-        stream = changes(coordinator.status_feed, lambda: pages.parts(request.query_params))
+        query = request.query_params
+        pages.parts(query)  # an unknown site is refused before the stream begins
+        stream = changes(lambda: pages.parts(query), is_stopping, is_hidden="hidden" in query)
         return StreamingResponse(stream, media_type="text/event-stream")
 
     return Starlette(

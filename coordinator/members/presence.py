@@ -2,9 +2,13 @@
 
 import math
 import time
+from collections.abc import Iterable
 
 from coordinator.store.records import Member
 from fedcore.messages.reports import Presence
+
+# Two heartbeats are missing by then. Such a site is shown as silent, long before it is offline.
+SILENT_SECONDS = 45.0
 
 
 class PresenceTracker:
@@ -41,6 +45,11 @@ class PresenceTracker:
 
     def last_heard(self, site: str) -> float:
         return self._heard.get(site, self._started)
+
+    def silent(self, sites: Iterable[str]) -> dict[str, float]:
+        """Those of `sites` whose heartbeat has stopped, and when each was last heard."""
+        latest = time.monotonic() - min(SILENT_SECONDS, 0.6 * self._patience)
+        return {site: last for site in sites if (last := self.last_heard(site)) <= latest}
 
     def is_offline(self, site: str) -> bool:
         return self.last_heard(site) + self._patience <= time.monotonic()

@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from fedcore.messages.reports import SiteReport
+from fedcore.natural_order import natural_order
 
 
 class Group(NamedTuple):
     """`number` is that of a quality group, from 1 for the best. Its sites are in name order."""
 
-    kind: Literal["quality", "unscored", "shut out"]
+    kind: Literal["quality", "unscored", "held", "shut out"]
     number: int | None
     sites: list[SiteReport]
 
@@ -17,9 +18,11 @@ class Group(NamedTuple):
 def grouped(sites: Iterable[SiteReport]) -> list[Group]:
     """Two sites whose intervals overlap are always in one group."""
     tiers: list[list[SiteReport]] = []
-    unscored, shut_out, floor = [], [], float("inf")
+    unscored, held, shut_out, floor = [], [], [], float("inf")
     for site in sorted(sites, key=lambda site: -site.quality_high):
-        if site.status != "active" and not site.contribution:
+        if site.status == "held":
+            held.append(site)
+        elif site.status != "active" and not site.contribution:
             shut_out.append(site)
         elif not site.examined:
             unscored.append(site)
@@ -31,10 +34,11 @@ def grouped(sites: Iterable[SiteReport]) -> list[Group]:
     groups = [
         *(Group("quality", number, tier) for number, tier in enumerate(tiers, 1)),
         Group("unscored", None, unscored),
+        Group("held", None, held),
         Group("shut out", None, shut_out),
     ]
     for group in groups:
-        group.sites.sort(key=lambda site: site.name.casefold())
+        group.sites.sort(key=lambda site: natural_order(site.name))
     return [group for group in groups if group.sites]
 
 

@@ -5,15 +5,18 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 
+from coordinator.reporting.budget import lines_as_claimed, point_decimals
 from coordinator.reporting.groups import Group, grouped
 from coordinator.reporting.history import History, share_history
+from coordinator.reporting.holds import Cause, holds
 from coordinator.reporting.report import read_report, with_class_results
 from coordinator.store.run_store import RunStore
 from fedcore.messages.preview import ExamPreview
 from fedcore.messages.reports import Report, SiteReport
 from fedcore.messages.schema import Schema
+from fedcore.natural_order import natural_order
 from fedcore.payment.payout import Payout, pay_out
-from fedcore.payment.shares import total_points
+from fedcore.payment.shares import Earnings, total_points
 from fedcore.rules import RULES
 from fedcore.rules.rule import Rule
 from fedcore.security.signatures import Head
@@ -30,6 +33,11 @@ class Overview:
     preview: ExamPreview
     ledger_head: Head | None
     payout: Payout | None
+    lines_as_claimed: Earnings
+    # The ledger's own words for how points are earned, which depend on its version of pay.
+    formula: str
+    # A simulation has no operator, so no command can change it.
+    is_simulation: bool
     # Whether it has the exam and the results by class, which members may not see.
     is_full: bool
 
@@ -48,6 +56,42 @@ class Overview:
     @cached_property
     def sites(self) -> list[SiteReport]:
         return [site for group in self.groups for site in group.sites]
+
+    @cached_property
+    def sites_by_name(self) -> list[SiteReport]:
+        return sorted(self.report.sites, key=lambda site: natural_order(site.name))
+
+    @cached_property
+    def holds(self) -> dict[Cause, list[SiteReport]]:
+        return holds(self.report, self.payout)
+
+    @cached_property
+    def held_for(self) -> dict[str, list[Cause]]:
+        """By site, for those whose pay is held."""
+        causes: dict[str, list[Cause]] = {}
+        for cause, sites in self.holds.items():
+            for site in sites:
+                causes.setdefault(site.name, []).append(cause)
+        return causes
+
+    @cached_property
+    def point_decimals(self) -> int:
+        return point_decimals(self.payout) if self.payout else 1
+
+    @cached_property
+    def has_held_points(self) -> bool:
+        return any(site.held for site in self.report.sites)
+
+    @cached_property
+    def total_differs(self) -> str:
+        """Why an amount is not the budget × the share. Empty if it is."""
+        if not self.payout or math.isclose(self.payout.total_points, self.total_points):
+            return ""
+        return (
+            f"The shares are of only {self.total_points:,.1f} points. The budget must also cover "
+            "all that could be owed for held work and for claims with no agreed count, so a "
+            "payment is less than the site's share of the budget until those are settled."
+        )
 
     @cached_property
     def total_points(self) -> float:
@@ -83,22 +127,25 @@ class Overview:
         elif report.rounds and not any(entry.scored for entry in report.rounds):
             cautions.append("No site has been scored yet, so shares follow sample counts alone.")
         if lowered := [
-            site.name
-            for site in report.sites
+            site
+            for site in self.sites_by_name
             if site.earnings and site.samples_credited > (site.samples_agreed or math.inf)
         ]:
             cautions.append(
-                f"The agreed count of {', '.join(lowered)} was lowered later. The rounds so far "
-                "are paid by the count that was agreed when they were played."
+                f"The agreed count of {_names(lowered)} was lowered later, but this run is from an "
+                "earlier fedmerit, which paid each round by the count that was agreed at the time. "
+                "To apply a count to past rounds, the operator agrees it again."
             )
         if payout and payout.unearned:
             cautions.append("No site has earned anything, so none of the budget is paid.")
+        cautions += [
+            f"Pay is held for {cause.awaited}: {_names(sites)}."
+            for cause, sites in self.holds.items()
+        ]
         if payout and payout.held:
             cautions.append(
-                "These sites have no agreed sample count, and are not paid yet: "
-                f"{', '.join(payout.held)}. The most that their claims could earn, "
-                f"{payout.total_held:,}, is held back. Once the counts are agreed, a new report "
-                "pays them what they are owed, and any rest goes to the other sites."
+                f"In all, {payout.total_held:,} is held back, which is the most that could be "
+                "owed. Whatever turns out not to be owed goes to the other sites in a later report."
             )
         return cautions
 
@@ -108,6 +155,7 @@ def read_overview(folder: RunFolder, budget: Decimal | None = None, *, full: boo
     settings, schema = folder.settings(), folder.schema()
     with RunStore.snapshot(folder.database) as store:
         ledger, report = read_report(store, settings, len(schema.classes))
+        assert ledger.rules
         return Overview(
             title=folder.root.resolve().name,
             schema=schema,
@@ -124,5 +172,12 @@ def read_overview(folder: RunFolder, budget: Decimal | None = None, *, full: boo
             preview=store.preview() if full else ExamPreview(),
             ledger_head=store.ledger_head(),
             payout=pay_out(budget, ledger) if budget else None,
+            lines_as_claimed=lines_as_claimed(ledger) if budget else {},
+            formula=ledger.rules.payment,
+            is_simulation=folder.is_simulation,
             is_full=full,
         )
+
+
+def _names(sites: list[SiteReport]) -> str:
+    return ", ".join(site.name for site in sites)

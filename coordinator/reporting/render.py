@@ -2,13 +2,12 @@
 
 import base64
 import hashlib
-from datetime import UTC, datetime
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from coordinator.reporting import charts, groups
+from coordinator.reporting import budget, charts, groups
 from fedcore.payment.shares import points_of
 from fedcore.text import counted, printable
 
@@ -54,12 +53,12 @@ _environment.globals.update(
     charts=charts,
     only=groups.only,
     points_of=points_of,
+    parts_of=budget.parts_of,
     counted=counted,
 )
 _environment.filters.update(
     share=_share,
     figure=lambda value, decimals=0: f"{value:z,.{decimals}f}",
-    moment=lambda seconds: f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC",
 )
 
 

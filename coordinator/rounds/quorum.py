@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from coordinator.store.records import Member
+from fedcore.natural_order import natural_order
 from fedcore.settings import Settings, TrainingSettings
 from fedcore.text import counted
 
@@ -32,7 +33,7 @@ def awaited(
     A resumed run is patient for a while, so that its next round has each site's present claim.
     """
     expected = [member for member in members if member.takes_part]
-    absent = [member.name for member in expected if member.name not in joined]
+    absent = sorted((one.name for one in expected if one.name not in joined), key=natural_order)
     least = settings.training.min_sites
     if begun:
         known = {member.name for member in expected if member.claim}
@@ -78,9 +79,33 @@ def decide_closing(
     }
     if coming := [end for end in ends.values() if end > now]:
         return Verdict({}, until=min(coming))
-    possible = models + len(heard)
-    needed = min(possible, training.min_sites or max(FEWEST_SITES, math.ceil(possible / 2)))
+    needed = _needed(models + len(heard), training)
     if models < needed and not is_optional:
         return Verdict({}, lacking=needed - models)
     is_offline = {site: last + training.offline_seconds <= now for site, last in heard.items()}
     return Verdict({site: OFFLINE if is_offline[site] else LATE for site in heard})
+
+
+def latest_closing(
+    heard: Mapping[str, float],
+    silent: Collection[str],
+    *,
+    models: int,
+    opened: float,
+    now: float,
+    training: TrainingSettings,
+    is_optional: bool = False,
+) -> float | None:
+    """When `decide_closing` ends the task at the latest, if the `silent` sites stay so.
+
+    None if the task cannot do without them, or without those that are already late.
+    """
+    deadline = opened + training.deadline_seconds
+    working = len(heard.keys() - silent) if now < deadline else 0
+    if models + working < _needed(models + len(heard), training) and not is_optional:
+        return None
+    return deadline if working else min(max(heard.values()) + training.offline_seconds, deadline)
+
+
+def _needed(possible: int, training: TrainingSettings) -> int:
+    return min(possible, training.min_sites or max(FEWEST_SITES, math.ceil(possible / 2)))

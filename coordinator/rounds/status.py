@@ -18,7 +18,7 @@ class StatusFeed:
         self._store = store
         lock = threading.Lock()
         self._changed, self._advanced = threading.Condition(lock), threading.Condition(lock)
-        self._posted = self.status = Status(rounds=rounds)
+        self._posted = self.status = Status(round=_round_to_play(store, rounds), rounds=rounds)
         self._absent: list[str] = []
 
     def post(self, **changes: Any) -> None:
@@ -27,6 +27,10 @@ class StatusFeed:
             self._publish()
             if self._posted.round != before.round or self._posted.is_over:
                 self._advanced.notify_all()
+
+    def post_joining(self, waiting_for: list[str]) -> None:
+        number = _round_to_play(self._store, self._posted.rounds)
+        self.post(round=number, phase="join", waiting_for=waiting_for)
 
     def post_absent(self, service: str) -> None:
         """Name the service that does not answer, or none. Sites may be awaited meanwhile."""
@@ -56,6 +60,14 @@ class StatusFeed:
             yield Update(status=seen, committed=committed)
 
     def _publish(self) -> None:
-        waiting = [] if self._posted.is_over else [*self._absent, *self._posted.waiting_for]
-        self.status = self._posted.model_copy(update={"waiting_for": waiting})
+        changes: dict[str, Any] = {"waiting_for": [*self._absent, *self._posted.waiting_for]}
+        if self._posted.is_over:
+            changes = {"waiting_for": [], "deadline": None, "silent_since": {}}
+        self.status = self._posted.model_copy(update=changes)
         self._changed.notify_all()
+
+
+def _round_to_play(store: RunStore, rounds: int) -> int:
+    """Zero until the run has begun, and the last once it is over."""
+    latest = store.latest_round()
+    return latest.number + (latest.phase == "finished" and latest.number < rounds) if latest else 0

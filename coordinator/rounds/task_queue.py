@@ -6,10 +6,11 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from coordinator.members.presence import PresenceTracker
 from coordinator.rounds.divergence import DIVERGED
-from coordinator.rounds.quorum import awaited, decide_closing
+from coordinator.rounds.quorum import awaited, decide_closing, latest_closing
 from coordinator.rounds.status import StatusFeed
 from coordinator.store.records import Delivery, Member
 from coordinator.store.run_store import RunStore
@@ -18,6 +19,7 @@ from fedcore.messages.reports import DeclineReason
 from fedcore.messages.tasks import Task, TaskId
 from fedcore.models.store import ModelStore
 from fedcore.models.tensors import ModelLayout
+from fedcore.natural_order import natural_order
 from fedcore.settings import Settings
 from fedcore.system.files import sha256_of
 from fedcore.system.logs import fields
@@ -46,11 +48,13 @@ class TaskQueue:
         self._store, self._models, self._status_feed = store, models, status_feed
         self._settings = settings
         self.presence = PresenceTracker(settings.training.offline_seconds)
+        status_feed.post(offline_seconds=settings.training.offline_seconds)
         # Apart, so that an upload wakes the round loop and not every waiting site.
         self.lock = threading.RLock()
         self._for_loop, self._for_sites = (threading.Condition(self.lock) for _ in range(2))
         self._open: dict[str, Task] = {}
         self._with_model: set[str] = set()
+        self._silent: dict[str, float] = {}
         self._task_id: TaskId | None = None
         self._model_layout: ModelLayout | None = None
         self.cohort = 0
@@ -74,7 +78,7 @@ class TaskQueue:
                     begun=begun,
                     is_patient=is_patient,
                 )
-                self._status_feed.post(phase="join", waiting_for=waiting)
+                self._status_feed.post_joining(waiting)
                 if not waiting:
                     return
                 self._wait(grace if is_patient else math.inf)
@@ -86,25 +90,25 @@ class TaskQueue:
 
         A site that is shut out meanwhile has no delivery: its key may have been in other hands.
         """
-        training, opened = self._settings.training, time.monotonic()
-        self._status_feed.post(deadline=time.time() + training.deadline_seconds)
+        terms: dict[str, Any] = {
+            "opened": time.monotonic(),
+            "training": self._settings.training,
+            "is_optional": is_optional,
+        }
         with self.lock:
             self._post(task_id, tasks)
             while self._open:
                 heard = {site: self.presence.last_heard(site) for site in self._open}
-                verdict = decide_closing(
-                    heard,
-                    models=len(self._with_model),
-                    opened=opened,
-                    now=time.monotonic(),
-                    training=training,
-                    is_optional=is_optional,
-                )
+                terms |= {"models": len(self._with_model), "now": time.monotonic()}
+                verdict = decide_closing(heard, **terms)
                 if verdict.given_up:
                     self._give_up(task_id, verdict.given_up)
                     break
                 lacking = [counted(verdict.lacking, "more upload")] if verdict.lacking else []
-                self._status_feed.post(waiting_for=[*self._open, *lacking])
+                closing = latest_closing(heard, self._silent, **terms)
+                self._status_feed.post(
+                    waiting_for=[*self._open, *lacking], deadline=closing and _since_1970(closing)
+                )
                 self._wait(verdict.until)
             self._status_feed.post(waiting_for=[], deadline=None)
             return self._store.deliveries(task_id)
@@ -125,7 +129,7 @@ class TaskQueue:
                 self._store.discard_delivery(site, task_id)
         delivered = self._store.deliveries(task_id)
         able = {site for site, member in members.items() if member.takes_part and member.claim}
-        asked = [site for site in tasks if site in able]
+        asked = sorted(tasks.keys() & able, key=natural_order)
         if asked and not self._model_layout:
             self._model_layout = ModelLayout.of(self._models.path(tasks[asked[0]].start_model))
         # One site may be audited alone, which is no smaller a federation.
@@ -161,7 +165,6 @@ class TaskQueue:
             self._open.pop(site, None)
             self._for_sites.notify_all()
         self._for_loop.notify_all()
-        self._status_feed.post()  # the dashboard shows members too
 
     # The sites' side.
 
@@ -175,6 +178,16 @@ class TaskQueue:
     def hear(self, site: str) -> None:
         if self.presence.hear(site):
             with self.lock:
+                self._for_loop.notify_all()
+
+    def notice_silence(self) -> None:
+        """Nothing calls when a site dies, so this must be called every so often."""
+        with self.lock:
+            silent = self.presence.silent(self.presence.joined | self._open.keys())
+            if silent != self._silent:
+                self._silent = silent
+                since = {site: _since_1970(last) for site, last in silent.items()}
+                self._status_feed.post(silent_since=since)
                 self._for_loop.notify_all()
 
     def next_task(self, site: str, timeout: float) -> tuple[Task | None, bool]:
@@ -265,3 +278,7 @@ class TaskQueue:
             if delivery.model:
                 self._with_model.add(site)
             self._for_loop.notify_all()
+
+
+def _since_1970(monotonic: float) -> float:
+    return time.time() + monotonic - time.monotonic()

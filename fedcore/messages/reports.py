@@ -24,8 +24,11 @@ class Status(Record):
     rounds: int
     phase: Phase = "join"
     waiting_for: list[str] = []
-    # When the round stops waiting for slow sites, in seconds since 1970.
+    # When the round goes on without the awaited sites, if it can. Times are seconds since 1970.
     deadline: float | None = None
+    # When each site whose heartbeat has stopped was last heard.
+    silent_since: dict[str, float] = {}
+    offline_seconds: float = 0.0
     gan: GanProgress | None = None
     error: str = ""
 

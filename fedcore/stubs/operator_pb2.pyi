@@ -178,6 +178,26 @@ Global___Invite: _TypeAlias = Invite  # noqa: Y015
 class Status(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class SilentSinceEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ROUND_FIELD_NUMBER: _builtins.int
     ROUNDS_FIELD_NUMBER: _builtins.int
     PHASE_FIELD_NUMBER: _builtins.int
@@ -185,13 +205,19 @@ class Status(_message.Message):
     GAN_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
     DEADLINE_FIELD_NUMBER: _builtins.int
+    SILENT_SINCE_FIELD_NUMBER: _builtins.int
+    OFFLINE_SECONDS_FIELD_NUMBER: _builtins.int
     round: _builtins.int
     rounds: _builtins.int
     phase: Global___Phase.ValueType
     error: _builtins.str
     """Why the run failed."""
     deadline: _builtins.float
-    """When the round stops waiting for slow sites, in seconds since 1970."""
+    """When the round goes on without the awaited sites, in seconds since 1970. It comes sooner once
+    they are all silent, and is unset while the round cannot do without them.
+    """
+    offline_seconds: _builtins.float
+    """The silence after which a round no longer waits for a site."""
     @_builtins.property
     def waiting_for(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Sites or services."""
@@ -199,6 +225,10 @@ class Status(_message.Message):
     @_builtins.property
     def gan(self) -> _gan_pb2.GanProgress:
         """Set while an exam is being generated."""
+
+    @_builtins.property
+    def silent_since(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """When each site whose heartbeat has stopped was last heard, in seconds since 1970."""
 
     def __init__(
         self,
@@ -210,10 +240,12 @@ class Status(_message.Message):
         gan: _gan_pb2.GanProgress | None = ...,
         error: _builtins.str = ...,
         deadline: _builtins.float | None = ...,
+        silent_since: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        offline_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_deadline", b"_deadline", "deadline", b"deadline", "gan", b"gan"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline", b"_deadline", "deadline", b"deadline", "error", b"error", "gan", b"gan", "phase", b"phase", "round", b"round", "rounds", b"rounds", "waiting_for", b"waiting_for"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline", b"_deadline", "deadline", b"deadline", "error", b"error", "gan", b"gan", "offline_seconds", b"offline_seconds", "phase", b"phase", "round", b"round", "rounds", b"rounds", "silent_since", b"silent_since", "waiting_for", b"waiting_for"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__deadline: _TypeAlias = _typing.Literal["deadline"]  # noqa: Y015
     _WhichOneofArgType__deadline: _TypeAlias = _typing.Literal["_deadline", b"_deadline"]  # noqa: Y015

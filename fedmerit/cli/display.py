@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -12,7 +12,9 @@ from rich.table import Table
 from rich.text import Text
 
 from coordinator.reporting.groups import grouped
+from coordinator.reporting.holds import OPERATOR, Cause, holds
 from fedcore.messages.reports import Report, RoundReport, SiteReport, Update
+from fedcore.natural_order import natural_order
 from fedcore.rules import RULES
 from fedcore.text import counted, printable
 from fedmerit.cli.progress import bar, time_left
@@ -44,19 +46,20 @@ def live_progress(tensorboard: Path | None = None) -> Iterator[Callable[[Update]
         def show(update: Update) -> None:
             nonlocal last_line, first
             status, now = update.status, time.monotonic()
-            doing, done = activity(status.model_dump()), max(status.round - 1, 0)
+            fields, done = status.model_dump(), max(status.round - 1, 0)
             lines = [
                 line for entry in update.committed for line in _round_lines(entry, status.rounds)
             ]
-            first = first or ((done, now) if status.round else None)
+            first = first or ((done, now) if status.phase != "join" else None)
             if move:
-                move(done, doing, status.rounds)
+                move(done, activity(fields, most_names=3), status.rounds)
             elif lines and first and first[0] < done and not status.is_over:
-                lines[-1 - len(update.committed[-1].excluded)] += (
+                last = update.committed[-1]
+                lines[-1 - len(last.excluded) - len(last.held)] += (
                     f" ({time_left(now - first[1], done - first[0], status.rounds - first[0])})"
                 )
             elif not lines and now - last_line > PLAIN_SECONDS:
-                lines = [doing]
+                lines = [activity(fields)]
             for line in lines:
                 print(printable(line), flush=True)
                 last_line = now
@@ -66,12 +69,15 @@ def live_progress(tensorboard: Path | None = None) -> Iterator[Callable[[Update]
         yield show
 
 
-def show_report(report: Report) -> None:
+def show_report(report: Report, *, can_act: bool) -> None:
     table = Table(box=box.SIMPLE_HEAD, title="Who contributed what", title_justify="left")
     for heading in ("Site", "Status", "Samples", "Quality", "Contribution", "Why"):
         is_number = heading in ("Samples", "Quality", "Contribution")
         table.add_column(
-            heading, justify="right" if is_number else "left", no_wrap=heading != "Why"
+            heading,
+            justify="right" if is_number else "left",
+            no_wrap=heading not in ("Site", "Why"),
+            overflow="fold",
         )
     # Sites whose intervals overlap are in name order, so that none seems to rank above another.
     for site in (site for group in grouped(report.sites) for site in group.sites):
@@ -92,6 +98,17 @@ def show_report(report: Report) -> None:
         )
     for note in report.notes:
         screen.print(printable(note))
+    show_holds(holds(report, None), can_act=can_act)
+
+
+def show_holds(held: Mapping[Cause, list[SiteReport]], *, can_act: bool) -> None:
+    """No command acts on a simulation."""
+    for cause, sites in held.items():
+        names = ", ".join(site.name for site in sites)
+        lines = [f"Held for {cause.awaited}: {names}. {cause.meaning}"]
+        lines += [f"  {site.name}: {site.reason}" for site in sites if cause is OPERATOR]
+        lines += [f"  `{command}` {outcome}" for command, outcome in cause.choices if can_act]
+        print("", *map(printable, lines), sep="\n")
 
 
 def _round_lines(entry: RoundReport, rounds: int) -> Iterator[str]:
@@ -101,14 +118,13 @@ def _round_lines(entry: RoundReport, rounds: int) -> Iterator[str]:
     if entry.scored:
         parts.append("scored")
     if entry.refused:
-        parts.append(
-            f"refused {', '.join(entry.refused) if len(entry.refused) <= 6 else len(entry.refused)}"
-        )
+        names = sorted(entry.refused, key=natural_order)
+        parts.append(f"refused {', '.join(names) if len(names) <= 6 else len(names)}")
     yield f"Round {entry.round}/{rounds}: {', '.join(parts)}"
-    for site, reason in entry.excluded.items():
-        yield f"  Excluded {site}. {reason}"
-    for site, reason in entry.held.items():
-        yield f"  Holding the pay of {site}, which has no weight from now on. {reason}"
+    for site in sorted(entry.excluded, key=natural_order):
+        yield f"  Excluded {site}. {entry.excluded[site]}"
+    for site in sorted(entry.held, key=natural_order):
+        yield f"  Holding the pay of {site}, which has no weight from now on. {entry.held[site]}"
 
 
 def _quality(site: SiteReport) -> str:

@@ -20,7 +20,7 @@ def concluding(out: Path, *, as_json: bool = False) -> Iterator[Callable[[Report
     output = sys.stdout
 
     def conclude(report: Report) -> None:
-        show_report(report)
+        show_report(report, can_act=not RunFolder(out).is_simulation)
         print(f"Model: {out / 'model.safetensors'}\nReport: {out / 'report.json'}")
         print(f"For the members: fedmerit report {shlex.quote(str(out))}", flush=True)
         if as_json:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from coordinator.reporting.overview import Overview
 from coordinator.reporting.render import render
+from fedcore.payment.shares import points_of
 from fedcore.system.files import write_durably
 from fedmerit.cli.csv_cells import as_cell
 
@@ -26,6 +27,7 @@ def write_report(view: Overview, out: Path) -> list[Path]:
 def as_json(view: Overview) -> str:
     document = {
         **view.report.model_dump(mode="json"),
+        "sites": [site.model_dump(mode="json") for site in view.sites_by_name],
         "full": view.is_full,
         "finished": view.is_finished,
         "rounds_planned": view.rounds_planned,
@@ -34,7 +36,12 @@ def as_json(view: Overview) -> str:
             [site.name for site in group.sites] for group in view.groups if group.number
         ],
         "ledger_head": view.ledger_head and view.ledger_head.model_dump(),
-        "payout": view.payout and view.payout.model_dump(mode="json"),
+        "formula": view.formula,
+        "held_for": {
+            site: [cause.name for cause in causes] for site, causes in view.held_for.items()
+        },
+        "payout": view.payout
+        and view.payout.model_dump(mode="json") | {"total_points": view.payout.total_points},
     }
     return json.dumps(document, indent=1)
 
@@ -70,4 +77,11 @@ def _rows(view: Overview) -> Iterator[dict[str, object]]:
                 for entry in view.report.exam:
                     for name in ("share", "skill", "accuracy"):
                         row[f"{name}_{entry.name}"] = getattr(results.get(entry.name), name, None)
+            # Last, so that the older columns keep their places.
+            row["points"] = points_of(site.earnings)
+            row["held_for"] = " ".join(cause.name for cause in view.held_for.get(site.name, []))
+            if payout:
+                row["paid_points"] = payout.paid_points.get(site.name, 0.0)
+                row["held_points"] = payout.held_points.get(site.name, 0.0)
+                row["total_points"], row["budget"] = payout.total_points, payout.budget
             yield row

@@ -16,11 +16,12 @@ ACTIVITIES = {
 }
 
 
-def activity(status: Mapping[str, Any], most_names: int = 3) -> str:
-    """`status` has the fields of a Status."""
+def activity(status: Mapping[str, Any], most_names: int | None = None) -> str:
+    """`status` has the fields of a Status. Only a progress bar lacks room for every name."""
     parts = [ACTIVITIES.get(status["phase"], status["phase"])]
-    if waiting := status["waiting_for"]:
-        if len(waiting) > most_names + 1:
+    silent = status["silent_since"]
+    if waiting := [f"{one} (silent)" if one in silent else one for one in status["waiting_for"]]:
+        if most_names and len(waiting) > most_names + 1:
             # A service comes first and a lack of uploads last, and both must show.
             others = f"{len(waiting) - most_names} others"
             waiting = [*waiting[: most_names - 1], others, waiting[-1]]

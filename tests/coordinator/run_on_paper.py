@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from coordinator.store.entries import round_entry, rules_entry
-from coordinator.store.records import Round, SampleCount
+from coordinator.store.records import Delivery, Round, SampleCount
 from coordinator.store.run_store import RunStore
 from fedcore.messages.preview import ColumnPreview, Distribution, ExamPreview
 from fedcore.messages.schema import Column, Schema
@@ -18,6 +18,7 @@ CLASSES = ["<i>secret", "=2+2", "机密 o'clock"]
 COLUMN = "<u>salary"
 CHEAT = "cheat"
 HARM = "was harmful: it favoured wrong labels"
+EVIDENCE = f"In 2 rounds its upload {HARM}."
 
 
 def write_run(
@@ -54,6 +55,42 @@ def write_run(
         spread = Distribution(class_name=classes[0], seeds=[0.5, 0.5], generated=[0.4, 0.6])
         column = ColumnPreview(name=COLUMN, bins=["low", "high"], classes=[spread])
         store.save_preview(ExamPreview(columns=[column]))
+    return folder
+
+
+def write_held_run(root, names=("p2", "p10"), **more):
+    """Beside `names`, it has a site for each way in which pay is held.
+
+    `claimant` has no agreed count, and is credited with 250 of its 2,000 samples. `doubted` awaits
+    the operator. `changed` trained round 3 on other data, and missed the audit of that.
+    """
+    qualities = dict.fromkeys([*names, "claimant", "doubted", "changed"], 0.5)
+    folder = write_run(root, qualities, rounds=2, unagreed=["claimant"], **more)
+    (folder.tls / "operator").mkdir(parents=True)  # or it is taken for a simulation
+    with closing(RunStore(folder.database)) as store:
+        usual = SampleCount(claim=claim(100), counted=100, credited=100)
+        other = usual.claim.model_copy(update={"data_mark": "0" * 64})
+        missed = SiteScore(finding=Finding(site="changed", fault="invalid", detail="was not sent"))
+        record = Round(
+            number=3,
+            phase="finished",
+            start_model="",
+            counts=dict.fromkeys(qualities, usual)
+            | {
+                "claimant": SampleCount(
+                    claim=claim(2000), counted=2000, credited=250, was_agreed=False
+                ),
+                "changed": usual.model_copy(update={"claim": other}),
+            },
+            findings={site: Finding(site=site) for site in qualities},
+            weights=dict.fromkeys(qualities, 100),
+            audit_start="start",
+            audits={"changed": Delivery(problem="It was not sent.", absent=True)},
+            catch_up=True,
+            scores=Scores(sites=[missed], exam=store.committed_round(2).scores.exam),
+            held={"doubted": EVIDENCE},
+        )
+        store.commit_round(record, round_entry(record, 0))
     return folder
 
 

@@ -4,7 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coordinator.rounds.quorum import LATE, OFFLINE, Verdict, awaited, decide_closing
+from coordinator.rounds.quorum import (
+    LATE,
+    OFFLINE,
+    Verdict,
+    awaited,
+    decide_closing,
+    latest_closing,
+)
 from coordinator.store.records import Member
 from fedcore.settings import Settings, TrainingSettings
 from tests.coordinator.rounds_on_paper import claim
@@ -34,6 +41,30 @@ def verdict(heard, models, now, **more):
 )
 def test_when_a_task_goes_on_without_a_site(heard, models, now, expected):
     assert verdict(heard, models, now) == expected
+
+
+@pytest.mark.parametrize(
+    ("heard", "silent", "models", "now", "expected"),
+    [
+        ({"a": 49}, "", 3, 50, 100),
+        ({"a": 43}, "a", 3, 50, 53),
+        ({"a": 43, "b": 41}, "ab", 3, 50, 53),
+        ({"a": 43, "b": 49}, "a", 3, 50, 100),
+        ({"a": 92}, "a", 3, 99, 100),
+        ({"a": 43}, "a", 1, 50, None),
+        ({"a": 120}, "", 1, 120, None),
+    ],
+)
+def test_the_deadline_that_is_shown_is_the_one_that_is_kept(heard, silent, models, now, expected):
+    training = TrainingSettings(deadline_seconds=100, offline_seconds=10)
+    shown = latest_closing(heard, silent, models=models, opened=0, now=now, training=training)
+    assert shown == expected
+
+    def is_closed(at):
+        later = {site: last if site in silent else at for site, last in heard.items()}
+        return bool(verdict(later, models, at).given_up)
+
+    assert is_closed(shown) and not is_closed(shown - 0.1) if shown else not is_closed(10_000)
 
 
 def test_an_audit_outside_the_schedule_does_not_hold_the_round_up():

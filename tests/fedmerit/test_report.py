@@ -64,7 +64,7 @@ def test_a_budget_adds_up_and_names_the_site_without_a_count(root, capsys):
     assert document["payout"]["held"] == {"[bold]x": "7500.00"}
     assert document["payout"]["paid"]["优质用户"] == "40000.01"
     assert sum(Decimal(row["paid"]) + Decimal(row["held"]) for row in rows) == Decimal("100000.01")
-    assert "are not paid yet: [bold]x." in page and "not finished" not in page
+    assert "for an agreed sample count: [bold]x." in page and "not finished" not in page
     assert document["ledger_head"]["hash"] in page
 
 

@@ -1,8 +1,14 @@
 """Sites that are slow or gone, and services that are down."""
 
+import json
+import re
 import threading
 import time
+from unittest.mock import patch
 
+import pytest
+
+from coordinator.reporting.site_states import moment
 from fedcore.messages.tasks import Claim
 from fedcore.system.background import in_background
 from participant.client import Participant
@@ -24,8 +30,10 @@ def test_a_round_goes_on_without_an_offline_site_whose_late_upload_is_stale(new_
     assert "offline" in centre.report().rounds[0].refused["gone"]
     # With no uploads at all, the next round waits, and says for what.
     kit.eventually(lambda: "2 more uploads" in centre.status().waiting_for)
+    kit.eventually(lambda: len(centre.status().silent_since) == 3)
     status = centre.command("status", "fed")
-    assert "waiting for gone, north, south, 2 more uploads" in status and "offline" in status
+    assert "waiting for gone (silent), north (silent), south (silent), 2 more uploads" in status
+    assert "there is no deadline" in status and status.count("silent since 20") == 3
     with kit.fails("FAILED_PRECONDITION", "stale"):
         gone.upload(task, model)
     gone.play()
@@ -39,10 +47,39 @@ def test_the_deadline_ends_the_wait_for_a_site_that_is_alive(new_centre):
     centre = new_centre(settings).start("coordinator", "contribution")
     north, south, _ = joined(centre, "north", "south", "slow")
     north.play()
-    assert centre.status().deadline > 0
     south.play()
     assert committed(centre, 1) == [["north", "south"]]
     assert "deadline" in centre.report().rounds[0].refused["slow"]
+
+
+def test_the_status_marks_every_site_and_says_when_a_dead_one_is_dropped(new_centre):
+    names = [f"p{n}" for n in range(1, 12)]
+    centre = new_centre(FEDAVG).start("coordinator", "contribution")
+    before = time.time()
+    *alive, dead = joined(centre, *names)
+    kit.eventually(lambda: centre.status().deadline)
+    centre.invite("late")
+    shown = centre.command("status", "fed")
+    assert f"waiting for {', '.join(names)}\n" in shown and shown.count(" working ") == 11
+    assert "does not wait for a site that has been silent for 5 minutes" in shown
+    for site in alive:
+        site.play()
+    dead.news()
+    with patch("coordinator.members.presence.SILENT_SECONDS", 0):
+        kit.eventually(lambda: centre.status().deadline < time.time() + 3600)
+        status = centre.status()
+        assert before < status.silent_since["p11"] < time.time()
+        assert status.deadline == pytest.approx(status.silent_since["p11"] + 300, abs=1)
+        shown = centre.command("status", "fed")
+    assert f"the round goes on without them at {moment(status.deadline)}" in shown
+    assert re.search(f"p11 +silent since {moment(status.silent_since['p11'])}", shown)
+    kit.eventually(lambda: not centre.status().silent_since)
+    states = json.loads(centre.command("status", "fed", "--json"))["sites"]
+    assert [(site["name"], site["state"]) for site in states] == [
+        ("late", "invited"),
+        *((name, "joined") for name in names[:-1]),
+        ("p11", "working"),
+    ]
 
 
 def test_heartbeats_keep_a_round_waiting_for_long_training(new_centre):

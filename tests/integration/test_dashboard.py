@@ -1,16 +1,15 @@
-"""The dashboard and the report in a real browser."""
+"""The dashboard and the report in real browsers."""
 
 import http.client
-import os
 import re
-import shutil
 import socket
 import stat
 from contextlib import ExitStack, closing, contextmanager
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from selenium.webdriver import ActionChains
 
+from benchmarks.resilience.relay import Relay
 from coordinator.core import Coordinator
 from coordinator.dashboard.link import link_file, listen, saved_link
 from coordinator.dashboard.web import start_dashboard
@@ -18,50 +17,31 @@ from coordinator.reporting.overview import read_overview
 from fedcore.errors import InvalidInput
 from fedcore.system.run_folder import RunFolder
 from fedmerit.cli.commands.report import report
-from tests.coordinator.run_on_paper import write_run
-from tests.integration import kit
+from tests.coordinator.run_on_paper import EVIDENCE, write_held_run, write_run
+from tests.integration import browsers, kit
+from tests.integration.browsers import opened
 
-OFFLINE_FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-WAIT = 1000 * kit.PATIENCE
+ALIKE = [f"Regional Hospital Trust {n} of the Northern Coastal District" for n in (2, 10)]
 
 
 @pytest.fixture(scope="module")
-def browser():
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
-    if not program:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH.")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=OFFLINE_FLAGS)
+def drivers():
+    with ExitStack() as held:
+        yield {name: held.enter_context(browsers.started(name)) for name in ("chromium", "firefox")}
 
 
-@contextmanager
-def opened(browser, url, width=1200):
-    """Fails on any console message, dialog or request beyond `url`."""
-    faults, requests = [], []
-    with browser.new_page(viewport={"width": width, "height": 800}) as page:
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda fault: faults.append(str(fault)))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(url)
-        yield page
-        assert not page.context.cookies()
-    assert not faults
-    assert requests and all(request.startswith((url, "data:")) for request in requests)
+@pytest.fixture(params=["chromium", "firefox"])
+def browser(request, drivers):
+    return drivers[request.param]
 
 
 @contextmanager
 def serving(folder):
+    """Yields the coordinator, which plays no rounds."""
     coordinator = Coordinator(folder)
     stop = start_dashboard(coordinator)
     try:
-        yield saved_link(folder)
+        yield coordinator
     finally:
         stop()
         coordinator.store.close()
@@ -74,11 +54,7 @@ def get(link, path, **headers):
         return response.status, response.headers, response.read().decode()
 
 
-def fits(page):
-    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-
-
-def test_a_browser_follows_a_real_run(browser, tmp_path):
+def test_browsers_follow_a_real_run_to_its_end(drivers, tmp_path):
     kit.write_tables(tmp_path, seed=150, test=100, north=400, south=300)
     for file in tmp_path.glob("*.csv"):
         text = file.read_text().replace("premium", "<script>").replace("income", "<b>收入")
@@ -95,57 +71,146 @@ def test_a_browser_follows_a_real_run(browser, tmp_path):
         up = start("up.log", "up", "fed")
         kit.prints(up, "Dashboard: ")
         url = re.search(r"Dashboard: (\S+)", up.output())[1]
-        page = held.enter_context(opened(browser, url))
-        page.evaluate("window.neverReloaded = true")
-        status = page.locator("#status")
-        expect(status).to_contain_text("Waiting for <script>, =1+1, 优质用户", timeout=WAIT)
+        pages = [held.enter_context(opened(driver, url)) for driver in drivers.values()]
+        for page in pages:
+            page.run("window.neverReloaded = true")
+            page.shows("#status", "Waiting for <script>, =1+1, 优质用户")
+            assert page.texts("#presence li")[0] == "<script> invited"
         kit.fedmerit("sites", "exclude", "fed", "=1+1", "--reason=<b>Unpaid.", cwd=tmp_path)
-        expect(page.locator("#exclusions")).to_contain_text("<b>Unpaid.", timeout=WAIT)
         for site, table in [("<script>", "north"), ("优质用户", "south")]:
             start(f"{table}.log", "join", f"{site}.invite", f"--data={table}.csv", "--threads=1")
-        expect(status).to_contain_text("Round 2 of 2. The run is finished", timeout=WAIT)
-        assert page.evaluate("window.neverReloaded")
-        expect(page.locator("#accuracy polyline")).to_have_count(1)
-        expect(page.locator("#over-time polyline")).to_have_count(3)
-        expect(page.locator("#shares .interval")).to_have_count(2)
-        expect(page.locator("#heat-map thead")).to_contain_text("<script>")
-        expect(page.locator("#exam")).to_contain_text("<b>收入")
-
-        running = read_overview(RunFolder(tmp_path / "fed"))
+        kit.prints(up, "The services are answering")
+        running = read_overview(RunFolder(tmp_path / "fed"), full=False)
         (site,) = [site for site in running.sites if site.name == "<script>"]
-        page.locator("#shares").get_by_role("link", name="<script>").click()
-        steps = page.locator("#steps")
-        expect(steps).to_contain_text(f"<script> has a share of {site.contribution:.1%}")
-        expect(steps).to_contain_text(f"Its latest quality is {site.quality:.3f}")
-        page.get_by_role("link", name="All sites").click()
-        expect(page.locator("#shares")).to_be_visible()
+        for page in pages:
+            page.shows("#status", "Round 2 of 2. The run is finished")
+            assert page.run("return window.neverReloaded")
+            assert "<b>Unpaid." in page.text("#exclusions")
+            drawn = ["#accuracy polyline", "#over-time polyline", "#shares .interval"]
+            assert [page.count(selector) for selector in drawn] == [1, 3, 2]
+            assert "<script>" in page.text("#heat-map thead") and "<b>收入" in page.text("#exam")
+            assert "In an audit, a site trains a fresh model" in page.text("#shares")
+            page.link("#shares", "<script>").click()
+            page.shows("#steps", f"<script> has a share of {site.contribution:.1%}")
+            assert f"Its latest quality is {site.quality:.3f}" in page.text("#steps")
+            page.link("nav", "All sites").click()
+            page.shows("#shares", "优质用户")
+        up.terminate()
+        for page in pages:
+            page.shows("#status", "The run is finished. The dashboard has closed")
     token = url.split("/")[3]
     logs = [log.read_text() for log in (tmp_path / "fed/logs").iterdir()]
     assert any("dashboard.link" in log for log in logs) and not any(token in log for log in logs)
 
 
-@pytest.mark.parametrize("count", [5, 110])
-def test_pages_fit_a_phone_and_every_site_can_be_opened(browser, tmp_path, count):
-    sites = {f"{'long' * 14}{n:03}": 0.5 for n in range(count - 1)} | {"z & #?% 优": 0.4}
-    folder = write_run(tmp_path / "run", sites, unagreed=["z & #?% 优"])
+def test_shares_move_after_the_finish_and_redraws_take_nothing_away(browser, tmp_path):
+    folder = write_held_run(tmp_path / "run")
+    with serving(folder) as coordinator, opened(browser, saved_link(folder).url) as page:
+        coordinator.status_feed.post(phase="collect")
+        page.shows("#status", "The sites are training")
+        page.find("#presence summary").click()
+        coordinator.status_feed.post(waiting_for=["p2"])
+        kit.eventually(lambda: "working" in page.find("#state-p2").get_attribute("textContent"))
+        assert page.run("return !document.querySelector('#presence details').open")
+
+        coordinator.status_feed.post(phase="finished")
+        page.shows("#status", "The run is finished")
+        assert "held 0.0%" in page.text("#row-doubted") and EVIDENCE in page.text("#holds")
+        page.run("arguments[0].focus()", page.link("#shares", "doubted"))
+        page.run("getSelection().selectAllChildren(arguments[0])", page.find("#row-p2 bdi"))
+        coordinator.roster.agree("p10", 50)
+        coordinator.roster.release("doubted")
+        # Samples × rounds: p2 300, p10 150, claimant 450, changed 200, doubted 300.
+        page.shows("#row-doubted", f"{300 / 1400:.1%}")
+        assert f"{150 / 1400:.1%}" in page.text("#row-p10") and EVIDENCE not in page.text("#holds")
+        assert page.run("return [document.activeElement.innerText, `${getSelection()}`]") == [
+            "doubted",
+            "p2",
+        ]
+
+        # The caution about held pay goes, so every link would move up.
+        ActionChains(browser, duration=0).click_and_hold(page.link("#shares", "p10")).perform()
+        coordinator.roster.release("changed")
+        kit.eventually(lambda: page.evaluate("'content' in news"))
+        ActionChains(browser, duration=0).release().perform()
+        page.shows("#steps", f"p10 has a share of {150 / 1500:.1%}")
+
+
+def test_a_tab_on_a_forwarded_port_outlasts_a_stop_and_a_resume(browser, tmp_path):
+    folder = write_run(tmp_path / "run", {"north": 0.5}, rounds=6, planned=10)
+    with ExitStack() as held:
+        with serving(folder):
+            link = saved_link(folder)
+            address = held.enter_context(Relay(f"127.0.0.1:{link.port}").listening())
+            url = f"http://{address.replace('127.0.0.1', 'localhost')}/{link.token}/"
+            page = held.enter_context(opened(browser, url))
+            assert page.text("#status") == "Round 7 of 10. Getting ready."
+            assert "Rounds done 6" in page.text("#figures")
+        page.shows("#status", "The coordinator has stopped, or cannot be reached")
+        with serving(folder) as coordinator:
+            kit.eventually(lambda: page.text("#status") == "Round 7 of 10. Getting ready.")
+            # As when `run` ends: the coordinator stops as soon as it has finished.
+            coordinator.status_feed.post(round=10, phase="finished")
+        page.shows("#status", "Round 10 of 10. The run is finished. The dashboard has closed")
+        assert "cannot be reached" not in page.text("#status")
+
+
+def test_a_hidden_tab_learns_that_the_run_has_ended(browser, tmp_path):
+    folder = write_run(tmp_path / "run", {"north": 0.5})
+    with ExitStack() as held:
+        with serving(folder) as coordinator:
+            page = held.enter_context(opened(browser, saved_link(folder).url))
+            # A headless browser shows all its tabs.
+            page.evaluate("""{
+                document.body.classList.add("disconnected");
+                Object.defineProperty(document, "hidden", {value: true});
+                document.dispatchEvent(new Event("visibilitychange"));
+            }""")
+            kit.eventually(lambda: "cannot be reached" not in page.text("#status"))
+            coordinator.status_feed.post(phase="finished")
+        page.shows("#status", "The run is finished. The dashboard has closed")
+
+
+def test_pages_fit_a_phone_and_every_site_can_be_opened(browser, tmp_path):
+    names = [*(f"{'long' * 14}{n}" for n in range(100)), "z & #?% 优"]
+    folder = write_held_run(tmp_path / "run", names, classes=["a", "b"])
     report(folder.root, full=True, budget="100000000")
-    with serving(folder) as link, opened(browser, link.url, width=375) as page:
-        assert fits(page)
-        if count > 100:
-            page.get_by_role("navigation").get_by_role("link", name="2").click()
-        page.locator("#shares").get_by_role("link", name="z & #?% 优").click()
-        expect(page.locator("#steps h2")).to_contain_text("z & #?% 优 has a share")
-        assert fits(page)
+    with serving(folder), opened(browser, saved_link(folder).url, width=375) as page:
+        assert page.fits()
+        page.link("nav", "2").click()
+        page.shows("#shares", "z & #?% 优")
+        page.link("#shares", "z & #?% 优").click()
+        page.shows("#steps h2", "z & #?% 优 has a share")
+        assert page.fits()
     file = folder.root / "reports/contributions-full.html"
     with opened(browser, file.as_uri(), width=375) as page:
-        page.locator("#shares").get_by_role("link", name="z & #?% 优").click()
-        expect(page.get_by_text("Nothing until its sample count is agreed")).to_be_visible()
-        assert fits(page)
+        page.link("#shares", "z & #?% 优").click()
+        assert page.text(":target h2").startswith("z & #?% 优: ") and page.fits()
+        assert page.run("""return [...document.querySelectorAll(".steps .scroll")]
+            .every(box => box.scrollWidth <= box.clientWidth)""")
+
+
+@pytest.mark.parametrize(("classes", "others"), [(12, 0), (30, 7)])
+def test_all_of_a_report_is_printed_on_a4(browser, tmp_path, classes, others):
+    names = [*ALIKE, *(f"p{n}" for n in range(others))]
+    folder = write_held_run(tmp_path / "run", names, classes=[f"k{n}" for n in range(classes)])
+    report(folder.root, full=True, budget="123456789012.34")
+    with opened(browser, (folder.root / "reports/contributions-full.html").as_uri()) as page:
+        sheets = page.printed(tmp_path / "report.pdf")
+        figures = set(re.findall(r"[0-9]+,[0-9,]+\.[0-9]+", page.text("main")))
+        assert page.texts("#shares tbody a")[others + 2 :][:2] == ALIKE
+        assert others or page.texts("#over-time .key li")[-2:] == ALIKE
+    heat_map = sheets.partition("Sites by class")[2].partition("The exam")[0]
+    assert heat_map.count("0.50") == classes * (len(names) + 3)
+    assert sheets.count("What is it paid?") == len(names) + 4
+    assert "123,456,789,012.34" in figures
+    # A figure that is cut off or broken would leave a part that is not on the screen.
+    assert set(re.findall(r"[0-9]+,[0-9][0-9,]*(?:\.[0-9]+)?", sheets)) - {"2,000"} == figures
 
 
 def test_nothing_is_served_without_the_token_or_to_another_host(tmp_path):
-    with serving(write_run(tmp_path / "run", {"north": 0.5})) as link:
-        token = link.token
+    with serving(folder := write_run(tmp_path / "run", {"north": 0.5})):
+        token = (link := saved_link(folder)).token
         for path in ["/", "/events", "/%C3%A9/", f"/{token[:-1]}/", f"/{token}x/", f"/?{token}"]:
             status, _, body = get(link, path)
             assert (status, body) == (403, "Open the whole link that fedmerit printed.")

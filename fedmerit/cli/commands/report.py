@@ -8,13 +8,14 @@ from rich import box
 from rich.table import Column, Table
 from rich.text import Text
 
+from coordinator.reporting.budget import parts_of
 from coordinator.reporting.overview import Overview, read_overview
 from fedcore.errors import InvalidInput
-from fedcore.payment.payout import parse_amount
+from fedcore.payment.payout import Payout, parse_amount
 from fedcore.system.run_folder import RunFolder
 from fedcore.text import printable
 from fedmerit.cli import report_files
-from fedmerit.cli.display import console
+from fedmerit.cli.display import console, show_holds
 from fedmerit.cli.options import AsJson, Folder
 
 
@@ -41,23 +42,24 @@ def report(
         print(report_files.as_json(view))
         return
     _show(view)
-    if view.payout and view.payout.held and not RunFolder(path).is_simulation:
-        print("To agree a count: fedmerit sites agree DIR SITE SAMPLES")
     readers = "For the operator only" if full else "Safe to pass round the members"
     print(f"{readers}:", *(f"  {printable(str(file))}" for file in files), sep="\n")
 
 
 def _show(view: Overview) -> None:
-    payout = view.payout
-    figures = ["Quality group", "Quality range", "Share", *(["Paid", "Held"] if payout else [])]
-    table = Table(
-        Column("Site", overflow="fold"),
-        "Status",
-        *(Column(heading, justify="right", overflow="fold") for heading in figures),
-        box=box.SIMPLE_HEAD,
-        caption="Sites in one quality group are in name order, and not ranked.",
-        caption_justify="left",
-    )
+    screen = console()
+    screen.print(_shares(view))
+    if view.payout and not view.payout.unearned:
+        screen.print(_payments(view, view.payout))
+        print("Each amount is the budget × its points ÷ all points.", view.total_differs)
+    for caution in view.cautions:
+        print(printable(caution))
+    show_holds(view.holds, can_act=not view.is_simulation)
+
+
+def _shares(view: Overview) -> Table:
+    table = _table("Status", "Quality group", "Quality range", "Share")
+    table.caption = "Sites in one quality group are in name order, and not ranked."
     for group in view.groups:
         for site in group.sites:
             cells = [
@@ -67,9 +69,28 @@ def _show(view: Overview) -> None:
                 f"{site.quality_low:.2f} to {site.quality_high:.2f}" if group.number else "-",
                 f"{site.contribution:.1%}",
             ]
-            for amounts in (payout.paid, payout.held) if payout else ():
-                cells.append(f"{amounts[site.name]:,}" if site.name in amounts else "-")
             table.add_row(*map(Text, cells))
-    console().print(table)
-    for caution in view.cautions:
-        print(printable(caution))
+    return table
+
+
+def _payments(view: Overview, payout: Payout) -> Table:
+    table, decimals = _table("Paid or held", "Points", "Amount"), view.point_decimals
+    rows = [
+        (printable(site.name), "held" if part.is_held else "paid", part.points, part.amount)
+        for site in view.sites_by_name
+        for part in parts_of(payout, site.name)
+    ]
+    for name, state, points, amount in [*rows, ("", "in all", payout.total_points, payout.budget)]:
+        table.add_row(Text(name), state, f"{points:,.{decimals}f}", f"{amount:,}")
+    return table
+
+
+def _table(words: str, *figures: str) -> Table:
+    """Only a name is ever folded, and nothing is cut."""
+    return Table(
+        Column("Site", overflow="fold"),
+        Column(words, no_wrap=True),
+        *(Column(heading, justify="right", no_wrap=True) for heading in figures),
+        box=box.SIMPLE_HEAD,
+        caption_justify="left",
+    )

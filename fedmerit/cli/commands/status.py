@@ -1,8 +1,8 @@
 """fedmerit status. While the coordinator runs, it imports little more than gRPC."""
 
 import json
-from datetime import UTC, datetime
 
+from coordinator.reporting.site_states import deadline_sentence, site_states
 from fedcore.rpc.fields import record_fields
 from fedcore.system.run_folder import RunFolder
 from fedcore.text import printable
@@ -15,13 +15,19 @@ from fedmerit.launch.operator_client import operator_client
 def status(path: Folder, as_json: AsJson = False) -> None:
     with operator_client(RunFolder(path)) as operator:
         now, sites = record_fields(operator.status()), list(map(record_fields, operator.sites()))
+    states, by_name = site_states(now, sites), {site["name"]: site for site in sites}
     if as_json:
+        sites = [by_name[name] | {"state": state.word} for name, state in states.items()]
         print(json.dumps({"running": operator.is_running, **now, "sites": sites}, indent=2))
         return
     stopped = "" if operator.is_running else ". The coordinator is not running."
-    print(activity(now, most_names=20) + stopped)
-    if deadline := now.get("deadline"):
-        print(f"The deadline is {datetime.fromtimestamp(deadline, UTC):%Y-%m-%d %H:%M:%S} UTC.")
-    if now["error"]:
-        print(printable(now["error"]))
-    print(f"\n{site_table(sites)}")
+    print(activity(now) + stopped)
+    for sentence in filter(None, [deadline_sentence(now), now["error"]]):
+        print(printable(sentence))
+    for name, state in states.items():
+        site = by_name[name]
+        # The table shows an active site's presence, and any other site's status.
+        site["presence"] = str(state)
+        if site["status"] == "held":
+            site["status"] = f"{state}, held"
+    print(f"\n{site_table([by_name[name] for name in states])}")

@@ -11,6 +11,7 @@ from contextlib import suppress
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from benchmarks.resilience import federations
+from fedcore.messages.reports import Status
 from fedmerit.cli import progress
 from fedmerit.cli.status_line import activity
 from tests.integration import kit
@@ -70,5 +71,7 @@ def test_without_a_terminal_long_work_gives_plain_lines(monkeypatch, caplog):
 
 def test_a_long_wait_still_names_the_service_and_what_is_lacking():
     waiting = ["the GAN service", *"abcdef", "2 more uploads"]
-    line = activity({"phase": "audit", "round": 2, "rounds": 9, "waiting_for": waiting})
+    status = Status(phase="audit", round=2, rounds=9, waiting_for=waiting).model_dump()
+    assert activity(status).endswith(", ".join(waiting))
+    line = activity(status, most_names=3)
     assert line == "Round 2/9: auditing, waiting for the GAN service, a, 5 others, 2 more uploads"

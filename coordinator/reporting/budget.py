@@ -1,0 +1,50 @@
+"""The sums behind a payout, to as many digits as it takes to check it to the cent."""
+
+from decimal import Decimal
+from typing import NamedTuple
+
+from fedcore.ledger.state import LedgerState
+from fedcore.messages.tasks import MAX_SAMPLES
+from fedcore.payment.payout import Payout
+from fedcore.payment.shares import Earnings
+from fedcore.rules import payment_of
+
+MOST_DECIMALS = 12
+
+
+class Part(NamedTuple):
+    """`amount` is the budget × `points` ÷ the points of all parts."""
+
+    is_held: bool
+    points: float
+    amount: Decimal
+
+
+def parts_of(payout: Payout, site: str) -> list[Part]:
+    sides = [(False, payout.paid_points, payout.paid), (True, payout.held_points, payout.held)]
+    return [
+        Part(is_held, points[site], amounts[site])
+        for is_held, points, amounts in sides
+        if site in amounts
+    ]
+
+
+def point_decimals(payout: Payout) -> int:
+    """With so many, rounding the points moves no amount by more than a tenth of a cent."""
+    worth = float(payout.budget) / (payout.total_points or 1)
+    points = [*payout.paid_points.values(), *payout.held_points.values(), payout.total_points]
+    for decimals in range(1, MOST_DECIMALS):
+        if all(worth * abs(round(one, decimals) - one) < 0.0005 for one in points):
+            return decimals
+    return MOST_DECIMALS
+
+
+def lines_as_claimed(ledger: LedgerState) -> Earnings:
+    """The lines behind the held points of each site with no agreed count."""
+    believed = {
+        name: site.model_copy(update={"agreed_samples": MAX_SAMPLES})
+        for name, site in ledger.sites.items()
+        if site.agreed_samples is None
+    }
+    earned = payment_of(ledger).earned(ledger.spans, ledger.sites | believed)
+    return {name: earned.get(name, []) for name in believed}

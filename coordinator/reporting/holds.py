@@ -1,0 +1,70 @@
+"""Pay that is held: whose it is, what it waits for, and what can be done about it."""
+
+from typing import NamedTuple
+
+from fedcore.messages.reports import Report, SiteReport
+from fedcore.natural_order import natural_order
+from fedcore.payment.payout import Payout
+from fedcore.rules import RULES
+
+
+class Cause(NamedTuple):
+    # As the JSON and the CSV give it.
+    name: str
+    awaited: str
+    meaning: str
+    # Each has a command for the operator, or none, and what comes of it.
+    choices: tuple[tuple[str, str], ...] = ()
+
+
+OPERATOR = Cause(
+    "operator",
+    "the operator's decision",
+    "The evidence against such a site is statistical, and no proof of cheating. Until the operator "
+    "decides, it has no share and no weight in the joint model, but loses nothing.",
+    (
+        ("fedmerit sites release DIR SITE", "gives the site its pay."),
+        ("fedmerit sites forfeit DIR SITE", "excludes it, and gives its pay to the others."),
+    ),
+)
+AUDIT = Cause(
+    "audit",
+    "an audit",
+    "No audit has scored the data behind some accepted rounds. They are held at the most that they "
+    "could earn. The partner starts an audit by running join with that data, even after the last "
+    "round.",
+    (
+        ("fedmerit sites release DIR SITE", "pays them by another audit that the site passed."),
+        ("fedmerit sites forfeit DIR SITE", "gives their pay to the others."),
+    ),
+)
+FIRST_AUDIT = Cause(
+    "first_audit",
+    "the first audit",
+    "Nothing is paid until the run has had an audit, since no site's quality is known.",
+)
+COUNT = Cause(
+    "count",
+    "an agreed sample count",
+    "A site with no agreed count is not paid yet. What its whole claim would earn is held, even if "
+    "its share credits fewer samples.",
+    (("fedmerit sites agree DIR SITE SAMPLES", "pays it for at most that many samples."),),
+)
+
+
+def holds(report: Report, payout: Payout | None) -> dict[Cause, list[SiteReport]]:
+    """A site may wait for several things. The last two causes hold money, and not shares."""
+    sites = sorted(report.sites, key=lambda site: natural_order(site.name))
+    owed = [site for site in sites if payout and site.name in payout.held]
+    is_audited = any(entry.scored for entry in report.rounds)
+    found = {
+        OPERATOR: [site for site in sites if site.status == "held" or _awaits(site, "operator")],
+        AUDIT: [site for site in sites if _awaits(site, "audit")],
+        FIRST_AUDIT: owed if RULES[report.rule].examines == "audit" and not is_audited else [],
+        COUNT: [site for site in owed if site.samples_agreed is None],
+    }
+    return {cause: held for cause, held in found.items() if held}
+
+
+def _awaits(site: SiteReport, what: str) -> bool:
+    return any(line.held == what for line in site.held)
