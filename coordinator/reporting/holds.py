@@ -41,13 +41,13 @@ AUDIT = Cause(
 FIRST_AUDIT = Cause(
     "first_audit",
     "the first audit",
-    "Nothing is paid until the run has had an audit, since no site's quality is known.",
+    "Nothing is paid until the run has had an audit, since no site has been scored.",
 )
 COUNT = Cause(
     "count",
     "an agreed sample count",
-    "A site with no agreed count is not paid yet. What its whole claim would earn is held, even if "
-    "its share credits fewer samples.",
+    "A site with no agreed count is not paid yet. What it would earn if its whole claim were "
+    "agreed is held.",
     (("fedmerit sites agree DIR SITE SAMPLES", "pays it for at most that many samples."),),
 )
 

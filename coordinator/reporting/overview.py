@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
+from typing import Literal
 
 from coordinator.reporting.budget import lines_as_claimed, point_decimals
 from coordinator.reporting.groups import Group, grouped
@@ -11,6 +12,7 @@ from coordinator.reporting.history import History, share_history
 from coordinator.reporting.holds import Cause, holds
 from coordinator.reporting.report import read_report, with_class_results
 from coordinator.store.run_store import RunStore
+from fedcore.ledger.entries import Rules
 from fedcore.messages.preview import ExamPreview
 from fedcore.messages.reports import Report, SiteReport
 from fedcore.messages.schema import Schema
@@ -34,8 +36,8 @@ class Overview:
     ledger_head: Head | None
     payout: Payout | None
     lines_as_claimed: Earnings
-    # The ledger's own words for how points are earned, which depend on its version of pay.
-    formula: str
+    # The ledger's, which may name an earlier version of pay.
+    rules: Rules
     # A simulation has no operator, so no command can change it.
     is_simulation: bool
     # Whether it has the exam and the results by class, which members may not see.
@@ -44,6 +46,26 @@ class Overview:
     @property
     def rule(self) -> Rule:
         return RULES[self.report.rule]
+
+    @property
+    def summary(self) -> str:
+        return self.rule.summary_for(self.rules.version, self.rules.split)
+
+    @property
+    def basis(self) -> Literal["worth", "marginal", "quality", "samples"]:
+        """What the points follow."""
+        if self.rule.values_data and self.rules.version > 1:
+            return self.rules.split
+        return "quality" if self.rule.examines else "samples"
+
+    @property
+    def is_valued(self) -> bool:
+        return self.basis in ("worth", "marginal")
+
+    @property
+    def share_decimals(self) -> int:
+        """Of points, which are small unless they count samples."""
+        return 1 if self.rule.counts_samples and self.basis != "marginal" else 4
 
     @property
     def is_finished(self) -> bool:
@@ -87,10 +109,11 @@ class Overview:
         """Why an amount is not the budget × the share. Empty if it is."""
         if not self.payout or math.isclose(self.payout.total_points, self.total_points):
             return ""
+        owed = "the held points" if self.has_held_points else "whole claims with no agreed count"
         return (
-            f"The shares are of only {self.total_points:,.1f} points. The budget must also cover "
-            "all that could be owed for held work and for claims with no agreed count, so a "
-            "payment is less than the site's share of the budget until those are settled."
+            f"The shares are of only {self.total_points:,.{self.share_decimals}f} points. The "
+            f"budget must also cover {owed}, so a payment is less than the site's share of the "
+            "budget until those are settled."
         )
 
     @cached_property
@@ -125,7 +148,7 @@ class Overview:
         if self.rule.caution:
             cautions.append(self.rule.caution)
         elif report.rounds and not any(entry.scored for entry in report.rounds):
-            cautions.append("No site has been scored yet, so shares follow sample counts alone.")
+            cautions.append("No site has been audited yet, so the shares are a first estimate.")
         if lowered := [
             site
             for site in self.sites_by_name
@@ -173,7 +196,7 @@ def read_overview(folder: RunFolder, budget: Decimal | None = None, *, full: boo
             ledger_head=store.ledger_head(),
             payout=pay_out(budget, ledger) if budget else None,
             lines_as_claimed=lines_as_claimed(ledger) if budget else {},
-            formula=ledger.rules.payment,
+            rules=ledger.rules,
             is_simulation=folder.is_simulation,
             is_full=full,
         )

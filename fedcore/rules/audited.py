@@ -66,6 +66,16 @@ class Audited(Rule):
     def formula(self, split: str) -> str:
         return (BY_MARGINAL if split == "marginal" else BY_WORTH) + super().formula(split)
 
+    def summary_for(self, version: int, split: str) -> str:
+        if version == 1:
+            return (
+                "Shares follow quality × samples × rounds. Quality is how well a model learns from "
+                "one site's data: 0 is guessing, 1 is perfect."
+            )
+        if split == "marginal":
+            return "Shares follow marginal value × rounds."
+        return self.summary
+
     def merits(self, scores: Mapping[str, Score | SiteScore]) -> dict[str, float]:
         """Quality has had its say in the effective samples."""
         return {site: float(score.fault == "none") for site, score in scores.items()}

@@ -64,6 +64,9 @@ class Rule:
         """Today's pay in words, for the ledger and the statements."""
         return self.payment(self.version).formula
 
+    def summary_for(self, version: int, split: str) -> str:
+        return self.summary
+
     def thresholds(self, scoring: ScoringSettings, classes: int) -> dict[str, float]:
         """The numbers that its decisions rest on. The ledger records them."""
         threshold = scoring.exclusion_threshold

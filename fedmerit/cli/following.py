@@ -10,7 +10,8 @@ from coordinator.dashboard.link import saved_link
 from fedcore.messages.reports import Report, Update
 from fedcore.security.identity import SERVICES
 from fedcore.system.run_folder import RunFolder
-from fedmerit.cli.display import live_progress, show_report
+from fedmerit.cli.display import live_progress
+from fedmerit.cli.results import show_report
 from fedmerit.launch.services import Services
 
 
@@ -20,7 +21,7 @@ def concluding(out: Path, *, as_json: bool = False) -> Iterator[Callable[[Report
     output = sys.stdout
 
     def conclude(report: Report) -> None:
-        show_report(report, can_act=not RunFolder(out).is_simulation)
+        show_report(report, RunFolder(out))
         print(f"Model: {out / 'model.safetensors'}\nReport: {out / 'report.json'}")
         print(f"For the members: fedmerit report {shlex.quote(str(out))}", flush=True)
         if as_json:

@@ -36,7 +36,7 @@ def as_json(view: Overview) -> str:
             [site.name for site in group.sites] for group in view.groups if group.number
         ],
         "ledger_head": view.ledger_head and view.ledger_head.model_dump(),
-        "formula": view.formula,
+        "formula": view.rules.payment,
         "held_for": {
             site: [cause.name for cause in causes] for site, causes in view.held_for.items()
         },
@@ -78,6 +78,7 @@ def _rows(view: Overview) -> Iterator[dict[str, object]]:
                     for name in ("share", "skill", "accuracy"):
                         row[f"{name}_{entry.name}"] = getattr(results.get(entry.name), name, None)
             # Last, so that the older columns keep their places.
+            row["samples_effective"], row["marginal"] = site.samples_effective, site.marginal
             row["points"] = points_of(site.earnings)
             row["held_for"] = " ".join(cause.name for cause in view.held_for.get(site.name, []))
             if payout:

@@ -22,14 +22,25 @@ EVIDENCE = f"In 2 rounds its upload {HARM}."
 
 
 def write_run(
-    root, qualities, *, rounds=3, planned=3, rule="audited", unagreed=(), classes=CLASSES
+    root,
+    qualities,
+    *,
+    rounds=3,
+    planned=3,
+    rule="audited",
+    split="worth",
+    unagreed=(),
+    classes=CLASSES,
 ):
     """Every site has 100 samples. Round 2 is scored, and excludes one more site, CHEAT."""
     root.mkdir()
     folder, qualities = RunFolder(root), qualities | {CHEAT: 0.0}
     Authority.create(folder.authority)
     settings = Settings(
-        task={"seed_data": "seed.csv"}, training={"rounds": planned}, scoring={"rule": rule}
+        task={"seed_data": "seed.csv"},
+        training={"rounds": planned},
+        scoring={"rule": rule},
+        payment={"split": split},
     )
     folder.settings_file.write_text(settings.model_dump_json())
     schema = Schema(classes=classes, columns=[Column(name=COLUMN, type="number")])
@@ -50,6 +61,8 @@ def write_run(
                 weights=sizes,
                 measurement=_measurement(classes),
             )
+            if rule == "audited":
+                record = record.model_copy(update={"worths": _worths(qualities, sizes)})
             record = _scored(record, qualities, rule, classes) if number == 2 else record
             store.commit_round(record, round_entry(record, 0))
         spread = Distribution(class_name=classes[0], seeds=[0.5, 0.5], generated=[0.4, 0.6])
@@ -61,14 +74,14 @@ def write_run(
 def write_held_run(root, names=("p2", "p10"), **more):
     """Beside `names`, it has a site for each way in which pay is held.
 
-    `claimant` has no agreed count, and is credited with 250 of its 2,000 samples. `doubted` awaits
-    the operator. `changed` trained round 3 on other data, and missed the audit of that.
+    `claimant` has no agreed count. `doubted` awaits the operator. `changed`
+    trained round 3 on other data, and missed the audit of that.
     """
     qualities = dict.fromkeys([*names, "claimant", "doubted", "changed"], 0.5)
     folder = write_run(root, qualities, rounds=2, unagreed=["claimant"], **more)
     (folder.tls / "operator").mkdir(parents=True)  # or it is taken for a simulation
     with closing(RunStore(folder.database)) as store:
-        usual = SampleCount(claim=claim(100), counted=100, credited=100)
+        usual = SampleCount(claim=claim(100), credited=100)
         other = usual.claim.model_copy(update={"data_mark": "0" * 64})
         missed = SiteScore(finding=Finding(site="changed", fault="invalid", detail="was not sent"))
         record = Round(
@@ -76,14 +89,10 @@ def write_held_run(root, names=("p2", "p10"), **more):
             phase="finished",
             start_model="",
             counts=dict.fromkeys(qualities, usual)
-            | {
-                "claimant": SampleCount(
-                    claim=claim(2000), counted=2000, credited=250, was_agreed=False
-                ),
-                "changed": usual.model_copy(update={"claim": other}),
-            },
+            | {"changed": usual.model_copy(update={"claim": other})},
             findings={site: Finding(site=site) for site in qualities},
             weights=dict.fromkeys(qualities, 100),
+            worths=_worths(qualities, qualities),
             audit_start="start",
             audits={"changed": Delivery(problem="It was not sent.", absent=True)},
             catch_up=True,
@@ -94,8 +103,14 @@ def write_held_run(root, names=("p2", "p10"), **more):
     return folder
 
 
+def _worths(qualities, sites):
+    return {site: SiteWorth(site=site, effective_samples=100 * qualities[site]) for site in sites}
+
+
 def _measurement(classes):
-    return Measurement(accuracy=0.8, class_accuracy=dict.fromkeys(classes, 0.8))
+    return Measurement(
+        accuracy=0.8, balanced_accuracy=0.8, class_accuracy=dict.fromkeys(classes, 0.8)
+    )
 
 
 def _scored(record, qualities, rule, classes):
@@ -107,7 +122,7 @@ def _scored(record, qualities, rule, classes):
             quality_low=quality - 0.05,
             quality_high=quality + 0.05,
             merit=quality,
-            worth=SiteWorth(site=site, effective_samples=100 * quality),
+            worth=SiteWorth(site=site, effective_samples=100 * quality, marginal=quality),
             classes=[
                 ClassResult(name=name, share=1 / len(classes), skill=quality, accuracy=quality)
                 for name in classes

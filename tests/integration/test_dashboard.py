@@ -118,11 +118,11 @@ def test_shares_move_after_the_finish_and_redraws_take_nothing_away(browser, tmp
         assert "held 0.0%" in page.text("#row-doubted") and EVIDENCE in page.text("#holds")
         page.run("arguments[0].focus()", page.link("#shares", "doubted"))
         page.run("getSelection().selectAllChildren(arguments[0])", page.find("#row-p2 bdi"))
-        coordinator.roster.agree("p10", 50)
+        coordinator.roster.agree("p10", 20)
         coordinator.roster.release("doubted")
-        # Samples × rounds: p2 300, p10 150, claimant 450, changed 200, doubted 300.
-        page.shows("#row-doubted", f"{300 / 1400:.1%}")
-        assert f"{150 / 1400:.1%}" in page.text("#row-p10") and EVIDENCE not in page.text("#holds")
+        # Points: 150 each for p2, claimant and doubted, 100 for changed, and 60 for p10.
+        page.shows("#row-doubted", f"{150 / 610:.1%}")
+        assert f"{60 / 610:.1%}" in page.text("#row-p10") and EVIDENCE not in page.text("#holds")
         assert page.run("return [document.activeElement.innerText, `${getSelection()}`]") == [
             "doubted",
             "p2",
@@ -133,7 +133,7 @@ def test_shares_move_after_the_finish_and_redraws_take_nothing_away(browser, tmp
         coordinator.roster.release("changed")
         kit.eventually(lambda: page.evaluate("'content' in news"))
         ActionChains(browser, duration=0).release().perform()
-        page.shows("#steps", f"p10 has a share of {150 / 1500:.1%}")
+        page.shows("#steps", f"p10 has a share of {60 / 660:.1%}")
 
 
 def test_a_tab_on_a_forwarded_port_outlasts_a_stop_and_a_resume(browser, tmp_path):
@@ -205,7 +205,7 @@ def test_all_of_a_report_is_printed_on_a4(browser, tmp_path, classes, others):
     assert sheets.count("What is it paid?") == len(names) + 4
     assert "123,456,789,012.34" in figures
     # A figure that is cut off or broken would leave a part that is not on the screen.
-    assert set(re.findall(r"[0-9]+,[0-9][0-9,]*(?:\.[0-9]+)?", sheets)) - {"2,000"} == figures
+    assert set(re.findall(r"[0-9]+,[0-9][0-9,]*(?:\.[0-9]+)?", sheets)) == figures
 
 
 def test_nothing_is_served_without_the_token_or_to_another_host(tmp_path):

@@ -4,9 +4,6 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich import box
-from rich.table import Column, Table
-from rich.text import Text
 
 from coordinator.reporting.budget import parts_of
 from coordinator.reporting.overview import Overview, read_overview
@@ -15,8 +12,8 @@ from fedcore.payment.payout import Payout, parse_amount
 from fedcore.system.run_folder import RunFolder
 from fedcore.text import printable
 from fedmerit.cli import report_files
-from fedmerit.cli.display import console, show_holds
 from fedmerit.cli.options import AsJson, Folder
+from fedmerit.cli.results import show_holds, show_reasons, show_table, value_cells
 
 
 def report(
@@ -47,50 +44,44 @@ def report(
 
 
 def _show(view: Overview) -> None:
-    screen = console()
-    screen.print(_shares(view))
+    show_table(
+        {"Site": site.name, "Status": site.status}
+        | (value_cells(site) if view.is_valued else {})
+        | {
+            "Group": str(group.number or "-"),
+            "Quality": f"{site.quality_low:.2f} to {site.quality_high:.2f}"
+            if site.examined
+            else "-",
+            "Share": f"{site.contribution:.1%}",
+        }
+        for group in view.groups
+        for site in group.sites
+    )
+    print("Sites in one quality group are in name order, and not ranked.")
+    show_reasons(view.summary, view.sites)
     if view.payout and not view.payout.unearned:
-        screen.print(_payments(view, view.payout))
-        print("Each amount is the budget × its points ÷ all points.", view.total_differs)
+        _show_payments(view, view.payout)
     for caution in view.cautions:
         print(printable(caution))
     show_holds(view.holds, can_act=not view.is_simulation)
 
 
-def _shares(view: Overview) -> Table:
-    table = _table("Status", "Quality group", "Quality range", "Share")
-    table.caption = "Sites in one quality group are in name order, and not ranked."
-    for group in view.groups:
-        for site in group.sites:
-            cells = [
-                printable(site.name),
-                site.status,
-                str(group.number or "-"),
-                f"{site.quality_low:.2f} to {site.quality_high:.2f}" if group.number else "-",
-                f"{site.contribution:.1%}",
-            ]
-            table.add_row(*map(Text, cells))
-    return table
-
-
-def _payments(view: Overview, payout: Payout) -> Table:
-    table, decimals = _table("Paid or held", "Points", "Amount"), view.point_decimals
-    rows = [
-        (printable(site.name), "held" if part.is_held else "paid", part.points, part.amount)
+def _show_payments(view: Overview, payout: Payout) -> None:
+    parts = [
+        (site.name, "held" if part.is_held else "paid", part.points, part.amount)
         for site in view.sites_by_name
         for part in parts_of(payout, site.name)
     ]
-    for name, state, points, amount in [*rows, ("", "in all", payout.total_points, payout.budget)]:
-        table.add_row(Text(name), state, f"{points:,.{decimals}f}", f"{amount:,}")
-    return table
-
-
-def _table(words: str, *figures: str) -> Table:
-    """Only a name is ever folded, and nothing is cut."""
-    return Table(
-        Column("Site", overflow="fold"),
-        Column(words, no_wrap=True),
-        *(Column(heading, justify="right", no_wrap=True) for heading in figures),
-        box=box.SIMPLE_HEAD,
-        caption_justify="left",
+    show_table(
+        {
+            "Site": name,
+            "Paid or held": state,
+            "Points": f"{points:,.{view.point_decimals}f}",
+            "Amount": f"{amount:,}",
+        }
+        for name, state, points, amount in [
+            *parts,
+            ("", "in all", payout.total_points, payout.budget),
+        ]
     )
+    print("Each amount is the budget × its points ÷ all points.", view.total_differs)

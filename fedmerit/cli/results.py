@@ -1,0 +1,83 @@
+"""A run's results in the terminal. Users' names stay text."""
+
+import sys
+from collections.abc import Iterable, Mapping
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from coordinator.reporting.groups import grouped
+from coordinator.reporting.holds import Cause, holds
+from fedcore.messages.reports import Report, SiteReport
+from fedcore.rules import RULES
+from fedcore.system.run_folder import RunFolder
+from fedcore.text import printable
+
+PLAIN_WIDTH = 120
+MARGINAL = "Marginal is a site's share by Shapley value: what its data adds to the others'."
+
+
+def show_table(rows: Iterable[Mapping[str, str]], title: str | None = None) -> None:
+    """A name, a word, and figures. Only the name is ever folded, and nothing is cut."""
+    table = Table(box=box.SIMPLE_HEAD, title=title, title_justify="left", collapse_padding=True)
+    for row in rows:
+        if not table.columns:
+            for at, heading in enumerate(row):
+                table.add_column(
+                    heading, justify="left" if at < 2 else "right", no_wrap=at > 0, overflow="fold"
+                )
+        table.add_row(*(Text(printable(cell)) for cell in row.values()))
+    width = None if sys.stdout.isatty() else PLAIN_WIDTH
+    Console(markup=False, highlight=False, emoji=False, width=width).print(table)
+
+
+def show_report(report: Report, folder: RunFolder) -> None:
+    # Sites whose intervals overlap are in name order, so that none seems to rank above another.
+    sites = [site for group in grouped(report.sites) for site in group.sites]
+    is_valued = any(site.samples_effective is not None for site in sites)
+    rows = [
+        {"Site": site.name, "Status": site.status, "Samples": f"{site.samples_credited:,}"}
+        | (value_cells(site) if is_valued else {})
+        | {"Quality": _quality(site), "Share": f"{site.contribution:.1%}"}
+        for site in sites
+    ]
+    show_table(rows, "Who contributed what")
+    rule = RULES[report.rule]
+    summary = rule.summary_for(rule.version if is_valued else 1, folder.settings().payment.split)
+    show_reasons(summary, sites)
+    if (accuracy := report.model.test_accuracy) is not None:
+        print(f"Test accuracy: {accuracy:.1%} (balanced: {report.model.balanced_accuracy:.1%})")
+    for note in report.notes:
+        print(printable(note))
+    show_holds(holds(report, None), can_act=not folder.is_simulation)
+
+
+def value_cells(site: SiteReport) -> dict[str, str]:
+    return {
+        "Effective": "-" if site.samples_effective is None else f"{site.samples_effective:,.0f}",
+        "Marginal": "-" if site.marginal is None else f"{site.marginal:.1%}",
+    }
+
+
+def show_reasons(summary: str, sites: list[SiteReport]) -> None:
+    print(summary)
+    if any(site.marginal is not None for site in sites):
+        print(MARGINAL)
+    for site in sites:
+        if site.reason:
+            print(printable(f"  {site.name}: {site.reason}"))
+
+
+def show_holds(held: Mapping[Cause, list[SiteReport]], *, can_act: bool) -> None:
+    """No command acts on a simulation."""
+    for cause, sites in held.items():
+        names = ", ".join(site.name for site in sites)
+        lines = [f"Held for {cause.awaited}: {names}. {cause.meaning}"]
+        lines += [f"  `{command}` {outcome}" for command, outcome in cause.choices if can_act]
+        print("", *map(printable, lines), sep="\n")
+
+
+def _quality(site: SiteReport) -> str:
+    return f"{site.quality:.2f} ±{site.margin:.2f}" if site.examined else "-"
