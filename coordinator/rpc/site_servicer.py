@@ -24,6 +24,10 @@ LATE_AUDIT_PAUSE = 0.2
 Chunk = TypeVar("Chunk")
 
 
+class _Declining(Declining):
+    process: str
+
+
 class EnrolmentServicer(enrolment_pb2_grpc.EnrolmentServiceServicer):
     def __init__(self, federation: Federation, enrolment: Enrolment) -> None:
         self._federation, self._enrolment = federation, enrolment
@@ -134,9 +138,7 @@ class SiteServicer(coordinator_pb2_grpc.CoordinatorServiceServicer):
     def DeclineTask(
         self, request: wire.DeclineTaskRequest, context: Context
     ) -> wire.DeclineTaskResponse:
-        site = self._site(context, request.process)
-        request.ClearField("process")
-        declining = from_message(request, Declining)
+        site, declining = self._site(context, request.process), from_message(request, _Declining)
         with self._writing():
             self._task_queue.decline(site, declining.task, declining.reason)
         return wire.DeclineTaskResponse()
