@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from contribution_service.runner import recalibrate
+from contribution_service.scoring.skill import spread
 from contribution_service.screening import answer_statistics as answers
 from contribution_service.screening.check import Result
 from contribution_service.screening.upload import Upload
@@ -22,6 +23,8 @@ ONE_CLASS_LEAD = 0.3
 LUCK_IN_AN_AUDIT = 2  # it trains long enough to learn a small sample by heart
 KEPT_SEPARATION = 0.75
 SMALLEST_SHORTFALL = 0.1
+SURER_REVERSE = 2
+UNTRAINED_SEPARATION = 0.25  # the most that luck gives a model that has learned nothing
 USUAL_WEIGHT = 0.05  # the size of a freshly drawn one
 
 
@@ -89,15 +92,10 @@ def lost_separation(upload: Upload) -> Result | None:
     return Result("harmful", max(has, 0.0), least, evidence, fails_below=True)
 
 
-def reversed_update(upload: Upload) -> Result | None:
-    """Only in audits: from a trained start, the reverse of what noisy labels do would help too."""
-    scope, baseline, model = upload.scope, upload.baseline, upload.model
-    if not baseline.is_audit:
+def better_reverse(upload: Upload) -> Result | None:
+    if (logits := upload.reverse_logits) is None:
         return None
-    reverse = model | {name: 2 * baseline.start[name] - model[name] for name in baseline.weights}
-    logits = upload.runner.recalibrated_answer(reverse, upload.features)
-    if not np.isfinite(logits).all():
-        return None
+    scope = upload.scope
     leads = answers.separations(answers.probabilities(logits, scope), scope) - upload.separations
     lead, allowed = scope.mean(leads), max(scope.sampling_error(leads), _luck(upload))
     evidence = (
@@ -107,8 +105,24 @@ def reversed_update(upload: Upload) -> Result | None:
     return Result("harmful", lead, allowed, evidence)
 
 
+def surer_reverse(upload: Upload) -> Result | None:
+    """Two reversed layers can cancel, so that a reversed model is unsure but often right."""
+    if (logits := upload.reverse_logits) is None:
+        return None
+    scope, ratio = upload.scope, spread(logits) / max(spread(upload.logits), 1e-12)
+    separations = answers.separations(answers.probabilities(logits, scope), scope)
+    separation = scope.mean(separations)
+    if separation <= max(scope.sampling_error(separations), _luck(upload), UNTRAINED_SEPARATION):
+        return None
+    evidence = (
+        f"pointed the wrong way: its reverse separated the seed samples by {separation:.2f}, "
+        f"and was {ratio:.3g} times as sure of its answers"
+    )
+    return Result("harmful", ratio, SURER_REVERSE, evidence)
+
+
 CHECKS = (not_numbers, constant, stray_statistics)
-LABEL_CHECKS = (wrong_labels, lost_separation, reversed_update)
+LABEL_CHECKS = (wrong_labels, lost_separation, better_reverse, surer_reverse)
 
 
 def may_be_accident(upload: Upload) -> bool:

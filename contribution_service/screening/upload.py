@@ -125,3 +125,16 @@ class Upload:
     @property
     def start_logits(self) -> Array:
         return self.baseline.recalibrated_answer(self.runner, self._rows)
+
+    @cached_property
+    def reverse_logits(self) -> Array | None:
+        """Those of an audit model with its update reversed.
+
+        A round's are no evidence: from a trained start, the reverse of noisy labels helps too.
+        """
+        if not self.baseline.is_audit:
+            return None
+        start, names = self.baseline.start, self.baseline.weights
+        reverse = self.model | {name: 2 * start[name] - self.model[name] for name in names}
+        logits = self.runner.recalibrated_answer(reverse, self.features)
+        return logits if np.isfinite(logits).all() else None

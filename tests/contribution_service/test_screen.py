@@ -1,12 +1,14 @@
 """Forgeries that no rehearsed behaviour makes, beside real training."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from contribution_service.core import open_scorer
-from contribution_service.screening.answer_statistics import variance_ratio
+from contribution_service.screening.answer_statistics import Scope, variance_ratio
+from contribution_service.screening.harm import surer_reverse
 from coordinator.rounds.recipes import round_recipe
 from fedcore.data import infer_schema, load_samples
 from fedcore.messages.scoring import ExamOrder, Scoring, Screening, Submission
@@ -208,6 +210,20 @@ def test_a_site_of_two_classes_is_judged_on_them_however_confident_the_model(lab
 def test_an_audit_model_that_is_reversed_or_of_wrong_labels_is_harmful(lab):
     found = [lab.audit(1000, factor=-1), lab.audit(1000, shifted), lab.audit(1000), lab.audit(3)]
     assert [each.fault for each in found] == ["harmful", "harmful", "none", "none"]
+
+
+def test_an_audit_model_that_is_right_but_less_sure_than_its_reverse_is_harmful():
+    labels = np.arange(200) % 2
+    scope, sure = Scope.of(labels, np.array([0.5, 0.5])), 4 * np.eye(2)[labels]
+
+    def fails(logits, reverse):
+        claim = SimpleNamespace(credited_samples=300)
+        upload = SimpleNamespace(logits=logits, reverse_logits=reverse, submission=claim)
+        vars(upload).update(scope=scope, shares=np.array([0.5, 0.5]), has_one_class=False)
+        upload.baseline = SimpleNamespace(is_audit=True)
+        return bool((result := surer_reverse(upload)) and result.failed)
+
+    assert [fails(sure / 3, sure), fails(sure, sure / 3), fails(sure / 3, -sure)] == [1, 0, 0]
 
 
 def test_an_unchanged_model_is_proof_only_if_training_would_have_changed_it(lab):
