@@ -27,6 +27,7 @@ class Source(NamedTuple):
 SOURCES = {
     "customers": Source("customers.csv", "tier", 3, 1000),
     "bank": Source("bank-marketing.csv", "y", 2, 300),
+    "credit": Source("credit-default.csv", "Y", 2, 1000),
     "cifar10": Source("cifar10-train.npz", "", 10, 500),
     "fashion": Source("fashion-train.npz", "", 10, 500),
 }

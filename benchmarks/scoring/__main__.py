@@ -4,15 +4,16 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from benchmarks.harness import Bench, Case
-from benchmarks.scoring import beta, cheats, exam, honest, joint, published, shapley
+from benchmarks.scoring import beta, cheats, exam, honest, incentives, joint, published, shapley
 
 PARTS = {
     "published": lambda bench, cases: published.report(bench),
     "beta": lambda bench, cases: beta.report(bench),
     "exam": exam.report,
     "cheats": cheats.report,
-    "incentives": honest.report_incentives,
-    "honest": honest.report_exclusions,
+    "two-classes": cheats.report_two_classes,
+    "incentives": incentives.report,
+    "honest": lambda bench, cases: honest.report(bench),
     "joint": joint.report,
     "shapley": shapley.report,
 }

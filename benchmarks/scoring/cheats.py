@@ -4,10 +4,15 @@ from statistics import mean
 from typing import get_args
 
 from benchmarks.harness import Bench, Case, Document, Outcome, print_table
+from fedcore.messages.reports import SiteReport
 from fedcore.settings import Behaviour
 
 ROUNDS = 6
 BEHAVIOURS = [name for name in get_args(Behaviour) if name != "honest"]
+TWO_CLASS_ROUNDS = 10
+TWO_CLASS_BEHAVIOURS = ("honest", "label-flip", "sign-flip", "turncoat")
+TWO_CLASS_TASKS = ("bank", "credit")
+MARKS = {"excluded": " ×", "held": " †"}
 
 
 def run(bench: Bench, case: Case, rule: str) -> Outcome:
@@ -28,15 +33,30 @@ def run(bench: Bench, case: Case, rule: str) -> Outcome:
     )
 
 
-def earnings(outcome: Outcome) -> dict[str, str]:
-    """Each site's contribution over the mean of the honest ones, and × if it was excluded."""
+def run_with_two_classes(bench: Bench, case: Case) -> Outcome:
+    """Sites that hold two classes, which may be all that the task has."""
+    size = case.source.site_size
+    groups: list[Document] = [
+        {"name": "honest", "sites": 4, "samples": size},
+        *(
+            {"name": f"two-{name}", "sites": 2, "samples": size, "classes": 2, "behaviour": name}
+            for name in TWO_CLASS_BEHAVIOURS
+        ),
+    ]
+    return bench.run(f"two-classes-{case}", bench.document(case, groups, rounds=TWO_CLASS_ROUNDS))
+
+
+def cell(outcome: Outcome, *sites: SiteReport) -> str:
+    """The contribution of `sites` over the mean honest one's, and what became of them."""
     usual = mean(site.contribution for site in outcome.group("honest"))
-    cells = {
-        site.name: f"{site.contribution / usual:.2f}{' ×' * (site.status != 'active')}"
-        for site in outcome.report.sites
-    }
-    pair = outcome.site("copycat").contribution + outcome.site("source").contribution
-    return cells | {"copycat and source": f"{pair / usual:.2f}"}
+    marks = "".join(MARKS.get(site.status, "") for site in sites)
+    return f"{sum(site.contribution for site in sites) / usual:.2f}{marks}"
+
+
+def earnings(outcome: Outcome) -> dict[str, str]:
+    pair = cell(outcome, outcome.site("copycat"), outcome.site("source"))
+    cells = {site.name: cell(outcome, site) for site in outcome.report.sites}
+    return cells | {"copycat and source": pair}
 
 
 def report(bench: Bench, cases: list[Case]) -> None:
@@ -46,7 +66,21 @@ def report(bench: Bench, cases: list[Case]) -> None:
     columns = [earnings(outcome) for outcome in outcomes.values()]
     names = [*BEHAVIOURS, "count-liar, no agreed count", "source", "copycat and source"]
     print_table(
-        "Contribution over an equal honest site's (× marks an exclusion)",
+        "Contribution over an equal honest site's (× excluded, † held)",
         ["Site", *outcomes, f"Reason, {cases[0]}"],
         ([name, *(column[name] for column in columns), reasons.get(name, "")] for name in names),
+    )
+
+
+def report_two_classes(bench: Bench, cases: list[Case]) -> None:
+    seeds = [case.seed for case in cases if case.source.label]
+    rows = []
+    for case in [*(Case(data, seed) for data in TWO_CLASS_TASKS for seed in seeds), *cases]:
+        outcome = run_with_two_classes(bench, case)
+        groups = (outcome.group(f"two-{name}") for name in TWO_CLASS_BEHAVIOURS)
+        rows.append([case, *(", ".join(cell(outcome, site) for site in group) for group in groups)])
+    print_table(
+        "Two sites of two classes each, over an honest site of all classes (× excluded, † held)",
+        ["Data", *TWO_CLASS_BEHAVIOURS],
+        rows,
     )
