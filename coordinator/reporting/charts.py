@@ -72,7 +72,8 @@ def _spread(wanted: Mapping[str, float]) -> dict[str, float]:
     """Labels as near to their heights as they can be without touching, and inside the plot."""
     placed: dict[str, float] = {}
     previous = -LABEL_HEIGHT
-    for below, name in reversed(list(enumerate(sorted(wanted, key=lambda name: -wanted[name])))):
+    for above, name in enumerate(sorted(wanted, key=wanted.__getitem__)):
+        below = len(wanted) - 1 - above
         previous = min(max(wanted[name], previous + LABEL_HEIGHT), 100 - below * LABEL_HEIGHT)
         placed[name] = round(previous, 1)
     return placed

@@ -35,11 +35,11 @@ def live_progress(tensorboard: Path | None = None) -> Iterator[Callable[[Update]
             first = first or ((done, now) if status.phase != "join" else None)
             if move:
                 move(done, activity(fields, most_names=3), status.rounds)
-            elif lines and first and first[0] < done and not status.is_over:
-                last = update.committed[-1]
-                lines[-1 - len(last.excluded) - len(last.held)] += (
-                    f" ({time_left(now - first[1], done - first[0], status.rounds - first[0])})"
-                )
+            elif (
+                lines and first and first[0] < (last := update.committed[-1]).round < status.rounds
+            ):
+                left = time_left(now - first[1], last.round - first[0], status.rounds - first[0])
+                lines[-1 - len(last.excluded) - len(last.held)] += f" ({left})"
             elif not lines and now - last_line > PLAIN_SECONDS:
                 lines = [activity(fields)]
             for line in lines:

@@ -11,8 +11,8 @@ from contextlib import suppress
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from benchmarks.resilience import federations
-from fedcore.messages.reports import Status
-from fedmerit.cli import progress
+from fedcore.messages.reports import RoundReport, Status, Update
+from fedmerit.cli import display, progress
 from fedmerit.cli.status_line import activity
 from tests.integration import kit
 
@@ -66,6 +66,29 @@ def test_without_a_terminal_long_work_gives_plain_lines(monkeypatch, caplog):
     assert caplog.messages == [
         "Training: 20%, about 0:00:40 left",
         "Training: 50%, about 0:00:20 left",
+    ]
+
+
+def test_the_time_left_after_a_resume_counts_only_the_rounds_since(monkeypatch, capsys):
+    clock = iter([0, 1, 100, 105, 120])
+    monkeypatch.setattr(display, "time", type("Clock", (), {"monotonic": lambda: next(clock)}))
+    monkeypatch.setattr(display, "PLAIN_SECONDS", 1000)
+    with display.live_progress() as show:
+        for phase, number, done in [
+            ("join", 7, 6),
+            ("collect", 7, 0),
+            ("collect", 8, 7),
+            ("commit", 10, 10),
+        ]:
+            entry = RoundReport(
+                round=done, seconds=5, scored=False, weights={}, refused={}, excluded={}
+            )
+            status = Status(round=number, rounds=10, phase=phase)
+            show(Update(status=status, committed=[entry] if done else []))
+    assert capsys.readouterr().out.splitlines() == [
+        "Round 6/10: 5.0 s",
+        "Round 7/10: 5.0 s (about 0:00:15 left)",
+        "Round 10/10: 5.0 s",
     ]
 
 
