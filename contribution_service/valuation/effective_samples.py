@@ -1,29 +1,24 @@
 """Effective samples: a site's rows, less repeats and shared rows, weighed by their labels."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from contribution_service.valuation.agreement import Agreement, label_factor, measure_agreement
+from contribution_service.valuation.agreement import label_factor
 from contribution_service.valuation.overlap import Overlap, find_overlaps
-from contribution_service.valuation.reference import Classes, Reference
-from contribution_service.valuation.repetition import (
-    believed_repetition,
-    measure_spread,
-    sketch_repetition,
-)
+from contribution_service.valuation.repetition import Suspicion
+from contribution_service.valuation.standing import Standing, examine
 from fedcore.errors import InvalidInput
 from fedcore.models.tensors import Tensors
 from fedcore.moments.feature_map import FeatureMap
 from fedcore.moments.site import exact_moments
 from fedcore.moments.upload import SKETCH_WIDTH, Moments
-from fedcore.moments.worth import Worth
+from fedcore.moments.worth import Cause, Worth
 from fedcore.samples import Samples
 
-PASSES = 5
-EXAMINED_ROWS = 10  # outside a site's largest class. With fewer, its audit model shows nothing.
+EXAMINED_ROWS = 20  # outside a site's largest class. With fewer, its labels show nothing.
+UNCHECKED_ROWS = 100
 
 
 class Quality(NamedTuple):
@@ -33,17 +28,15 @@ class Quality(NamedTuple):
     error: float
 
 
-@dataclass(frozen=True)
-class _Standing:
-    """What is believed of a site so far. `trust` is the weight of its class means."""
-
+class _Claim(NamedTuple):
+    rows_held: float
     rows: float
-    reported: float
-    from_sketch: float
-    repetition: float
-    examinable: bool
-    trust: float = 0.0
-    agreement: Agreement | None = None
+    minority: float  # the share outside its largest class
+    suspicion: Suspicion
+
+    @property
+    def independent(self) -> float:
+        return self.rows / self.suspicion.reported
 
 
 def value_sites(
@@ -53,90 +46,89 @@ def value_sites(
     qualities: Mapping[str, Quality],
 ) -> dict[str, Worth]:
     """Each upload is loaded several times, and only one is in memory at once."""
-    classes = len(feature_map.schema.classes)
 
     def load(name: str) -> Moments:
-        return Moments.from_tensors(uploads[name](), classes)
+        return Moments.from_tensors(uploads[name](), len(feature_map.schema.classes))
 
-    worths, standings, sketches = {}, {}, []
+    worths, claims, sketches = {}, {}, []
     for name in sorted(uploads):
         try:
             moments = load(name)
         except InvalidInput as error:
             worths[name] = Worth(rows=0, effective=0, refusal=str(error))
             continue
-        standings[name] = _first_standing(moments, feature_map)
+        minority = 1 - moments.counts.max() / moments.rows
+        suspicion = Suspicion.of(moments, feature_map.chance_likeness)
+        claims[name] = _Claim(moments.rows_held, moments.rows, minority, suspicion)
         sketches.append(moments.sketch / moments.rows)
-    exams = _exam_ceilings(standings, qualities)
-
-    # Trust starts with the seeds alone, and spreads to the sites that agree with the trusted.
-    anchor = Reference.of(Classes.of(exact_moments(feature_map, seeds), noised=False), 1, 1)
-    reference = anchor
-    for _ in range(PASSES):
-        following = anchor
-        for name, before in standings.items():
-            moments = load(name)
-            site = Classes.of(moments)
-            others = reference.plus(Reference.of(site, before.repetition, before.trust), -1)
-            standings[name] = now = _judged(before, moments, site, others, exams.get(name, 1))
-            following = following.plus(Reference.of(site, now.repetition, now.trust))
-        reference = following
-
-    own_rows = np.array([site.rows / site.repetition for site in standings.values()])
-    overlaps = find_overlaps(np.reshape(sketches, (-1, SKETCH_WIDTH)), own_rows, feature_map)
-    for (name, standing), overlap in zip(standings.items(), overlaps, strict=True):
-        worths[name] = _worth(standing, overlap, exams.get(name, 1))
+    if claims:
+        ceilings = _exam_ceilings(claims, qualities)
+        suspicions = {name: claim.suspicion for name, claim in claims.items()}
+        standings = examine(exact_moments(feature_map, seeds), load, suspicions, ceilings)
+        own_rows = np.array([claims[name].rows / standings[name].repetition for name in claims])
+        overlaps = find_overlaps(np.reshape(sketches, (-1, SKETCH_WIDTH)), own_rows, feature_map)
+        usual_minority = float(np.median([claim.minority for claim in claims.values()]))
+        for (name, claim), overlap in zip(claims.items(), overlaps, strict=True):
+            factors = _factors(claim, standings[name], ceilings.get(name, 1), usual_minority)
+            worths[name] = _worth(claim, standings[name], overlap, factors)
     return {name: worths[name] for name in uploads}
 
 
-def _first_standing(moments: Moments, feature_map: FeatureMap) -> _Standing:
-    reported = moments.rows / moments.independent
-    from_sketch = sketch_repetition(moments, feature_map.chance_likeness)
-    examinable = moments.rows - moments.counts.max() >= EXAMINED_ROWS * reported
-    return _Standing(moments.rows, reported, from_sketch, max(reported, from_sketch), examinable)
-
-
 def _exam_ceilings(
-    standings: Mapping[str, _Standing], qualities: Mapping[str, Quality]
+    claims: Mapping[str, _Claim], qualities: Mapping[str, Quality]
 ) -> dict[str, float]:
-    """Moments can be forged, so a site must also reach half the quality of any smaller site."""
-    examined = [name for name, site in standings.items() if site.examinable and name in qualities]
-    ceilings, best = {}, 0.0
-    for name in sorted(examined, key=lambda name: standings[name].rows / standings[name].reported):
-        value, error = qualities[name]
-        if best:
-            ceilings[name] = float(np.clip(2 * (value + 2 * error) / best, 0, 1))
-        best = max(best, value - 2 * error)
-    return ceilings
+    """Moments can be forged, so a site must also reach half the quality that its size promises."""
+    sizes = {
+        name: claim.independent
+        for name, claim in claims.items()
+        if name in qualities and claim.minority * claim.independent >= EXAMINED_ROWS
+    }
+    names = sorted(sizes, key=sizes.__getitem__)
+    values, errors = np.reshape([qualities[name] for name in names], (-1, 2)).T
+    surely, roots = values - 2 * errors, np.sqrt([sizes[name] for name in names])
+    # The best of the smaller sites, or of the larger ones scaled down by the root of the size.
+    larger = np.maximum.accumulate((surely / roots)[::-1])[::-1] * roots
+    promised = np.maximum(np.maximum.accumulate(surely), larger)
+    ceilings = np.where(promised > 0, 2 * (values + 2 * errors) / promised.clip(1e-9), 1)
+    return dict(zip(names, map(float, ceilings.clip(0, 1)), strict=True))
 
 
-def _judged(
-    before: _Standing, moments: Moments, site: Classes, others: Reference, exam: float
-) -> _Standing:
-    spread = measure_spread(site, max(before.reported, before.from_sketch), others)
-    repetition = believed_repetition(moments, before.from_sketch, spread)
-    agreement = measure_agreement(site, repetition, others)
-    labels = float(np.clip(agreement.separation + agreement.error, 0, exam)) if agreement else exam
-    # However many rows a site claims, it counts only as far as its class means fit the others'.
-    unexplained = (spread.sampling * repetition + spread.other_errors) / (spread.observed + 1e-30)
-    surplus = spread.repetition() / repetition
-    trust = labels**8 * min(1, unexplained, 1 / surplus)
-    return replace(before, repetition=repetition, trust=trust, agreement=agreement)
+def _factors(
+    claim: _Claim, standing: Standing, ceiling: float, usual_minority: float
+) -> dict[Cause, float]:
+    """What each check would let a row count."""
+    factors: dict[Cause, float] = {
+        "labels": label_factor(standing.agreement.credited) if standing.agreement else 1,
+        "stray class": standing.in_place,
+        "exam": label_factor(ceiling),
+    }
+    own = claim.rows / standing.repetition
+    if claim.minority * own < EXAMINED_ROWS and claim.minority <= usual_minority / 10:
+        # Its labels show nothing, so the mean of its class is the only witness.
+        vouched = max(claim.rows / standing.spread.repetition(3), UNCHECKED_ROWS)
+        factors["one class"] = min(1, vouched / own)
+    return factors
 
 
-def _worth(site: _Standing, overlap: Overlap, exam: float) -> Worth:
-    own, agreement = site.rows / site.repetition, site.agreement
-    labels = agreement.credited if agreement else 1
-    factor = label_factor(min(labels, exam))
+def _worth(
+    claim: _Claim,
+    standing: Standing,
+    overlap: Overlap,
+    factors: Mapping[Cause, float],
+) -> Worth:
+    own = claim.rows / standing.repetition
+    agreement = standing.agreement
+    cause = min(factors, key=factors.__getitem__)
+    found = min(standing.repetition, claim.suspicion.from_sketch)
     return Worth(
-        rows=round(site.rows),
-        effective=own * overlap.kept * factor,
-        repeated=site.rows - own,
+        rows=round(claim.rows_held),
+        effective=own * overlap.kept * factors[cause],
+        repeated=claim.rows_held - own,
         shared=own * min(1, overlap.held_elsewhere),
         other_holders=overlap.other_holders,
         agreement=agreement.value if agreement else None,
         agreement_error=agreement.error if agreement else None,
-        label_factor=factor,
-        failed_exam=exam < labels and factor < 1,
-        understated_repeats=min(site.repetition, site.from_sketch) > 2 * site.reported,
+        label_factor=factors[cause],
+        cause=cause,
+        understated_repeats=found > 2 * claim.suspicion.reported,
     )

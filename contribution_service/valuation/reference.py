@@ -1,12 +1,16 @@
 """The class means of the seeds and the trusted sites, against which each site is held."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 
 from fedcore.moments.feature_map import LONGEST, WIDTH
 from fedcore.moments.upload import Moments
 from fedcore.samples import Array
+
+LEAST_WEIGHT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -22,25 +26,32 @@ class Classes:
 
     @classmethod
     def of(cls, moments: Moments, *, noised: bool = True) -> "Classes":
+        """Forged sums are cut down to what real rows could give."""
         counts, rows = moments.counts.clip(1), moments.rows
         shares, noise = moments.counts / rows, noised * moments.sums_noise / np.square(counts)
         means = moments.sums / counts[:, None]
-        # Forged sums must not reach further than real ones could.
         reach = LONGEST + 2 * np.sqrt(WIDTH * noise)
         means /= np.maximum(np.linalg.norm(means, axis=1) / reach, 1)[:, None]
-        scatter = moments.products / rows - (means.T * shares) @ means
+        scatter = (moments.products + moments.products.T) / 2 / rows - (means.T * shares) @ means
         scatter += shares @ noise * np.eye(WIDTH)
         error = 1 / moments.independent + noised * moments.products_noise / rows**2
-        scatter = scatter.clip(-(bound := 2 + 4 * error**0.5), bound)
-        return cls(shares, means, moments.row_variance / counts, noise, scatter, error)
+        bound = 2 + 4 * math.sqrt(error)
+        sampling = moments.row_variance / counts
+        return cls(shares, means, sampling, noise, scatter.clip(-bound, bound), error)
 
     def errors(self, repetition: float) -> Array:
         return np.asarray(self.sampling * repetition + self.noise)
 
+    def aligned(self, repetition: float, target: "Pool") -> "Classes":
+        """Moved as a whole onto the target, so that only the differences between classes remain."""
+        weights = (self.shares > 0) * target.known / self.errors(repetition)
+        offset = weights @ (self.means - target.means) / (weights.sum() + 1e-30)
+        return replace(self, means=self.means - offset)
+
 
 @dataclass(frozen=True)
-class Reference:
-    """Weighted sums, so that one site's part can be taken out again."""
+class Pool:
+    """Sums over sites, weighted by trust and precision. One site's part can be taken out again."""
 
     weights: Array
     sums: Array
@@ -49,33 +60,28 @@ class Reference:
     scatter_sum: Array
 
     @classmethod
-    def of(cls, classes: Classes, repetition: float, trust: float) -> "Reference":
-        errors = classes.errors(repetition)
-        weights = trust * (classes.shares > 0) / errors
-        sums, weight = weights[:, None] * classes.means, trust / classes.scatter_error
-        return cls(weights, sums, np.square(weights) * errors, weight, weight * classes.scatter)
+    def of(cls, site: Classes, repetition: float, trust: float) -> "Pool":
+        errors = site.errors(repetition)
+        weights, weight = trust * (site.shares > 0) / errors, trust / site.scatter_error
+        sums = weights[:, None] * site.means
+        return cls(weights, sums, np.square(weights) * errors, weight, weight * site.scatter)
 
-    def plus(self, other: "Reference", sign: int = 1) -> "Reference":
-        return Reference(
-            self.weights + sign * other.weights,
-            self.sums + sign * other.sums,
-            self.error_sums + sign * other.error_sums,
-            self.scatter_weight + sign * other.scatter_weight,
-            self.scatter_sum + sign * other.scatter_sum,
-        )
+    def plus(self, other: "Pool", sign: int = 1) -> "Pool":
+        names = [field.name for field in fields(self)]
+        return Pool(*(getattr(self, name) + sign * getattr(other, name) for name in names))
 
     @property
     def known(self) -> Array:
-        return self.weights > 1e-3
+        return self.weights > LEAST_WEIGHT
+
+    @cached_property
+    def means(self) -> Array:
+        return np.asarray(self.sums / self.weights.clip(LEAST_WEIGHT)[:, None])
 
     @property
-    def means(self) -> Array:
-        return np.asarray(self.sums / self.weights.clip(1e-3)[:, None])
+    def errors(self) -> Array:
+        return np.asarray(self.error_sums.clip(0) / np.square(self.weights.clip(LEAST_WEIGHT)))
 
     @property
     def scatter(self) -> Array:
         return self.scatter_sum / self.scatter_weight
-
-    @property
-    def errors(self) -> Array:
-        return np.asarray(self.error_sums.clip(0) / np.square(self.weights.clip(1e-3)))

@@ -10,15 +10,34 @@ from typing import NamedTuple
 
 import numpy as np
 
-from contribution_service.valuation.reference import Classes, Reference
+from contribution_service.valuation.reference import Classes, Pool
 from fedcore.moments.feature_map import WIDTH
 from fedcore.moments.upload import LEAST_NOISE, Moments
 
-SKETCH_TOLERANCE = 1.3
+
+class Suspicion(NamedTuple):
+    """The repetition that a site's own upload shows."""
+
+    plain: float  # of copies that need no second witness
+    reported: float
+    from_sketch: float  # the centre works this out itself, whatever the site reports
+
+    @classmethod
+    def of(cls, moments: Moments, chance_likeness: float) -> "Suspicion":
+        length = max(1, np.count_nonzero(moments.sketch))
+        power = np.square(moments.sketch).sum() / length / moments.rows
+        surely = power / (1 + LEAST_NOISE) / (1 + 3 * math.sqrt(2 / length))
+        from_sketch = max(1.0, float(surely - chance_likeness * moments.rows))
+        return cls(moments.rows / moments.distinct, moments.rows / moments.independent, from_sketch)
+
+    @property
+    def repetition(self) -> float:
+        """The sketch sees only close copies, so what it shows beyond the report is doubled."""
+        return max(self.reported, 2 * self.from_sketch - self.reported)
 
 
 class Spread(NamedTuple):
-    """The squared distance of a site's class means from the others', in parts."""
+    """The squared distance of a site's class means from the others', and its expected parts."""
 
     observed: float
     sampling: float
@@ -30,8 +49,12 @@ class Spread(NamedTuple):
         observed = self.observed / (1 + deviations * self.relative_error)
         return max(1.0, (observed - self.other_errors) / self.sampling)
 
+    def say(self, repetition: float) -> float:
+        """The share of its weight that a site keeps among the others."""
+        return min(1, repetition / self.repetition(1))
 
-def measure_spread(site: Classes, repetition: float, others: Reference) -> Spread:
+
+def measure_spread(site: Classes, repetition: float, others: Pool) -> Spread:
     held = (site.shares > 0) & others.known
     if not held.any():
         return Spread(0, 1, 0, 0)
@@ -45,22 +68,8 @@ def measure_spread(site: Classes, repetition: float, others: Reference) -> Sprea
     return Spread(observed, own, rest, math.sqrt(2 / freedom))
 
 
-def sketch_repetition(moments: Moments, chance_likeness: float) -> float:
-    """The least repetition that the sketch's length shows. The centre works this out itself."""
-    if not (length := np.count_nonzero(moments.sketch)):
-        return 1.0
-    power = np.square(moments.sketch).sum() / length / moments.rows
-    surely = power / (1 + LEAST_NOISE) / (1 + 3 * math.sqrt(2 / length))
-    return max(1.0, float(surely - chance_likeness * moments.rows) / SKETCH_TOLERANCE)
-
-
-def believed_repetition(moments: Moments, from_sketch: float, spread: Spread) -> float:
-    suspected = max(moments.rows / moments.independent, from_sketch)
-    if np.count_nonzero(moments.counts) == 1:
-        # Without a second class there are no residuals, and the class mean is the only witness.
-        suspected = max(suspected, spread.repetition(2.5))
-    if spread.repetition(1.5) > 1 and spread.repetition() > math.sqrt(suspected):
-        confirmed = min(suspected, 2 * spread.repetition())
-    else:
-        confirmed = min(suspected, spread.repetition(2.5))
-    return max(confirmed, moments.rows / moments.distinct)
+def believed_repetition(suspicion: Suspicion, spread: Spread) -> float:
+    """The suspicion stands if the spread is clearly raised, and nearer to it than to 1."""
+    stands = spread.repetition(1.5) > 1 and spread.repetition() > math.sqrt(suspicion.repetition)
+    most = 2 * spread.repetition() if stands else spread.repetition(2.5)
+    return max(suspicion.plain, min(suspicion.repetition, most))

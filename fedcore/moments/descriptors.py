@@ -22,7 +22,8 @@ def describe(schema: Schema, samples: Array, seed: int) -> Description:
     if schema.image:
         colour = _reduced(samples)
         grey = colour.mean(axis=1)
-        return Description(_colours_and_edges(colour, grey), _spectrum(grey))
+        signature = np.hstack([_spectrum(grey), _outline(grey)])
+        return Description(_colours_and_edges(colour, grey), signature)
     return Description(with_mixes(samples, seed), _decoded(schema, samples))
 
 
@@ -86,3 +87,11 @@ def _spectrum(grey: Array) -> Array:
     power = squares.reshape(len(grey), 2, FREQUENCIES + 1, 2, -1).sum(axis=(1, 3))
     strength = np.sqrt(np.sqrt(power.reshape(len(grey), -1)))
     return np.asarray(strength / (strength.mean(axis=1, keepdims=True) + 1e-6))
+
+
+def _outline(grey: Array) -> Array:
+    """A coarse picture laid over its mirror image. It outlasts a slight turn or zoom."""
+    coarse = _resized(grey, 2 * GRID)
+    coarse -= coarse.mean(axis=(1, 2), keepdims=True)
+    coarse /= coarse.std(axis=(1, 2), keepdims=True) + 0.02
+    return np.asarray((coarse + coarse[:, :, ::-1])[:, :, :GRID].reshape(len(grey), -1))

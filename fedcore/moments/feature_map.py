@@ -13,9 +13,10 @@ from fedcore.samples import Array, Samples
 
 WIDTH = 24  # every further feature would need more noise on all of them
 LONGEST = 1.2 * math.sqrt(WIDTH)  # no sample may stand out
-SIGNATURE_WIDTH = 128
+SIGNATURE_WIDTH = 160
 FITTED_SEEDS = 1000
 CHANCE_LIKENESS = 3e-4
+COMMON_EQUALITY = 1e-4
 BATCH_ROWS = 2048
 BATCH_VALUES = 1 << 22
 
@@ -30,7 +31,7 @@ class FeatureMap:
     @classmethod
     def fit(cls, schema: Schema, seeds: Samples, seed: int) -> "FeatureMap":
         chosen = np.sort(np.random.default_rng(seed).permutation(len(seeds))[:FITTED_SEEDS])
-        parts = [describe(schema, batch, seed) for batch in _batches(seeds.features, chosen)]
+        parts = [describe(schema, seeds.features[part], seed) for part in _parts(schema, chosen)]
         features, signatures = (np.concatenate(part) for part in zip(*parts, strict=True))
         spread = signatures.std(axis=0, dtype=np.float64)
         tensors = {
@@ -66,15 +67,22 @@ class FeatureMap:
         """How often two seeds are equal, as in a table of few columns."""
         return float(self.tensors["chance_of_equality"][0])
 
-    def batches(self, samples: Array, rows: Array) -> Iterator[Description]:
-        for batch in _batches(samples, rows):
-            features, signatures = describe(self.schema, batch, self.seed)
+    @property
+    def rows_coincide(self) -> bool:
+        """Equal rows are no sign of copying in this kind of data."""
+        return self.chance_of_equality > COMMON_EQUALITY
+
+    def batches(self, samples: Array, rows: Array) -> Iterator[tuple[Array, Description]]:
+        """Some of the rows, and their description."""
+        for part in _parts(self.schema, rows):
+            features, signatures = describe(self.schema, samples[part], self.seed)
             white = (features - self.tensors["feature_mean"]) @ self.tensors["directions"]
             white /= np.maximum(np.linalg.norm(white, axis=1, keepdims=True) / LONGEST, 1)
-            yield Description(white, self._standardised(signatures))
+            yield part, Description(white, self._standardised(signatures))
 
     def apply(self, samples: Array, rows: Array) -> Description:
-        return Description(*map(np.concatenate, zip(*self.batches(samples, rows), strict=True)))
+        batches = (batch for _, batch in self.batches(samples, rows))
+        return Description(*map(np.concatenate, zip(*batches, strict=True)))
 
     def _standardised(self, signatures: Array) -> Array:
         scores = (signatures - self.tensors["signature_mean"]) / self.tensors["signature_scale"]
@@ -86,9 +94,9 @@ class FeatureMap:
         return np.asarray(standard @ (mixing / math.sqrt(width)))
 
 
-def _batches(samples: Array, rows: Array) -> Iterator[Array]:
-    step = min(BATCH_ROWS, max(1, BATCH_VALUES // math.prod(samples.shape[1:])))
-    return (samples[rows[start : start + step]] for start in range(0, len(rows), step))
+def _parts(schema: Schema, rows: Array) -> Iterator[Array]:
+    step = min(BATCH_ROWS, max(1, BATCH_VALUES // math.prod(schema.sample_shape)))
+    return (rows[start : start + step] for start in range(0, len(rows), step))
 
 
 def _whitening(features: Array) -> Array:

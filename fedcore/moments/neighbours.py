@@ -11,9 +11,10 @@ ANCHORS = 1024
 NEIGHBOURS = 256
 GAP = 0.25  # copies are this much nearer than the rows that follow them
 COPY_CORRELATION = 0.7
-# The nearest neighbour's correlation is under the first in collected data and over the second
-# in padded data.
-DOUBTFUL = (0.25, 0.4)
+# Collected rows reach this correlation with their nearest neighbour, and a little more in a large
+# site. Each further step allows twice as many relatives: a faint likeness to many is natural too.
+NATURAL_CORRELATION = 0.29
+STEP = 0.06
 FAINT = 0.05
 
 
@@ -53,7 +54,6 @@ class Neighbours:
         self._rows = np.take_along_axis(rows, nearest, axis=1)
 
     def count(self, residuals: Array, rows_coincide: bool) -> RowCounts:
-        """`rows_coincide` says that equal rows are no sign of copying in this kind of data."""
         if self._kept < 2:
             return RowCounts(self._seen, self._seen)
         order = np.argsort(self._distances, axis=1, kind="stable")
@@ -62,7 +62,9 @@ class Neighbours:
         energy = np.square(residuals).sum(axis=1)
         scales = (energy[self._anchors, None] + energy[near]) / 2 + 1e-12
         nearest = products[:, 0].mean() / max(scales[:, 0].mean(), energy.mean())
-        belief = np.interp(nearest - 2 / math.sqrt(len(near)), DOUBTFUL, (0, 1))
+        natural = NATURAL_CORRELATION + max(0, 0.025 * math.log2(self._seen / 4000))
+        surplus = nearest - 2 / math.sqrt(len(near)) - natural
+        most = 2 ** (max(surplus, 0) / STEP) - 1
 
         copies = self._before_gap(np.take_along_axis(self._distances, order, axis=1))
         relatives = np.zeros(len(near))
@@ -70,10 +72,7 @@ class Neighbours:
         groups = np.frexp(copies)[1]
         for group in np.unique(groups):
             members = groups == group
-            if belief:
-                relatives[members] = (
-                    1 + _relatives(products[members], scales[members])
-                ) ** belief - 1
+            relatives[members] = min(most, _relatives(products[members], scales[members]))
             pairs = members[:, None] & (np.arange(near.shape[1]) < copies[:, None])
             alike = products[pairs].sum() > COPY_CORRELATION * scales[pairs].sum()
             if rows_coincide or not alike:

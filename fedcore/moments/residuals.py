@@ -29,13 +29,12 @@ def label_codes(feature_map: FeatureMap) -> Array:
 class OwnFit:
     """A ridge regression of the labels on a site's rows."""
 
-    def __init__(self, feature_map: FeatureMap, samples: Samples) -> None:
+    def __init__(self, feature_map: FeatureMap, samples: Samples, rows: Array) -> None:
         self._seed, self._codes = feature_map.seed, label_codes(feature_map)
-        count, done = len(samples), 0
+        count = len(rows)
         products, sums = np.zeros(()), np.zeros(())
-        for batch in feature_map.batches(samples.features, np.arange(count)):
-            codes = self._codes[samples.labels[done : (done := done + len(batch.features))]]
-            both = np.hstack([self._inputs(batch), codes])
+        for part, batch in feature_map.batches(samples.features, rows):
+            both = np.hstack([self._inputs(batch), self._codes[samples.labels[part]]])
             products, sums = products + both.T @ both, sums + both.sum(axis=0, dtype=np.float64)
         mean, inputs = sums / count, len(sums) - self._codes.shape[1]
         scatter = products - np.outer(sums, mean)
@@ -44,7 +43,7 @@ class OwnFit:
         weights = np.linalg.solve(scatter[:inputs, :inputs] + ridge, scatter[:inputs, inputs:])
         self._weights = weights.astype(np.float32)
         self._offset = (mean[inputs:] - mean[:inputs] @ weights).astype(np.float32)
-        if samples.labels.min() == samples.labels.max():
+        if np.ptp(samples.labels) == 0:
             # Nothing would be left of one class, so its rows are compared by closeness alone.
             self._offset[:] = 0
 

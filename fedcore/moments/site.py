@@ -1,5 +1,6 @@
-"""A site's side of the valuation: two passes over its rows."""
+"""A site's side of the valuation. Its rows pass by in batches, so they need not fit in memory."""
 
+import hashlib
 import math
 from dataclasses import replace
 
@@ -8,17 +9,20 @@ import numpy as np
 from fedcore.models.tensors import Tensors
 from fedcore.moments.feature_map import WIDTH, FeatureMap
 from fedcore.moments.neighbours import ANCHORS, Neighbours, RowCounts
-from fedcore.moments.residuals import OwnFit, label_codes
+from fedcore.moments.residuals import OwnFit
+from fedcore.moments.sketch import Waves, clipped, usual_length
 from fedcore.moments.upload import LEAST_NOISE, SKETCH_WIDTH, Moments
-from fedcore.random_seeds import derive_seed
+from fedcore.moments.worth import repeats
 from fedcore.samples import Array, Samples
-
-COMMON_EQUALITY = 1e-4
 
 
 def summarise(feature_map: FeatureMap, samples: Samples, secret: int) -> Tensors:
     """The upload. `secret` seeds the noise, so it must stay at the site."""
-    exact, random = exact_moments(feature_map, samples), np.random.default_rng(secret)
+    return noised(exact_moments(feature_map, samples), secret)
+
+
+def noised(exact: Moments, secret: int) -> Tensors:
+    random = np.random.default_rng(secret)
     sums = np.sqrt(exact.sums_noise)[:, None] * random.standard_normal(exact.sums.shape)
     products = random.normal(0, math.sqrt(exact.products_noise / 2), exact.products.shape)
     deviation = math.sqrt(LEAST_NOISE / exact.independent) * exact.rows
@@ -33,61 +37,63 @@ def summarise(feature_map: FeatureMap, samples: Samples, secret: int) -> Tensors
 
 
 def count_own_rows(feature_map: FeatureMap, samples: Samples) -> RowCounts:
-    """What the site can say alone. The centre may find that fewer rows repeat others."""
-    return RowCounts(*map(float, exact_moments(feature_map, samples).own_rows))
+    moments = exact_moments(feature_map, samples)
+    return RowCounts(moments.distinct, moments.independent)
+
+
+def own_findings(feature_map: FeatureMap, samples: Samples) -> list[str]:
+    """What a site can be told before it sends anything."""
+    counts = count_own_rows(feature_map, samples)
+    found = repeats(len(samples) - counts.independent, len(samples), "your")
+    if found and counts.independent < 0.9 * counts.distinct:
+        found.append(
+            "The centre compares this with the other sites' data, and may find fewer. If you did "
+            "add such rows, leave them out: they can lower your pay, and the noise hides their "
+            "originals less well."
+        )
+    return found
 
 
 def exact_moments(feature_map: FeatureMap, samples: Samples) -> Moments:
     """Never to be sent: without noise they show which rows the site holds."""
-    count, classes = len(samples), len(feature_map.schema.classes)
-    fit, waves = OwnFit(feature_map, samples), _Waves(feature_map)
-    anchors = np.sort(np.random.default_rng(feature_map.seed).permutation(count)[:ANCHORS])
-    anchor_rows = feature_map.apply(samples.features, anchors)
-    neighbours = Neighbours(anchors, anchor_rows.signature, count)
-    # A rare label has a large residual, which would make its row easy to find in the sketch.
-    limit = 2 * _root_mean_square(fit.residuals(anchor_rows, samples.labels[anchors]))
-    total, residuals, energy, done = Moments.blank(classes), [], 0.0, 0
-    for batch in feature_map.batches(samples.features, np.arange(count)):
-        labels = samples.labels[done : (done := done + len(batch.features))]
+    rows = np.arange(len(samples)) if feature_map.rows_coincide else _without_copies(samples)
+    fit, waves = OwnFit(feature_map, samples, rows), Waves(feature_map)
+    anchors = np.sort(np.random.default_rng(feature_map.seed).permutation(len(rows))[:ANCHORS])
+    anchor_rows = feature_map.apply(samples.features, rows[anchors])
+    neighbours = Neighbours(anchors, anchor_rows.signature, len(rows))
+    usual = usual_length(fit.residuals(anchor_rows, samples.labels[rows[anchors]]))
+    total, parts = Moments.blank(len(feature_map.schema.classes)), []
+    for part, batch in feature_map.batches(samples.features, rows):
+        labels = samples.labels[part]
+        np.add.at(total.counts, labels, 1)
         np.add.at(total.sums, labels, batch.features.astype(np.float64))
         total.products[:] += batch.features.T @ batch.features
         neighbours.add(batch.signature)
-        residuals.append(residual := fit.residuals(batch, labels))
-        clipped = residual / np.maximum(np.linalg.norm(residual, axis=1, keepdims=True) / limit, 1)
-        total.sketch[:] += waves.summed(batch.signature, clipped)
-        energy += float(np.square(clipped).sum())
-    coincide = feature_map.chance_of_equality > COMMON_EQUALITY
-    distinct, independent = neighbours.count(np.concatenate(residuals), coincide)
-    total.counts[:] = samples.label_counts(classes)
+        parts.append(fit.residuals(batch, labels))
+        total.sketch[:] += waves.summed(batch.signature, clipped(parts[-1], usual))
+    residuals = np.concatenate(parts)
+    total.sketch[:] /= usual_length(clipped(residuals, usual))
+    distinct, independent = neighbours.count(residuals, feature_map.rows_coincide)
     if np.count_nonzero(total.counts) == 1:
         independent = distinct
-    total.own_rows[:] = np.rint([distinct, independent]).clip(1, count)
-    between = (np.square(total.sums).sum(axis=1) / total.counts.clip(1)).sum()
-    freedom = count - np.count_nonzero(total.counts)
-    within = (np.trace(total.products) - between) / freedom / WIDTH if freedom > 10 else 1
-    total.variance[0] = round(within, 2)
-    total.sketch[:] /= math.sqrt(energy / count + 1e-12)
+    total.own_rows[:] = np.rint([distinct, independent, len(samples)]).clip(1)
+    total.variance[0] = _variance_within_classes(total)
     return total
 
 
-def _root_mean_square(vectors: Array) -> float:
-    return math.sqrt(np.square(vectors).sum(axis=1).mean() + 1e-12)
+def _without_copies(samples: Samples) -> Array:
+    """The first of each set of equal rows. Rows that are equal by chance often differ in label."""
+    hashes = (hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in samples.features)
+    keys = np.fromiter(hashes, "S8", len(samples))
+    _, first, groups = np.unique(keys, return_index=True, return_inverse=True)
+    differing = np.count_nonzero(samples.labels != samples.labels[first][groups])
+    by_chance = 1 - np.square(np.bincount(samples.labels) / len(samples)).sum()
+    are_copies = differing <= 0.1 * by_chance * (len(samples) - len(first))
+    return np.sort(first) if are_copies else np.arange(len(samples))
 
 
-class _Waves:
-    """Random Fourier features: two rows add the same to a sketch as far as they are alike."""
-
-    def __init__(self, feature_map: FeatureMap) -> None:
-        random = np.random.default_rng(derive_seed(feature_map.seed, "waves"))
-        shape = (feature_map.signature_width, SKETCH_WIDTH)
-        self._frequencies = random.standard_normal(shape, np.float32)
-        self._frequencies *= math.sqrt(2 / feature_map.bandwidth)
-        code_shape = (label_codes(feature_map).shape[1], SKETCH_WIDTH)
-        self._phases = random.uniform(0, 2 * np.pi, code_shape).astype(np.float32)
-
-    def summed(self, signatures: Array, residuals: Array) -> Array:
-        """Each class has its own phase, and each row adds a variance of its residual's square."""
-        angles = signatures @ self._frequencies
-        cosines, sines = residuals.T @ np.cos(angles), residuals.T @ np.sin(angles)
-        mixed = cosines * np.cos(self._phases) - sines * np.sin(self._phases)
-        return np.asarray(math.sqrt(2) * mixed.sum(axis=0))
+def _variance_within_classes(total: Moments) -> float:
+    """Rounded, and not given for a few rows, since it is sent without noise."""
+    between = (np.square(total.sums).sum(axis=1) / total.counts.clip(1)).sum()
+    freedom = total.rows - np.count_nonzero(total.counts)
+    return round((np.trace(total.products) - between) / freedom / WIDTH, 2) if freedom > 30 else 1

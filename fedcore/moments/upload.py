@@ -16,15 +16,16 @@ from fedcore.samples import Array
 SKETCH_WIDTH = 1024
 VARIANCES = (0.1, LONGEST**2 / WIDTH)
 SUMS_ALLOWANCE = 0.2
-PRODUCTS_ALLOWANCE = 0.1
+PRODUCTS_ALLOWANCE = 0.07
 SKETCH_ALLOWANCE = 0.35
+FEWEST_SKETCHED = 20
 LEAST_NOISE = 0.05  # of the variance of the sum itself
 
 
 @dataclass(frozen=True)
 class Moments:
-    counts: Array  # rows of each class
-    own_rows: Array  # the site's RowCounts
+    counts: Array  # the rows of each class that were summed, which leaves out exact copies
+    own_rows: Array  # the site's RowCounts, and then all the rows that it holds
     variance: Array  # of a feature within a class, on average
     sums: Array  # Σ φ for each class, noised
     products: Array  # Σ φφᵀ, noised
@@ -33,7 +34,7 @@ class Moments:
     @classmethod
     def blank(cls, classes: int) -> "Moments":
         """It has the layout of every upload."""
-        shapes = [(classes,), (2,), (1,), (classes, WIDTH), (WIDTH, WIDTH), (SKETCH_WIDTH,)]
+        shapes = [(classes,), (3,), (1,), (classes, WIDTH), (WIDTH, WIDTH), (SKETCH_WIDTH,)]
         return cls(*map(np.zeros, shapes))
 
     @classmethod
@@ -45,9 +46,12 @@ class Moments:
         moments = cls(**{name: part.astype(np.float64) for name, part in tensors.items()})
         if not all((np.abs(part) < 1e15).all() for part in moments.tensors().values()):
             raise InvalidInput("The summary of its data holds NaN or enormous numbers.")
-        ordered = 1 <= moments.independent <= moments.distinct <= moments.rows
+        ordered = 1 <= moments.independent <= moments.distinct <= moments.rows <= moments.rows_held
         if not ordered or (moments.counts < 0).any() or (moments.counts % 1).any():
             raise InvalidInput("The summary of its data holds impossible counts.")
+        squares = np.trace(moments.products) + 8 * np.sqrt(2 * WIDTH * moments.products_noise)
+        if squares < moments.rows * WIDTH * (moments.variance[0] - 0.01) / 2:
+            raise InvalidInput("The summary of its data counts more rows than its sums hold.")
         return moments
 
     def tensors(self) -> Tensors:
@@ -66,28 +70,37 @@ class Moments:
         return float(self.own_rows[1])
 
     @property
+    def rows_held(self) -> float:
+        return float(self.own_rows[2])
+
+    @property
     def row_variance(self) -> float:
         return float(np.clip(self.variance[0], *VARIANCES))
 
     @property
     def sums_noise(self) -> Array:
-        """The variance of the noise on each class's sums."""
-        return (
-            self._noise(self.counts, WIDTH / SUMS_ALLOWANCE) * self.row_variance * (self.counts > 0)
-        )
+        """The variance of the noise on each class's sums.
+
+        It does not grow with rough copies, or it would hide the very evidence of them.
+        """
+        noise = _noise(self.counts, self.rows / self.distinct, WIDTH / SUMS_ALLOWANCE)
+        return np.asarray(noise * self.row_variance * (self.counts > 0))
 
     @property
     def products_noise(self) -> float:
         """The variance of the noise off the diagonal. On it, it is twice that."""
-        return float(self._noise(self.counts.sum(), WIDTH * (WIDTH + 1) / 2 / PRODUCTS_ALLOWANCE))
+        needed = WIDTH * (WIDTH + 1) / 2 / PRODUCTS_ALLOWANCE
+        return float(_noise(self.counts.sum(), self.rows / self.independent, needed))
 
     @property
     def sketch_length(self) -> int:
         """The rest of the sketch is zero: a few exact numbers show more than many noisy ones."""
-        return min(SKETCH_WIDTH, int(SKETCH_ALLOWANCE * self.independent))
+        return int(
+            np.clip(SKETCH_ALLOWANCE * (self.independent - FEWEST_SKETCHED), 0, SKETCH_WIDTH)
+        )
 
-    def _noise(self, rows: Array, needed: float) -> Array:
-        """A row that is there r times stands out r times as far."""
-        repetition = self.rows / self.independent
-        own = rows / repetition
-        return np.asarray(np.maximum(needed - own, LEAST_NOISE * own) * repetition**2)
+
+def _noise(rows: Array, repetition: float, needed: float) -> Array:
+    """A row that is there r times stands out r times as far."""
+    own = rows / repetition
+    return np.asarray(np.maximum(needed - own, LEAST_NOISE * own) * repetition**2)

@@ -1,12 +1,21 @@
 """What the centre found a site's rows to be worth, in numbers and in words."""
 
+from typing import Literal
+
 from fedcore.record import Record
 
+Cause = Literal["labels", "stray class", "exam", "one class"]
+
+WHAT_IS_SENT = (
+    "A summary of the data is sent once, and again if the data changes: the number of rows in "
+    "each class, how many of them repeat others, and sums over all rows, with noise "
+    "added. It holds no row, and it says little about whether any one row is among them."
+)
 NOTABLE = 0.05  # a smaller loss gets no sentence
 
 
 class Worth(Record):
-    """effective = (rows − repeated − shared ÷ holders) × label_factor."""
+    """effective = (rows − repeated − the other holders' part of the shared) × label_factor."""
 
     rows: int
     effective: float
@@ -16,7 +25,7 @@ class Worth(Record):
     agreement: float | None = None  # 1 is usual, 0 is guessing, None cannot be told
     agreement_error: float | None = None
     label_factor: float = 1.0
-    failed_exam: bool = False
+    cause: Cause = "labels"  # of a label factor under 1
     understated_repeats: bool = False  # the centre found more than the site's client reported
     refusal: str = ""
 
@@ -25,12 +34,7 @@ def sentences(worth: Worth) -> list[str]:
     """Why a site's effective samples are fewer than its rows. No other site is named."""
     if worth.refusal:
         return [f"{worth.refusal} Its rows earn nothing until it sends a sound one."]
-    found, rows = [], f"{worth.rows:,} rows"
-    if worth.repeated > NOTABLE * worth.rows:
-        found.append(
-            f"About {about(worth.repeated, worth.rows)} of its {rows} repeat others or were made "
-            "from them. That is no offence, but they earn nothing."
-        )
+    found = repeats(worth.repeated, worth.rows, "its")
     if worth.understated_repeats:
         found.append("Its summary shows many more repeats than its client reported.")
     if worth.other_holders:
@@ -40,16 +44,38 @@ def sentences(worth: Worth) -> list[str]:
             "Those rows are paid once, and their holders split the pay."
         )
     if worth.label_factor < 1 - NOTABLE:
-        counts = f"so each row counts {worth.label_factor:.0%}"
-        if worth.failed_exam:
-            found.append(f"Its audit model did far worse than those of smaller sites, {counts}.")
-        else:
-            found.append(
-                f"Its labels agree with the other members' data {max(worth.agreement or 0, 0):.0%} "
-                f"as well as usual, {counts}. Wrong labels, made-up rows and columns that were "
-                "joined to the wrong rows all have this effect."
-            )
+        found.append(_why_less(worth))
     return found
+
+
+def _why_less(worth: Worth) -> str:
+    counts = f"so each row counts {worth.label_factor:.0%}"
+    if worth.cause == "exam":
+        return f"Its audit model did far worse in the exam than its size promises, {counts}."
+    if worth.cause == "stray class":
+        return (
+            "The rows of its largest class are quite unlike the other sites' rows of that class, "
+            f"as made-up rows would be, so its rows count {worth.label_factor:.0%} on average."
+        )
+    if worth.cause == "one class":
+        return (
+            "Nearly all its rows are of one class, so its labels cannot be checked. They also "
+            f"differ from the other sites' rows of that class, {counts}."
+        )
+    return (
+        f"Its labels agree with the other sites' data {max(worth.agreement or 0, 0):.0%} as "
+        f"well as usual, {counts}. Wrong labels, made-up or spoiled rows, columns joined to the "
+        "wrong rows, and classes that hardly differ at this site all have this effect."
+    )
+
+
+def repeats(repeated: float, rows: int, whose: str) -> list[str]:
+    if repeated <= NOTABLE * rows:
+        return []
+    return [
+        f"About {about(repeated, rows)} of {whose} {rows:,} rows repeat others or were made from "
+        "them. That is no offence, but they earn nothing."
+    ]
 
 
 def about(part: float, whole: int) -> str:
