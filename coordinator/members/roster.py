@@ -78,12 +78,14 @@ class Roster:
 
     def release(self, site: str) -> SiteEntry:
         member, ledger = self._member(site), self._with_held_pay(site)
-        if not (member.held or member.name in ledger.passed):
+        changes = {"held": "", "answerable_from": ledger.rounds + 1}
+        ledger.add(member.model_copy(update=changes).entry())
+        if not member.held and _has_held_pay(ledger, member):
             raise OutOfTurn(
                 f"{site} has never passed an audit, so there is no score to pay it by. "
                 "Ask it to run join again, which starts one."
             )
-        return self.change(site, "released", held="", answerable_from=ledger.rounds + 1)
+        return self.change(site, "released", **changes)
 
     def forfeit(self, site: str) -> SiteEntry:
         rounds = self._with_held_pay(site).rounds
@@ -176,8 +178,7 @@ class Roster:
 
     def _with_held_pay(self, site: str) -> LedgerState:
         member, ledger = self._member(site), LedgerState(self._store.events())
-        lines = earnings_of(ledger).get(member.name, []) if ledger.rules else []
-        if not (member.held or any(line.held for line in lines)):
+        if not (member.held or _has_held_pay(ledger, member)):
             raise OutOfTurn(
                 f"Nothing of {site}'s awaits an audit or your decision. Pay that awaits a sample "
                 "count is freed by `fedmerit sites agree`."
@@ -211,6 +212,11 @@ class Roster:
             samples_claimed=member.claim.samples if member.claim else 0,
             samples_agreed=member.agreed_samples,
         )
+
+
+def _has_held_pay(ledger: LedgerState, member: Member) -> bool:
+    lines = earnings_of(ledger).get(member.name, []) if ledger.rules else []
+    return any(line.held for line in lines)
 
 
 def _copy_notice(member: Member) -> str:

@@ -1,12 +1,17 @@
 """Audits after the last round, for sites that come back with work that is held for one."""
 
+import logging
 import queue
 import threading
 from collections.abc import Callable
 
 from coordinator.rounds.audits import Audits
 from coordinator.rounds.context import RunContext
+from fedcore.errors import FedmeritError, disk_errors
 from fedcore.messages.reports import SiteReport
+from fedcore.system.logs import fields
+
+logger = logging.getLogger("fedmerit.coordinator")
 
 MOST_LATE_AUDITS = 3  # for one site, which could otherwise try until it is lucky
 
@@ -29,8 +34,15 @@ class LateAudits:
         """Until the process ends."""
         audits = Audits(self._run)
         while site := self._waiting.get():
-            audits.audit_late(site)
-            on_change()
+            try:
+                with disk_errors():
+                    audits.audit_late(site)
+                    on_change()
+            except FedmeritError as error:
+                details = fields("audit_failed", site=site)
+                logger.error("The audit of %s failed: %s", site, error, extra=details)
+                # Its pay stays held, and it may try again by joining again.
+                self._run.task_queue.answered_audit.add(site)
             with self._lock:
                 self._open.remove(site)
 
