@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from coordinator.reporting import budget, charts, groups
+from fedcore.moments.worth import WHAT_IS_SENT
 from fedcore.payment.shares import points_of
 from fedcore.text import counted, printable
 
@@ -50,6 +51,7 @@ _environment.globals.update(
     style=Markup(_STYLE),
     script=Markup(_SCRIPT),
     report_policy=REPORT_POLICY,
+    what_is_sent=WHAT_IS_SENT,
     charts=charts,
     only=groups.only,
     points_of=points_of,

@@ -10,6 +10,7 @@ from pytest import approx
 from coordinator.reporting.overview import read_overview
 from coordinator.store.records import Round
 from coordinator.store.run_store import RunStore
+from fedcore.moments.worth import WHAT_IS_SENT
 from fedcore.rules import RULES
 from fedmerit.cli.commands.report import report
 from fedmerit.cli.results import show_report
@@ -74,6 +75,7 @@ def test_effective_samples_and_marginal_value_are_shown(tmp_path, capsys, split,
     report(folder.root)
     page, _, rows = written(folder.root)
     assert summary in words(page, "shares") and "a 75.0% 60 75.0% 0.60" in words(page, "shares")
+    assert WHAT_IS_SENT in words(page, "workings")
     own = words(page, "site-a")
     assert "worth 60 effective samples" in own and "marginal value is 75.0%" in own and line in own
     assert (float(rows[0]["samples_effective"]), float(rows[0]["marginal"])) == approx((60, 0.75))
