@@ -112,7 +112,7 @@ def surer_reverse(upload: Upload) -> Result | None:
     scope, ratio = upload.scope, spread(logits) / max(spread(upload.logits), 1e-12)
     separations = answers.separations(answers.probabilities(logits, scope), scope)
     separation = scope.mean(separations)
-    if separation <= max(scope.sampling_error(separations), _luck(upload), UNTRAINED_SEPARATION):
+    if separation <= max(scope.sampling_error(separations), UNTRAINED_SEPARATION):
         return None
     evidence = (
         f"pointed the wrong way: its reverse separated the seed samples by {separation:.2f}, "

@@ -217,10 +217,7 @@ def test_an_audit_model_that_is_right_but_less_sure_than_its_reverse_is_harmful(
     scope, sure = Scope.of(labels, np.array([0.5, 0.5])), 4 * np.eye(2)[labels]
 
     def fails(logits, reverse):
-        claim = SimpleNamespace(credited_samples=300)
-        upload = SimpleNamespace(logits=logits, reverse_logits=reverse, submission=claim)
-        vars(upload).update(scope=scope, shares=np.array([0.5, 0.5]), has_one_class=False)
-        upload.baseline = SimpleNamespace(is_audit=True)
+        upload = SimpleNamespace(logits=logits, reverse_logits=reverse, scope=scope)
         return bool((result := surer_reverse(upload)) and result.failed)
 
     assert [fails(sure / 3, sure), fails(sure, sure / 3), fails(sure / 3, -sure)] == [1, 0, 0]
