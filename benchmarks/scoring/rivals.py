@@ -29,6 +29,9 @@ class Exchange(NamedTuple):
     uploads: Sequence[Tensors]
     sizes: Sequence[int]
 
+    def joint(self) -> Tensors:
+        return self.mean(frozenset(range(len(self.uploads))))
+
     def mean(self, coalition: Coalition) -> Tensors:
         if not coalition:
             return self.start
@@ -96,5 +99,5 @@ def update_cosines(exchange: Exchange) -> Array:
         )
         return np.asarray(update / np.linalg.norm(update))
 
-    step = direction(exchange.mean(frozenset(range(len(exchange.uploads)))))
+    step = direction(exchange.joint())
     return np.array([direction(upload) @ step for upload in exchange.uploads])

@@ -3,6 +3,7 @@
 from functools import partial
 
 from contribution_service.valuation.effective_samples import Quality, value_sites
+from contribution_service.valuation.marginal import marginal_values
 from fedcore.errors import InvalidInput
 from fedcore.messages.schema import Schema
 from fedcore.messages.scoring import SiteScore
@@ -10,7 +11,7 @@ from fedcore.messages.valuation import SiteSummary, SiteWorth, Valuing
 from fedcore.models.tensors import deserialise, serialise
 from fedcore.moments.feature_map import FeatureMap
 from fedcore.moments.worth import Worth, sentences
-from fedcore.payment.shares import standard_error
+from fedcore.payment.shares import normalise, standard_error
 from fedcore.samples import Samples
 
 
@@ -32,7 +33,14 @@ class Valuer:
             if one.quality is not None
         }
         worths = value_sites(feature_map, self._seeds, uploads, qualities) if uploads else {}
-        return [self._site_worth(one, worths[one.site]) for one in valuing.sites]
+        found = [self._site_worth(one, worths[one.site]) for one in valuing.sites]
+        if not with_marginal:
+            return found
+        if self._count_repeats:
+            worths = {name: one.model_copy(update={"repeated": 0}) for name, one in worths.items()}
+        credited = {one.site: one.credited_samples for one in valuing.sites}
+        shares = normalise(marginal_values(feature_map, self._seeds, uploads, worths, credited))
+        return [one.model_copy(update={"marginal": shares.get(one.site, 0.0)}) for one in found]
 
     def with_worth(self, scores: list[SiteScore], valuing: Valuing) -> list[SiteScore]:
         """The sites are valued by these qualities, in place of those from earlier audits."""
