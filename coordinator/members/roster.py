@@ -16,6 +16,7 @@ from fedcore.messages.reports import SiteEntry
 from fedcore.messages.tasks import MAX_SAMPLES, Claim, TaskId
 from fedcore.models.tensors import deserialise
 from fedcore.moments.upload import Moments
+from fedcore.natural_order import natural_order
 from fedcore.rules import earnings_of
 from fedcore.settings.values import composed
 from fedcore.system.files import sha256_of
@@ -40,7 +41,8 @@ class Roster:
     # The operator's side.
 
     def sites(self) -> list[SiteEntry]:
-        return [self._entry(member) for member in self._store.members().values()]
+        members = self._store.members()
+        return [self._entry(members[name]) for name in sorted(members, key=natural_order)]
 
     def find(self, site: str) -> Member | None:
         """A name is the same however Unicode spells its accents."""

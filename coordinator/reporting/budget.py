@@ -3,11 +3,7 @@
 from decimal import Decimal
 from typing import NamedTuple
 
-from fedcore.ledger.state import LedgerState
-from fedcore.messages.tasks import MAX_SAMPLES
 from fedcore.payment.payout import Payout
-from fedcore.payment.shares import Earnings
-from fedcore.rules import earnings_of
 
 MOST_DECIMALS = 12
 
@@ -37,17 +33,3 @@ def point_decimals(payout: Payout) -> int:
         if all(worth * abs(round(one, decimals) - one) < 0.0005 for one in points):
             return decimals
     return MOST_DECIMALS
-
-
-def lines_as_claimed(ledger: LedgerState) -> Earnings:
-    """The lines behind the held points of each site with no agreed count.
-
-    Under version 1 of pay, its share has other lines, in which a large claim is capped.
-    """
-    believed = {
-        name: site.model_copy(update={"agreed_samples": MAX_SAMPLES})
-        for name, site in ledger.sites.items()
-        if site.agreed_samples is None
-    }
-    earned = earnings_of(ledger, believed)
-    return {name: earned.get(name, []) for name in believed}

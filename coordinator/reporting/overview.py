@@ -6,7 +6,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Literal
 
-from coordinator.reporting.budget import lines_as_claimed, point_decimals
+from coordinator.reporting.budget import point_decimals
 from coordinator.reporting.groups import Group, grouped
 from coordinator.reporting.history import History, share_history
 from coordinator.reporting.holds import Cause, holds
@@ -17,7 +17,7 @@ from fedcore.messages.preview import ExamPreview
 from fedcore.messages.reports import Report, SiteReport
 from fedcore.messages.schema import Schema
 from fedcore.natural_order import natural_order
-from fedcore.payment.payout import Payout, pay_out
+from fedcore.payment.payout import Payout, earnings_as_claimed, pay_out
 from fedcore.payment.shares import Earnings, total_points
 from fedcore.rules import RULES
 from fedcore.rules.rule import Rule
@@ -195,7 +195,7 @@ def read_overview(folder: RunFolder, budget: Decimal | None = None, *, full: boo
             preview=store.preview() if full else ExamPreview(),
             ledger_head=store.ledger_head(),
             payout=pay_out(budget, ledger) if budget else None,
-            lines_as_claimed=lines_as_claimed(ledger) if budget else {},
+            lines_as_claimed=earnings_as_claimed(ledger) if budget else {},
             rules=ledger.rules,
             is_simulation=folder.is_simulation,
             is_full=full,

@@ -10,6 +10,7 @@ from fedcore.ledger import entries
 from fedcore.ledger.state import LedgerState
 from fedcore.messages.reports import Earning, Flag, ModelReport, Report, RoundReport, SiteReport
 from fedcore.messages.scoring import ClassResult, ExamClass
+from fedcore.natural_order import natural_order
 from fedcore.payment.shares import contributions, normalise
 from fedcore.rules import RULES, earnings_of, payment_of
 from fedcore.rules.audited import describe_refusals
@@ -130,7 +131,7 @@ def _report_of(events: Iterable[entries.Event], planned: int) -> tuple[LedgerSta
                 marginals.get(name),
                 earned.get(name, []),
             )
-            for name, site in sorted(ledger.sites.items())
+            for name, site in sorted(ledger.sites.items(), key=lambda item: natural_order(item[0]))
         ],
         exam=[],
         notes=notes,

@@ -11,7 +11,7 @@ from typing import TypeVar
 from fedcore.errors import InvalidInput
 from fedcore.ledger.state import LedgerState
 from fedcore.messages.tasks import MAX_SAMPLES
-from fedcore.payment.shares import points_of
+from fedcore.payment.shares import Earnings, points_of
 from fedcore.record import Record
 from fedcore.rules import RULES, earnings_of
 
@@ -58,6 +58,16 @@ def parse_amount(text: str) -> Decimal:
     return amount
 
 
+def earnings_as_claimed(ledger: LedgerState) -> Earnings:
+    """With every claim believed that has no agreed count. Version 1 of pay caps those."""
+    believed = {
+        name: site.model_copy(update={"agreed_samples": MAX_SAMPLES})
+        for name, site in ledger.sites.items()
+        if site.agreed_samples is None
+    }
+    return earnings_of(ledger, believed)
+
+
 def pay_out(budget: Decimal, ledger: LedgerState) -> Payout:
     """For whatever is still open, the most that could be owed is held back.
 
@@ -65,16 +75,13 @@ def pay_out(budget: Decimal, ledger: LedgerState) -> Payout:
     So the claim of a site with no agreed count is believed here, and none of it is paid.
     """
     assert ledger.rules
-    unagreed = {name for name, site in ledger.sites.items() if site.agreed_samples is None}
-    believed = {
-        name: ledger.sites[name].model_copy(update={"agreed_samples": MAX_SAMPLES})
-        for name in unagreed
-    }
     before_audits = RULES[ledger.rules.rule].examines == "audit" and not ledger.scores
     lines = defaultdict(list)
-    for site, own in earnings_of(ledger, believed).items():
+    for site, own in earnings_as_claimed(ledger).items():
         for line in own:
-            lines[site, bool(line.held) or site in unagreed or before_audits].append(line)
+            lines[
+                site, bool(line.held) or ledger.sites[site].agreed_samples is None or before_audits
+            ].append(line)
     points = {key: points_of(own) for key, own in lines.items()}
     parts = split(budget, points)
     return Payout(

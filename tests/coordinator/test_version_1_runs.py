@@ -12,7 +12,7 @@ from coordinator.core import Coordinator
 from coordinator.reporting.overview import read_overview
 from fedcore.system.run_folder import RunFolder
 from fedmerit import read_report
-from fedmerit.cli.commands.statements import statements
+from fedmerit.cli.commands.centre.statements import statements
 from fedmerit.cli.commands.verify import verify
 
 ARCHIVE = Path(__file__).parents[1] / "fixtures/pay-version-1.tar.gz"

@@ -6,7 +6,7 @@ import pytest
 from markupsafe import escape
 
 from fedcore.errors import InvalidInput
-from fedmerit.cli.commands.report import report
+from fedmerit.cli.commands.centre.report import report
 from tests.coordinator.run_on_paper import CLASSES, COLUMN, write_run
 
 QUALITIES = {"优质用户": 0.8, "=1+1": 0.3, "<script>": 0.75, "[bold]x": 0.15}

@@ -12,7 +12,7 @@ from coordinator.store.records import Round
 from coordinator.store.run_store import RunStore
 from fedcore.moments.worth import WHAT_IS_SENT
 from fedcore.rules import RULES
-from fedmerit.cli.commands.report import report
+from fedmerit.cli.commands.centre.report import report
 from fedmerit.cli.results import show_report
 from tests.coordinator.rounds_on_paper import played
 from tests.coordinator.run_on_paper import EVIDENCE, write_held_run, write_run

@@ -18,7 +18,8 @@ from fedcore.ledger.chain import Unverified
 from fedcore.security.authority import Authority
 from fedcore.security.signatures import line_hash, signed_file
 from fedcore.system.run_folder import RunFolder
-from fedmerit.cli.commands import statements, verify
+from fedmerit.cli.commands import verify
+from fedmerit.cli.commands.centre import statements
 from tests.coordinator import paper_run
 
 app = typer.Typer()

@@ -13,7 +13,7 @@ from fedcore.stubs import operator_pb2, operator_pb2_grpc
 from fedcore.system.locks import exclusive
 from fedcore.system.run_folder import RunFolder
 from fedmerit.cli.app import app
-from fedmerit.cli.commands.serve import PACKAGES
+from fedmerit.cli.commands.centre.serve import PACKAGES
 from tests.integration import kit
 
 

@@ -16,7 +16,7 @@ from coordinator.dashboard.web import start_dashboard
 from coordinator.reporting.overview import read_overview
 from fedcore.errors import InvalidInput
 from fedcore.system.run_folder import RunFolder
-from fedmerit.cli.commands.report import report
+from fedmerit.cli.commands.centre.report import report
 from tests.coordinator.run_on_paper import EVIDENCE, write_held_run, write_run
 from tests.integration import browsers, kit
 from tests.integration.browsers import opened

@@ -15,19 +15,23 @@ COMMANDS = {
     ),
     "demo": Command("demo", "Run six sites, two of them cheats, and leave the services answering."),
     "init": Command(
-        "init", "Make a federation's folder: its settings, schema and certificate authority."
+        "centre.init", "Make a federation's folder: its settings, schema and certificate authority."
     ),
     "up": Command(
         "run", "Start the three central services, and follow the run. An unfinished one is resumed."
     ),
-    "down": Command("down", "Stop whatever is running in these folders. The runs can be resumed."),
-    "invite": Command("invite", "Write a SITE.invite file for each partner. It works once."),
-    "status": Command("status", "Say what the run is doing, and whom it waits for."),
-    "report": Command(
-        "report",
-        "Write the shares, qualities and reasons as HTML, JSON and CSV that members may see.",
+    "down": Command(
+        "centre.down", "Stop whatever is running in these folders. The runs can be resumed."
     ),
-    "statements": Command("statements", "Write the signed ledger, and each site's statement."),
+    "invite": Command("centre.invite", "Write a SITE.invite file for each partner. It works once."),
+    "status": Command("centre.status", "Say what the run is doing, and whom it waits for."),
+    "report": Command(
+        "centre.report",
+        "Write the shares, qualities and reasons as HTML, JSON and CSV that sites may see.",
+    ),
+    "statements": Command(
+        "centre.statements", "Write the signed ledger, and each site's statement."
+    ),
     "join": Command(
         "join", "Take part in a federation with this site's data, until the run is over."
     ),
@@ -39,18 +43,19 @@ COMMANDS = {
         "verify",
         "Check a statement's signature and arithmetic, or a ledger's chain. It needs no network.",
     ),
-    "serve": Command("serve", "Run one of the three central services."),
+    "serve": Command("centre.serve", "Run one of the three central services."),
     "pack": Command(
-        "pack", "Make a folder with only what one service, or the operator's commands, need."
+        "centre.pack", "Make a folder with only what one service, or the operator's commands, need."
     ),
-    "health": Command("health", "Exit 0 if a service answers its gRPC health check."),
+    "health": Command("centre.health", "Exit 0 if a service answers its gRPC health check."),
     "check": Command("check", "Show how a data set is read. Nothing is sent anywhere."),
     "predict": Command("predict", "Classify samples, and write CSV to standard output."),
     "export": Command(
         "export", "Write a trained model as ONNX, with its classes and preprocessing."
     ),
     "sites": Command(
-        "sites", "List, exclude, reinstate and revoke sites, and agree their sample counts."
+        "centre.sites",
+        "List sites, agree their counts, decide on held pay, and exclude or revoke them.",
     ),
     "listed-site": Command("listed_site", ""),
 }

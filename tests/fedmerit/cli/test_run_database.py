@@ -14,10 +14,10 @@ from coordinator.core import Coordinator
 from coordinator.store.run_store import RunStore
 from fedcore.errors import FedmeritError
 from fedcore.system.run_folder import RunFolder
-from fedmerit.cli.commands.report import report
-from fedmerit.cli.commands.sites import agree
-from fedmerit.cli.commands.statements import statements
-from fedmerit.cli.commands.status import status
+from fedmerit.cli.commands.centre.report import report
+from fedmerit.cli.commands.centre.sites import agree
+from fedmerit.cli.commands.centre.statements import statements
+from fedmerit.cli.commands.centre.status import status
 from tests.integration import kit
 
 ARCHIVE = Path(__file__).parents[2] / "fixtures/format-1.tar.gz"

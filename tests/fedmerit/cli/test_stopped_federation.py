@@ -9,10 +9,10 @@ import pytest
 from fedcore.errors import FedmeritError, InvalidInput
 from fedcore.system.run_folder import RunFolder
 from fedmerit.cli.commands import run
-from fedmerit.cli.commands.init import init
-from fedmerit.cli.commands.invite import invite
-from fedmerit.cli.commands.pack import pack
-from fedmerit.cli.commands.status import status
+from fedmerit.cli.commands.centre.init import init
+from fedmerit.cli.commands.centre.invite import invite
+from fedmerit.cli.commands.centre.pack import pack
+from fedmerit.cli.commands.centre.status import status
 from fedmerit.demo.customers import write_customers
 
 

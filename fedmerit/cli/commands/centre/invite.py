@@ -8,7 +8,7 @@ import typer
 
 from fedcore.settings.network import is_local
 from fedcore.settings.values import composed
-from fedmerit.cli.commands.sites import site_name
+from fedmerit.cli.commands.centre.sites import site_name
 from fedmerit.cli.options import Folder
 from fedmerit.launch.invites import invite_file, make_invite
 from fedmerit.launch.operator_client import operator_client
