@@ -109,8 +109,13 @@ def test_data_that_does_not_fit_is_named_at_the_site_alone(centre):
 def test_a_dry_run_sends_nothing_and_leaves_the_invite_unused(centre):
     invite = centre.invite("dry")
     output = centre.command("join", "dry.invite", "--data=north.csv", "--dry-run")
-    for words in ("200 samples", "label counts (good ", "each round", "each audit"):
+    for words in ("200 samples", "label counts (good ", "A summary", "each round", "each audit"):
         assert words in output
+    assert "repeat others or" not in output
+    head, *rows = (centre.root / "north.csv").read_text().splitlines()
+    (centre.root / "padded.csv").write_text("\n".join([head, *rows * 4]))
+    output = centre.command("join", "dry.invite", "--data=padded.csv", "--dry-run")
+    assert "About 600 of your 800 rows repeat others" in output
     assert sites(centre)["dry"]["presence"] == "invited"
     assert not (centre.root / "dry.site").exists()
     kit.enrol(invite)

@@ -147,6 +147,7 @@ def test_work_without_an_audit_is_held_until_one_after_the_end(centre):
         declined = centre.command("join", "early.invite", "--data=early.csv", "--max-audits=0")
         audited = centre.command("join", "early.invite", "--data=early.csv")
     assert "Your pay for 2 rounds is held" in declined and "a higher --max-audits" in declined
+    assert "of the 400 samples that you claimed" in audited
     assert "held" not in audited.partition("Model:")[0]
     after = report(centre)["early"]
     assert (rounds(after.earnings), after.held) == (2, []) and after.contribution > 0.03

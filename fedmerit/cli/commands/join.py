@@ -11,6 +11,7 @@ import typer
 from fedcore.errors import InvalidInput
 from fedcore.messages.reports import SiteReport
 from fedcore.messages.tasks import Federation
+from fedcore.moments.worth import WHAT_IS_SENT
 from fedcore.settings.values import is_torchvision
 from fedcore.system.cpu import process_environment
 from fedcore.system.logs import LogFormat, configure_logs
@@ -21,6 +22,7 @@ from participant.limits import MEGABYTE, Limits
 from participant.site_folder import SECRET_BYTES
 
 if TYPE_CHECKING:
+    from fedcore.samples import Samples
     from participant.core import Site
 
 InviteFile = Annotated[Path, typer.Argument(metavar="SITE.invite", help="From the operator.")]
@@ -77,7 +79,7 @@ def join(
             raise InvalidInput(f"There is nothing at {path}.")
     limits = Limits(min_cohort, max_audits, max_epochs, max_model_mb * MEGABYTE)
 
-    def prepare(federation: Federation) -> "Site":
+    def load(federation: Federation) -> tuple["Samples", "Site"]:
         # Only now: torch reads its threads from the environment, and is slow to import.
         from fedcore.data import load_samples
         from fedcore.training.device import best_device
@@ -90,14 +92,16 @@ def join(
         secret = os.urandom(SECRET_BYTES) if dry_run else connection.folder.secret()
         site = Site(connection.holder.name, samples, federation, model_code, secret=secret)
         limits.check_model_size(site.model_bytes)
-        return site
+        return samples, site
 
     with open_connection(invite, state, address, proxy, brief=dry_run) as connection:
         if dry_run:
             federation = connection.federation()
-            _list_what_leaves(connection, federation, prepare(federation), limits)
+            samples, site = load(federation)
+            findings = _findings(connection, federation, samples)
+            _list_what_leaves(connection, federation, site, limits, findings)
             return
-        participant = Participant(connection, prepare, limits)
+        participant = Participant(connection, lambda federation: load(federation)[1], limits)
         participant.take_part()
         own = participant.fetch_result().site
     print(*map(printable, _outcome(own, limits)), sep="\n")
@@ -123,7 +127,12 @@ def statement(
 
 def _outcome(own: SiteReport, limits: Limits) -> Iterator[str]:
     quality = f"Quality {own.quality:.2f}, contribution" if own.examined else "Contribution"
-    yield f"The run is over. {quality} {own.contribution:.1%}. {own.reason}".strip()
+    yield f"The run is over. {quality} {own.contribution:.1%}."
+    if own.samples_effective is not None:
+        claimed = counted(own.samples_claimed, "sample")
+        yield f"Effective samples: {own.samples_effective:,.0f}, of the {claimed} that you claimed."
+    if own.reason:
+        yield own.reason
     if not own.held:
         return
     rounds = counted(sum(line.rounds for line in own.held), "round")
@@ -163,8 +172,24 @@ def _visible_device(number: int) -> str:
     return devices[number]
 
 
+def _findings(connection: Connection, federation: Federation, samples: "Samples") -> list[str]:
+    """What the site can tell of its rows' worth before it sends anything."""
+    from fedcore.models.tensors import deserialise
+    from fedcore.moments.feature_map import FeatureMap
+    from fedcore.moments.site import own_findings
+
+    if not federation.wants_summary:
+        return []
+    feature_map = FeatureMap(federation.data_schema, deserialise(connection.feature_map()))
+    return own_findings(feature_map, samples)
+
+
 def _list_what_leaves(
-    connection: Connection, federation: Federation, site: "Site", limits: Limits
+    connection: Connection,
+    federation: Federation,
+    site: "Site",
+    limits: Limits,
+    findings: list[str],
 ) -> None:
     claim, holder = site.claim(), connection.holder
     labels = zip(federation.data_schema.classes, claim.label_counts, strict=True)
@@ -175,11 +200,13 @@ def _list_what_leaves(
         f"The coordinator at {connection.address} answers, and knows this site as {holder.name}.",
         key if connection.is_enrolled else "The invite is unused.",
         f"The data fits the federation's schema: {counted(claim.samples, 'sample')}.",
+        *findings,
         "A real run would send:",
         "  once: the site's public key",
         f"  on joining: the sample count ({claim.samples:,})",
         f"  on joining: label counts ({', '.join(f'{name} {count:,}' for name, count in labels)})",
         "  on joining: one keyed hash of all the data, which shows only whether it has changed",
+        *([f"  on joining: {WHAT_IS_SENT}"] if federation.wants_summary else []),
         f"  each round: the joint model, trained further on this data ({size})",
         f"  each audit: an audit model, trained on this data alone ({size}){audits}",
         "None of this was sent.",
