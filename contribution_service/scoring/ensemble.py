@@ -4,7 +4,7 @@ A seed's one label says little where classes overlap. Together, good models know
 of each class, and a ranking can be judged against that far more exactly.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,12 +31,13 @@ class SeedResult(NamedTuple):
     skill: float
     error: float
     by_class: Array
+    site: str = ""  # none for the joint model
 
 
 class Member(NamedTuple):
     position: int  # among the results that it was chosen from
     weight: float
-    by_class: Array
+    result: SeedResult
 
 
 class SoftLabels(NamedTuple):
@@ -44,11 +45,13 @@ class SoftLabels(NamedTuple):
 
     Models agree with one another more than with the truth, and generated samples are not quite
     as hard as real ones. `scale[f]` undoes both: it is the members' own skill on the real seeds
-    over their skill on these labels.
+    over their skill on these labels. `answers` keeps each member's logits by site, so that its
+    model need not run again.
     """
 
     probabilities: Array
     scale: Array
+    answers: Mapping[str, Array] = {}
 
     def take(self, rows: Array) -> "SoftLabels":
         return SoftLabels(self.probabilities[rows], self.scale)
@@ -58,10 +61,10 @@ class SoftLabels(NamedTuple):
         return np.clip(self.scale * found, -1, 1)
 
 
-def seed_result(logits: Array, labels: Array) -> SeedResult:
+def seed_result(logits: Array, labels: Array, site: str = "") -> SeedResult:
     classes = logits.shape[1]
     found = balanced_skills(class_scores(logits, spread(logits)), one_hot(labels, classes))
-    return SeedResult(*weighted_skill(found, np.ones(classes)), found.values)
+    return SeedResult(*weighted_skill(found, np.ones(classes)), found.values, site)
 
 
 def choose_members(results: Sequence[SeedResult | None]) -> list[Member]:
@@ -73,7 +76,7 @@ def choose_members(results: Sequence[SeedResult | None]) -> list[Member]:
     best = ranked[0][1]
     unit = TRAILING_SIGMAS * best.error
     return [
-        Member(place, float(np.exp((found.skill - best.skill) / unit)), found.by_class)
+        Member(place, float(np.exp((found.skill - best.skill) / unit)), found)
         for place, found in ranked
     ]
 
@@ -81,24 +84,28 @@ def choose_members(results: Sequence[SeedResult | None]) -> list[Member]:
 def soft_labels(members: Sequence[Member], answers: Sequence[Array | None]) -> SoftLabels | None:
     """`answers` has each member's logits on the generated samples, where it gave any."""
     voters = [
-        (member, class_scores(logits, spread(logits)))
+        (member, logits)
         for member, logits in zip(members, answers, strict=True)
         if logits is not None
     ]
     if not voters:
         return None
-    weights, scores = np.array([member.weight for member, _ in voters]), [s for _, s in voters]
+    weights = np.array([member.weight for member, _ in voters])
+    scores = [class_scores(logits, spread(logits)) for _, logits in voters]
     votes = sum(weight * score for weight, score in zip(weights, scores, strict=True))
     probabilities = np.exp(log_softmax(SHARPNESS * votes / weights.sum()))
-    on_seeds = weights @ [_steadied(member.by_class) for member, _ in voters]
+    on_seeds = weights @ [_steadied(member.result.by_class) for member, _ in voters]
     on_labels = weights @ [
         _steadied(balanced_skills(score, probabilities).values) for score in scores
     ]
-    return SoftLabels(probabilities, on_seeds / on_labels) if (on_labels > 0).all() else None
+    if not (on_labels > 0).all():
+        return None
+    by_site = {member.result.site: logits for member, logits in voters}
+    return SoftLabels(probabilities, on_seeds / on_labels, by_site)
 
 
 def _steadied(by_class: Array) -> Array:
     """Halfway to the mean of all classes, since one class has few seeds."""
-    mean = np.nanmean(by_class)
+    mean = float(np.nanmean(by_class))
     steadied: Array = (np.nan_to_num(by_class, nan=mean) + mean) / 2
     return steadied

@@ -25,7 +25,7 @@ def grade_upload(
     runner: ModelRunner, exam: Exam, submission: Submission, model: Tensors
 ) -> SiteScore:
     """The basic rule."""
-    answers = _answers(runner, exam, submission.site, model, recalibrated=False)
+    answers = _answers(runner, exam, submission.site, model, None, recalibrated=False)
     if not answers:
         return _not_numbers(submission)
     return basic_score(Finding(site=submission.site), *answers, _shares(submission), exam.classes)
@@ -39,11 +39,11 @@ def inspect_audit(
     if inspection.finding.fault != "none" or not len(exam.generated.samples):
         return inspection, None
     seeds = exam.seeds.samples.take(exam.seeds.for_site(submission.site))
-    return inspection, _seed_result(runner, seeds, model)
+    return inspection, _seed_result(runner, seeds, model, submission.site)
 
 
 def examine_joint(runner: ModelRunner, exam: Exam, model: Tensors) -> SeedResult | None:
-    return _seed_result(runner, exam.seeds.samples.take(exam.seeds.for_joint_model()), model)
+    return _seed_result(runner, exam.seeds.samples.take(exam.seeds.for_joint_model()), model, "")
 
 
 def answer_generated(runner: ModelRunner, exam: Exam, model: Tensors) -> Array | None:
@@ -65,36 +65,49 @@ def grade_audit(
 ) -> SiteScore:
     if finding.fault not in ("none", "harmful"):
         return SiteScore(finding=finding)
-    answers = _answers(runner, exam, submission.site, model, recalibrated=True)
+    kept = soft_labels.answers.get(submission.site) if soft_labels else None
+    answers = _answers(runner, exam, submission.site, model, kept, recalibrated=True)
     if not answers:
         return _not_numbers(submission)
     labels = soft_labels.take(exam.generated.for_site(submission.site)) if soft_labels else None
     return audited_score(finding, *answers, labels, _shares(submission), exam.classes)
 
 
-def _seed_result(runner: ModelRunner, seeds: Samples, model: Tensors) -> SeedResult | None:
+def _seed_result(
+    runner: ModelRunner, seeds: Samples, model: Tensors, site: str
+) -> SeedResult | None:
     if not len(seeds):
         return None
     logits = runner.recalibrated_answer(model, seeds.features)
-    return seed_result(logits, seeds.labels) if np.isfinite(logits).all() else None
+    return seed_result(logits, seeds.labels, site) if np.isfinite(logits).all() else None
 
 
 def _answers(
-    runner: ModelRunner, exam: Exam, site: str, model: Tensors, *, recalibrated: bool
+    runner: ModelRunner,
+    exam: Exam,
+    site: str,
+    model: Tensors,
+    kept: Array | None,
+    *,
+    recalibrated: bool,
 ) -> tuple[Answers, Answers] | None:
-    """The answers on the seeds and on the generated samples, if all are numbers."""
-    network = runner.load(model)
-    parts = [part.samples.take(part.for_site(site)) for part in (exam.seeds, exam.generated)]
+    """The answers on the seeds and on the generated samples, if all are numbers.
+
+    `kept` has the logits on all generated samples, if they are known already.
+    """
+    network, empty = runner.load(model), np.empty((0, len(exam.classes)))
+    seeds = exam.seeds.samples.take(exam.seeds.for_site(site))
     # The seeds come first, since they set the statistics for the rest.
-    ways = (recalibrate if recalibrated else predict_logits, predict_logits)
-    empty = np.empty((0, len(exam.classes)))
-    seeds, drawn = (
-        Answers(answer(network, part.features) if len(part) else empty, part.labels)
-        for answer, part in zip(ways, parts, strict=True)
-    )
-    return (
-        (seeds, drawn) if all(np.isfinite(part.logits).all() for part in (seeds, drawn)) else None
-    )
+    answer = recalibrate if recalibrated else predict_logits
+    on_seeds = answer(network, seeds.features) if len(seeds) else empty
+    rows, generated = exam.generated.for_site(site), exam.generated.samples
+    if kept is not None:
+        on_generated = kept[rows]
+    else:
+        on_generated = predict_logits(network, generated.features[rows]) if len(rows) else empty
+    if not (np.isfinite(on_seeds).all() and np.isfinite(on_generated).all()):
+        return None
+    return Answers(on_seeds, seeds.labels), Answers(on_generated, generated.labels[rows])
 
 
 def _shares(submission: Submission) -> Array:

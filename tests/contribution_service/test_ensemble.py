@@ -119,3 +119,15 @@ def test_members_are_the_best_on_the_seeds():
     assert chosen == [(2, 1), (0, pytest.approx(np.exp(-1)))]
     assert len(choose_members(results * 100)) == MOST_MEMBERS
     assert soft_labels(choose_members(results[3:]), []) is None
+
+
+def test_the_members_answers_are_kept_under_their_own_sites():
+    random = np.random.default_rng(5)
+    sites, seeds = (
+        dict(zip(("poor", "good"), models([3, 0], random), strict=True)),
+        draw(200, random),
+    )
+    results = [seed_result(*answers(model, seeds), site) for site, model in sites.items()]
+    members, logits = choose_members(results), [answers(m, seeds).logits for m in sites.values()]
+    kept = soft_labels(members, [logits[member.position] for member in members]).answers
+    assert kept["poor"] is logits[0] and kept["good"] is logits[1]
