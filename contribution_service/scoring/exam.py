@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from fedcore.samples import Array, Samples
+from fedcore.settings.values import composed
 from fedcore.training.batches import as_inputs
 
 
@@ -22,7 +23,7 @@ class ExamSamples:
 
     def for_site(self, site: str) -> Array:
         """A site has probably trained on what it supplied, and may have learned it by heart."""
-        return np.flatnonzero(self.sources != site)
+        return np.flatnonzero(self.sources != composed(site))
 
 
 def trace_sources(generated: Samples, seeds: ExamSamples) -> ExamSamples:

@@ -7,6 +7,7 @@ from fedcore.errors import InvalidInput
 from fedcore.messages.schema import Schema
 from fedcore.samples import Array, Samples, concatenate
 from fedcore.settings import TaskSettings
+from fedcore.settings.values import composed
 
 # Every upload is run on the seeds in every round, and more than this sharpens nothing.
 MOST_SEEDS = 10_000
@@ -16,7 +17,9 @@ FEWEST_KEPT_OF_A_CLASS = 20
 def load_seeds(task: TaskSettings, schema: Schema) -> tuple[Samples, Array]:
     """The samples, and for each the site that supplied it, or "" if none did."""
     parts = [load_samples(file.path, schema) for file in task.seed_data]
-    sources = np.repeat([file.site or "" for file in task.seed_data], [len(part) for part in parts])
+    sources = np.repeat(
+        [composed(file.site or "") for file in task.seed_data], [len(part) for part in parts]
+    )
     seeds = concatenate(parts)
     if len(seeds) <= MOST_SEEDS:
         return seeds, sources
