@@ -13,7 +13,7 @@ from fedcore.moments.worth import Worth
 from fedcore.random_seeds import derive_seed
 from fedcore.samples import Array, Samples
 
-BENEFIT_OF_DOUBT = 0.5  # in standard errors. It offsets the cut of agreements above 1.
+AGREEMENT_SPREAD = 0.3  # how far from 1 a site's true agreement is expected to lie
 
 
 def marginal_values(
@@ -50,5 +50,7 @@ def _evidence(class_mix: Array, worth: Worth, credited: int) -> Array:
     rows = min(worth.rows - worth.repeated, credited) * _other_factor(worth)
     if worth.agreement is None or worth.agreement_error is None:
         return evidence(rows * class_mix, 1)
-    agreement = worth.agreement + BENEFIT_OF_DOUBT * worth.agreement_error
+    # A small site's agreement is mostly noise, and is believed only as far as it is not.
+    belief = 1 / (1 + (worth.agreement_error / AGREEMENT_SPREAD) ** 2)
+    agreement = 1 + belief * (worth.agreement - 1)
     return evidence(rows * class_mix, float(np.clip(agreement, -1, 1)))

@@ -93,6 +93,12 @@ def test_a_fine_summary_earns_nothing_with_an_audit_model_that_guesses():
     assert found["site"] < 0.01
 
 
+def test_noise_costs_no_small_honest_site_half_its_share():
+    found = shares({f"site-{at}": draw(10 + at, 30) for at in range(10)} | OTHERS)
+    small = [found[f"site-{at}"] for at in range(10)]
+    assert min(small) > max(small) / 2
+
+
 def test_a_refused_summary_gets_nothing_and_changes_no_other_share():
     broken = {"summary": serialise({"counts": np.zeros(3)})}
     assert shares(OTHERS | {"site": draw(3, 50)}, site=broken) == shares(OTHERS) | {"site": 0}
