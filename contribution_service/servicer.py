@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 
 from contribution_service.core import LocalScorer
+from fedcore.errors import InvalidInput
 from fedcore.messages.scoring import ExamOrder, Scoring, Screening, Weighing
 from fedcore.messages.valuation import Valuing
 from fedcore.rpc.messages import from_message, to_message
 from fedcore.rpc.server import Context
 from fedcore.stubs import contribution_pb2 as wire
 from fedcore.stubs import contribution_pb2_grpc, gan_pb2
+
+SEED_LIMIT = 1 << 63  # a feature map holds its seed as an int64
 
 
 class ContributionServicer(contribution_pb2_grpc.ContributionServiceServicer):
@@ -26,6 +29,8 @@ class ContributionServicer(contribution_pb2_grpc.ContributionServiceServicer):
     def DrawFeatureMap(
         self, request: wire.DrawFeatureMapRequest, context: Context
     ) -> wire.DrawFeatureMapResponse:
+        if request.seed >= SEED_LIMIT:
+            raise InvalidInput("The seed of a feature map must be under 2^63.")
         return wire.DrawFeatureMapResponse(feature_map=self._scorer.draw_feature_map(request.seed))
 
     def Value(self, request: wire.ValueRequest, context: Context) -> wire.ValueResponse:

@@ -12,8 +12,8 @@ from fedcore.errors import Diverged
 from fedcore.messages.tasks import Claim, Federation, Task
 from fedcore.models.networks import blank_classifier
 from fedcore.models.state_dict import get_state, set_state
-from fedcore.models.tensors import Tensors, deserialise
-from fedcore.moments.feature_map import FeatureMap
+from fedcore.models.tensors import Tensors
+from fedcore.moments.map_file import read_feature_map
 from fedcore.moments.site import summarise
 from fedcore.random_seeds import derive_seed
 from fedcore.samples import Samples
@@ -72,7 +72,7 @@ class Site:
         """The same question gets the same noise, so that asking again cannot average it away."""
         question = b"noise" + self._data_mark.encode() + feature_map
         noise = int.from_bytes(hmac.digest(self._secret, question, "sha256"))
-        mapped = FeatureMap(self._federation.data_schema, deserialise(feature_map))
+        mapped = read_feature_map(self._federation.data_schema, feature_map)
         return summarise(mapped, self._trained, noise)
 
     def perform(self, task: Task, start: Tensors) -> Tensors:

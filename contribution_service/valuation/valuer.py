@@ -10,6 +10,8 @@ from fedcore.messages.scoring import SiteScore
 from fedcore.messages.valuation import SiteSummary, SiteWorth, Valuing
 from fedcore.models.tensors import deserialise, serialise
 from fedcore.moments.feature_map import FeatureMap
+from fedcore.moments.map_file import read_feature_map
+from fedcore.moments.upload import Moments
 from fedcore.moments.worth import Worth, sentences
 from fedcore.payment.shares import normalise, standard_error
 from fedcore.samples import Samples
@@ -25,7 +27,9 @@ class Valuer:
     def value(self, valuing: Valuing, *, with_marginal: bool = False) -> list[SiteWorth]:
         if len({one.site for one in valuing.sites} - {""}) < len(valuing.sites):
             raise InvalidInput("Each summary needs a site name of its own.")
-        feature_map = FeatureMap(self._schema, deserialise(valuing.feature_map))
+        feature_map = read_feature_map(self._schema, valuing.feature_map)
+        for one in valuing.sites:
+            Moments.from_tensors(deserialise(one.summary), len(self._schema.classes))
         uploads = {one.site: partial(deserialise, one.summary) for one in valuing.sites}
         qualities = {
             one.site: Quality(one.quality, one.quality_error)

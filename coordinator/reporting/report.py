@@ -192,6 +192,8 @@ def _site_report(
     if score.fault != "none":
         remarks.append(f"The model that it was scored on {score.detail}.")
     if waiting := sum(line.rounds for line in lines if line.held == "audit"):
+        if site.name in ledger.passed and score.effective is None:
+            remarks.append("It sent no summary of its data, which an audit needs to value it.")
         remarks.append(
             f"Its pay for {counted(waiting, 'round')} is held until the data that it trained on "
             "has passed an audit. Running join with that data, in this "

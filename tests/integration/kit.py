@@ -146,9 +146,9 @@ class Puppet:
         self.channel = connect(invite.address, "coordinator", self.identity)
         self.stub = coordinator_pb2_grpc.CoordinatorServiceStub(self.channel)
 
-    def join(self, samples=90, label_counts=(30, 30, 30), **more):
+    def join(self, samples=90, label_counts=(30, 30, 30), summary=b"", **more):
         claim = wire.Claim(samples=samples, label_counts=label_counts, **more)
-        self.stub.Join(wire.JoinRequest(claim=claim))
+        self.stub.Join(wire.JoinRequest(claim=claim, summary=summary))
         return self
 
     def news(self):

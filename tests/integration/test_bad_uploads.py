@@ -40,16 +40,18 @@ def running(new_centre):
     return centre, *joined(centre, "north", "south")
 
 
-def test_a_wrong_model_costs_its_round_and_leaves_no_trace(running):
-    centre, north, south = running
+def test_a_wrong_model_costs_its_round_and_leaves_no_trace(new_centre):
+    centre = new_centre(FEDAVG | {"training.rounds": 20}).start("coordinator", "contribution")
+    east, north, south = joined(centre, "east", "north", "south")
     first = north.news().task.start_model
     for words, spoil in SPOILED.items():
         task = south.news().task
         assert task.start_model == first
         with kit.fails("INVALID_ARGUMENT", words):
             south.upload(task, spoil(south.download(task)))
+        east.play()
         north.play()
-    assert committed(centre, len(SPOILED)) == [["north"]] * len(SPOILED)
+    assert committed(centre, len(SPOILED)) == [["east", "north"]] * len(SPOILED)
     assert north.news().task.start_model == first
     assert [path.stem for path in centre.folder.models.iterdir()] == [first]
 

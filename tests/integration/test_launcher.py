@@ -38,16 +38,21 @@ samples = 300
 
 @pytest.fixture
 def here(tmp_path):
-    kit.write_tables(tmp_path, seed=150, test=200, north=600, south=150)
+    kit.write_tables(tmp_path, seed=150, test=200, north=600, south=150, east=300)
     (tmp_path / "table.toml").write_text(TABLE)
     return tmp_path
 
 
 def test_a_table_runs_to_its_report(here):
+    (here / "table.toml").write_text(f'{TABLE}[[sites]]\nname = "east"\ndata = "east.csv"\n')
     done = kit.fedmerit("run", "table.toml", "--out=out", cwd=here)
     report = json.loads((here / "out/report.json").read_text())
     outcome = {site["name"]: (site["status"], site["contribution"]) for site in report["sites"]}
-    assert outcome == {"north": ("active", 1), "idle": ("excluded", 0)}
+    assert outcome == {
+        "north": ("active", pytest.approx(2 / 3, abs=0.02)),
+        "east": ("active", pytest.approx(1 / 3, abs=0.02)),
+        "idle": ("excluded", 0),
+    }
     assert report["model"]["test_accuracy"] > 0.6
     assert "Who contributed what" in done.stdout
     assert "Round 2/2: finished" in kit.fedmerit("status", "out", cwd=here).stdout

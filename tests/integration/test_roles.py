@@ -8,7 +8,8 @@ import pytest
 from grpc_health.v1 import health_pb2
 
 from fedcore.rpc.access import ACCESS
-from fedcore.security.authority import Authority
+from fedcore.security.authority import LIFETIME, Authority
+from fedcore.security.certificates import load_key
 from fedcore.security.identity import SERVICES, Identity, server_name
 from tests.integration import kit
 
@@ -29,7 +30,8 @@ HOSTS_AND_CALLERS = {
     "EnrolmentService": (["coordinator"], {"invite"}),
     "EnrolmentService/Renew": (["coordinator"], {"site"}),
     "CoordinatorService": (["coordinator"], {"site"}),
-    "CoordinatorService/GetStatement": (["coordinator"], {"site", "excluded site"}),
+    "CoordinatorService/GetStatement": (["coordinator"], {"site", "excluded site", "statement"}),
+    "CoordinatorService/GetFeatureMap": (["coordinator"], {"site", "invite"}),
     "OperatorService": (["coordinator"], {"operator"}),
     "ContributionService": (["contribution"], {"coordinator", "operator"}),
     "GanService": (["gan"], {"contribution", "operator"}),
@@ -38,7 +40,7 @@ HOSTS_AND_CALLERS = {
 }
 STRANGERS = ["no certificate", "foreign authority"]
 SHUT_OUT = ["used invite", "revoked site", "excluded site", "replaced key"]
-ROLES = [*STRANGERS, *SHUT_OUT, "invite", "site", *SERVICES, "operator"]
+ROLES = [*STRANGERS, *SHUT_OUT, "invite", "site", "statement", *SERVICES, "operator"]
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +50,8 @@ def identities(centre):
     centre.command("sites", "exclude", "fed", "excluded")
     kit.enrol(centre.invite("replaced"))
     ours = site.identity.authority
+    key = load_key(site.identity.key).public_key()
+    for_statements = Authority(centre.folder.authority).certify("statement", "site", key, LIFETIME)
     foreign = Authority.create(centre.root / "foreign.pem").issue("operator", "operator")
     return {
         "no certificate": Identity(ours, None, None),
@@ -58,6 +62,7 @@ def identities(centre):
         "replaced key": replaced.identity,
         "invite": centre.invite("invited").identity,
         "site": site.identity,
+        "statement": Identity(ours, for_statements, site.identity.key),
         **{role: Identity.load(centre.folder.tls / role) for role in (*SERVICES, "operator")},
     }
 

@@ -67,7 +67,7 @@ def test_a_run_from_joining_to_the_final_model(new_centre):
     updates = list(centre.operator.WatchStatus(operator_pb2.WatchStatusRequest()))
     first, second = (entry for update in updates for entry in update.committed)
     assert dict(first.weights) == pytest.approx({"north": 0.75, "south": 0.25})
-    assert list(second.refused) == ["south"]
+    assert (list(second.refused), dict(second.weights)) == (["south"], {})
     assert north.news().finished
     result = south.stub.GetResult(wire.GetResultRequest())
     assert (result.site.name, result.site.rounds_accepted) == ("south", 1)
@@ -78,7 +78,8 @@ def test_a_run_from_joining_to_the_final_model(new_centre):
 @pytest.mark.parametrize("how", ["exclude", "revoke", "leave"])
 def test_a_site_that_goes_with_an_open_task_does_not_hang_the_round(new_centre, how):
     centre = new_centre(FEDAVG).start("coordinator", "contribution")
-    north, south = joined(centre, "north", "south")
+    east, north, south = joined(centre, "east", "north", "south")
+    east.play()
     north.play()
     task = south.news().task
     if how == "leave":
@@ -89,8 +90,9 @@ def test_a_site_that_goes_with_an_open_task_does_not_hang_the_round(new_centre, 
         south.download(task)
     with kit.fails("PERMISSION_DENIED"):
         south.news()
+    east.play()
     north.play()
-    assert committed(centre, 2) == [["north"], ["north"]]
+    assert committed(centre, 2) == [["east", "north"]] * 2
     kit.eventually(lambda: north.news().finished)
     with kit.fails("FAILED_PRECONDITION" if how == "leave" else "PERMISSION_DENIED"):
         list(south.stub.DownloadFinalModel(wire.DownloadFinalModelRequest()))
@@ -98,15 +100,16 @@ def test_a_site_that_goes_with_an_open_task_does_not_hang_the_round(new_centre, 
 
 def test_revoking_ends_a_waiting_call_and_discards_the_upload(new_centre):
     centre = new_centre(FEDAVG).start("coordinator", "contribution")
-    north, south = joined(centre, "north", "south")
+    east, north, south = joined(centre, "east", "north", "south")
     south.play()
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(south.news)
         centre.command("sites", "revoke", "fed", "south")
         with kit.fails("PERMISSION_DENIED", "revoked"):
             waiting.result()
+    east.play()
     north.play()
-    assert committed(centre, 1) == [["north"]]
+    assert committed(centre, 1) == [["east", "north"]]
 
 
 def test_a_late_site_takes_part_from_the_next_round(new_centre):
@@ -135,6 +138,8 @@ def test_declining_costs_the_task_and_an_empty_federation_waits(new_centre):
     assert "too few sites" in centre.report().rounds[0].refused["south"]
     for site in (north, south):
         site.stub.Leave(wire.LeaveRequest())
+    kit.eventually(lambda: centre.status().waiting_for == ["2 more sites"])
+    north.join()
     kit.eventually(lambda: centre.status().waiting_for == ["1 more site"])
     assert south.join().play().id.round == 3
 
@@ -147,7 +152,7 @@ def test_only_a_cheat_forfeits_and_reinstating_forgives_it(new_centre):
     centre.command("sites", "exclude", "fed", "paused")
     idle.play()
     assert idle.play().id.kind == wire.TASK_KIND_AUDIT
-    kit.eventually(lambda: centre.status().waiting_for == ["1 more site"])
+    kit.eventually(lambda: centre.status().waiting_for == ["2 more sites"])
     store = RunStore(centre.folder.database)
     assert {name: m.forfeited for name, m in store.members().items()} == {
         "idle": True,
@@ -157,10 +162,12 @@ def test_only_a_cheat_forfeits_and_reinstating_forgives_it(new_centre):
     member = store.members()["idle"]
     store.close()
     assert (member.forfeited, member.answerable_from) == (False, 2)
-    assert idle.join().play().id.round == 2
+    idle.join()
+    (late,) = joined(centre, "late")
+    assert [site.play().id.round for site in (idle, late)] == [2, 2]
     assert idle.news().task.id.round == 3
     status = json.loads(centre.command("status", "fed", "--json"))
-    assert [site["status"] for site in status["sites"]] == ["active", "excluded"]
+    assert [site["status"] for site in status["sites"]] == ["active", "active", "excluded"]
 
 
 def test_a_real_participant_keeps_to_its_limits_and_can_leave(new_centre):

@@ -76,13 +76,12 @@ def test_a_copycat_and_its_source_share_one_share(cheats):
 
 def test_liars_gain_little_and_are_flagged(cheats):
     sites = by_name(cheats)
-    assert max(gain(cheats, name) for name in ("share-liar", "sharpen", "count-liar")) < 1.1
-    assert [sites[name].flags for name in ("share-liar", "count-liar", "unagreed")] == [
-        ["shares"],
-        ["count"],
-        ["count"],
-    ]
-    assert (sites["count-liar"].samples_credited, sites["unagreed"].samples_credited) == (600, 1500)
+    liars = ("share-liar", "count-liar", "unagreed")
+    assert max(gain(cheats, name) for name in (*liars, "sharpen")) < 1.1
+    assert [sites[name].flags for name in liars] == [["shares"], ["count"], []]
+    assert [sites[name].samples_credited for name in liars] == [600, 600, 60_000]
+    assert sites["unagreed"].samples_effective == pytest.approx(600, rel=0.05)
+    assert "covers only 600 of the claimed rows" in sites["unagreed"].reason
 
 
 def test_the_model_is_good_despite_the_cheats(cheats):
@@ -122,7 +121,8 @@ def test_repeating_rows_does_not_pay(customer_table, tmp_path):
     document["task"]["seed_data"] = files.pop("seed")
     document["sites"] = [{"name": name, "data": path} for name, path in files.items()]
     padded = by_name(play(document, tmp_path / "run"))["padded"]
-    assert (padded.samples_claimed, padded.samples_credited) == (1200, 300)
+    assert (padded.samples_claimed, padded.samples_credited) == (1200, 1200)
+    assert padded.samples_effective == pytest.approx(300, rel=0.05)
     assert padded.contribution == pytest.approx(0.5, abs=0.05) and "repeat" in padded.reason
 
 
@@ -253,19 +253,16 @@ def test_honest_sites_keep_their_shares_when_the_loss_reaches_zero(tmp_path):
     report = play(separable_federation(tmp_path, sizes), tmp_path / "run")
     assert {(site.status, *site.flags) for site in report.sites} == {("active",)}
     assert [site.contribution for site in report.sites] == pytest.approx(
-        [0.4, 0.4, 0.2, 0], abs=0.02
+        [sizes[site.name] / sum(sizes.values()) for site in report.sites], rel=0.02
     )
 
 
-@pytest.mark.parametrize(("values", "repeats_count"), [(3, True), (None, False)])
-def test_repeats_count_only_where_few_rows_are_possible(tmp_path, values, repeats_count):
-    document = separable_federation(tmp_path, {"a": 50}, values)
-    seed_file = document["task"]["seed_data"]
-    seed_file.write_text(
-        seed_file.read_text() + "".join(seed_file.read_text().splitlines(True)[1:4])
-    )
-    with prepared(parse_settings(document, tmp_path), tmp_path / "run") as folder:
-        assert folder.settings().scoring.count_repeats is repeats_count
+def test_rows_that_are_equal_by_chance_are_paid(tmp_path):
+    """Eight columns of two values allow few rows, so most of the larger site's have an equal."""
+    document = separable_federation(tmp_path, {"a": 3000, "b": 300}, 2)
+    document |= {"training": {"rounds": 1}, "scoring": {"samples_per_class": 0}}
+    sites = play(document, tmp_path / "run").sites
+    assert [site.samples_effective for site in sites] == pytest.approx([3000, 300], rel=0.2)
 
 
 def test_seeds_that_all_come_from_one_member_are_refused(tmp_path):
