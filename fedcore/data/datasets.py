@@ -52,14 +52,8 @@ class _ImageDataset(Dataset):
     def write(
         self, rows: Array, labels: Array, stem: Path, images: Distortion | None = None
     ) -> Path:
-        path, chosen = stem.with_name(f"{stem.name}.npz"), self._images[rows]
-        np.savez(
-            path,
-            images=images(chosen) if images else chosen,
-            labels=np.asarray(labels, np.int64),
-            classes=np.array(self.classes),
-        )
-        return path
+        chosen = self._images[rows]
+        return write_images(stem, images(chosen) if images else chosen, labels, self.classes)
 
 
 class _TableDataset(Dataset):
@@ -84,12 +78,19 @@ class _TableDataset(Dataset):
     ) -> Path:
         if images:
             raise InvalidInput("Pixel noise needs images, but the data is a table.")
-        path = stem.with_name(f"{stem.name}.csv")
-        cells = self._cells.take(rows).append_column(
-            self._label, pa.array(self.classes).take(labels)
-        )
-        pa.csv.write_csv(cells, path)
-        return path
+        return write_table(stem, self._cells.take(rows), self._label, labels, self.classes)
+
+
+def write_images(stem: Path, images: Array, labels: Array, classes: list[str]) -> Path:
+    path = stem.with_name(f"{stem.name}.npz")
+    np.savez(path, images=images, labels=np.asarray(labels, np.int64), classes=np.array(classes))
+    return path
+
+
+def write_table(stem: Path, cells: pa.Table, label: str, labels: Array, classes: list[str]) -> Path:
+    path = stem.with_name(f"{stem.name}.csv")
+    pa.csv.write_csv(cells.append_column(label, pa.array(classes).take(labels)), path)
+    return path
 
 
 def _unambiguous(table: Table, name: str) -> pa.Array:

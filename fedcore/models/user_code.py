@@ -11,40 +11,40 @@ from types import ModuleType
 
 import torch
 
-from fedcore.errors import InvalidInput
+from fedcore.errors import Diverged, InvalidInput
 from fedcore.text import printable
 
 MODULE_PREFIX = "fedmerit_model_"
 
 
-def load_code(path: Path) -> ModuleType:
+def load_code(path: Path, subject: str = "model") -> ModuleType:
     if not path.is_file():
-        raise InvalidInput(f"There is no model code at {path}.")
-    return _executed(path.resolve(), path.read_bytes())
+        raise InvalidInput(f"There is no {subject} code at {path}.")
+    return _executed(path.resolve(), path.read_bytes(), subject)
 
 
 @cache
-def _executed(path: Path, source: bytes) -> ModuleType:
+def _executed(path: Path, source: bytes, subject: str) -> ModuleType:
     """Once for each content, so a notebook or a warm worker sees the user's edits."""
     module = ModuleType(MODULE_PREFIX + hashlib.sha256(source).hexdigest()[:16])
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     # What the file draws or seeds must not make the first model differ from later ones.
-    with blaming(path, "could not be loaded"), torch.random.fork_rng(devices=[]):
+    with blaming(path, "could not be loaded", subject), torch.random.fork_rng(devices=[]):
         exec(compile(source, path, "exec"), vars(module))
     return module
 
 
 @contextmanager
-def blaming(path: Path, failure: str) -> Iterator[None]:
+def blaming(path: Path, failure: str, subject: str = "model") -> Iterator[None]:
     """Whatever goes wrong here is the fault of the code in `path`."""
     try:
         yield
-    except InvalidInput:
+    except (InvalidInput, Diverged):
         raise
     except (Exception, SystemExit) as error:
         raise InvalidInput(
-            f"{_place(error) or path}: the model {failure}. {one_line(error)}"
+            f"{_place(error) or path}: the {subject} {failure}. {one_line(error)}"
         ) from error
 
 

@@ -10,7 +10,7 @@ from fedcore.messages.tasks import Federation, Optimiser, ShareBasis
 from fedcore.record import Record
 from fedcore.rules import RULES
 from fedcore.rules.rule import Rule
-from fedcore.settings.model import ModelSettings
+from fedcore.settings.model import File, ModelSettings
 from fedcore.settings.network import NetworkSettings
 from fedcore.settings.values import DataPath, SampleCount, Share, SiteName
 
@@ -32,7 +32,9 @@ Behaviour = Literal[
     "sign-flip",
     "scale",
     "turncoat",
+    "one-batch",
 ]
+Padding = Literal["copies", "near-copies", "blends", "flips-and-shifts", "junk", "guessed-labels"]
 
 
 class SeedFile(Record):
@@ -110,14 +112,22 @@ class GanSettings(Record):
 
 
 class Conduct(Record):
-    behaviour: Behaviour = "honest"
+    behaviour: Literal[Behaviour, "custom"] = "honest"
     copies: SiteName | None = None
+    code: File | None = None
+    padding: Padding | None = None
+    padding_factor: Annotated[float, Field(ge=1, le=100)] | None = None
+    shuffled_columns: list[str] = []
     agreed_samples: SampleCount | Literal[False] | None = None
 
     @model_validator(mode="after")
-    def _check_copies(self) -> Self:
+    def _check_pairs(self) -> Self:
         if self.copies and self.behaviour != "copycat":
             raise ValueError('`copies` is only for the behaviour "copycat"')
+        if bool(self.code) != (self.behaviour == "custom"):
+            raise ValueError('behaviour = "custom" and `code`, its Python file, need each other')
+        if self.padding_factor and not self.padding:
+            raise ValueError("`padding_factor` needs `padding`")
         return self
 
 
@@ -140,6 +150,14 @@ class GroupSettings(Conduct):
     pixel_noise: Share = 0.0
     classes: Annotated[int, Field(ge=1)] | None = None
     dirichlet: Annotated[float, Field(gt=0)] | None = None
+    shares_with: SiteName | None = None
+    shared_fraction: Share | None = None
+
+    @model_validator(mode="after")
+    def _check_sharing(self) -> Self:
+        if self.shared_fraction is not None and not self.shares_with:
+            raise ValueError("`shared_fraction` needs `shares_with`")
+        return self
 
     @property
     def site_names(self) -> list[str]:

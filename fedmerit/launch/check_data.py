@@ -10,6 +10,7 @@ from fedcore.settings import Settings, SiteSettings
 from fedcore.settings.model import ModelSettings
 from fedcore.system.progress import tracked
 from fedcore.system.run_folder import RunFolder
+from fedmerit.simulation.attacks.tampering import with_tampered_data
 from fedmerit.simulation.split import split_into_files
 
 
@@ -33,14 +34,22 @@ def check_data(requested: Settings, folder: RunFolder) -> tuple[Settings, Schema
     seeds, sources = load_seeds(task, schema)
     check_suppliers(seeds, sources, schema)
     sites = [
-        _complete(site, settings, schema)
+        _complete(site, settings, schema, folder)
         for site in tracked(settings.sites, "Checking the sites' data", len(settings.sites))
     ]
     return settings.model_copy(update={"sites": sites}), schema
 
 
-def _complete(site: SiteSettings, settings: Settings, schema: Schema) -> SiteSettings:
+def _complete(
+    site: SiteSettings, settings: Settings, schema: Schema, folder: RunFolder
+) -> SiteSettings:
     """The size of a listed file counts as agreed."""
+    seed = settings.training.random_seed
+    site = with_tampered_data(site, schema, seed, folder.split_data / "tampered")
+    if site.code:
+        from fedmerit.simulation.attacks.custom_cheat import load_cheat  # which loads torch
+
+        load_cheat(site.code)
     samples = load_samples(site.data, schema)
     changes: dict[str, Any] = {}
     if site.agreed_samples is None:

@@ -43,4 +43,5 @@ def _open_pool(settings: Settings, scheduler: str | None) -> Pool:
             f"A scheduler needs Dask, which is not installed here ({error}). "
             "Run: pip install 'fedmerit[dask]'"
         ) from error
-    return ClusterPool(scheduler, settings.model.code)
+    code = [settings.model.code, *(site.code for site in settings.sites)]
+    return ClusterPool(scheduler, set(filter(None, code)))

@@ -4,7 +4,7 @@ import threading
 import uuid
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from importlib import metadata
@@ -33,7 +33,7 @@ _one_job_at_a_time = threading.Lock()
 
 
 class ClusterPool(Pool):
-    def __init__(self, address: str, code: Path | None) -> None:
+    def __init__(self, address: str, code: Collection[Path] = ()) -> None:
         self._address, self._code = address, code
         self._lasting: dict[SharedValue, Future[Packed]] = {}
         self._checked: set[str] = set()

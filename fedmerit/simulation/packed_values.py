@@ -4,7 +4,7 @@ import hashlib
 import io
 import pickle
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -31,8 +31,8 @@ class Packed:
         return len(self._pickled) + sum(map(len, self._buffers))
 
 
-def pack(value: object, code: Path | None) -> Packed:
-    """A custom model's `code` travels with any value that names its file."""
+def pack(value: object, code: Collection[Path] = ()) -> Packed:
+    """A custom model's or cheat's `code` travels with any value that names its file."""
     file, buffers = io.BytesIO(), list[bytearray]()
     _Pickler(file, code, lambda buffer: buffers.append(bytearray(buffer.raw()))).dump(value)
     return Packed(file.getvalue(), buffers)
@@ -40,13 +40,16 @@ def pack(value: object, code: Path | None) -> Packed:
 
 class _Pickler(pickle.Pickler):
     def __init__(
-        self, file: io.BytesIO, code: Path | None, on_buffer: Callable[[pickle.PickleBuffer], None]
+        self,
+        file: io.BytesIO,
+        code: Collection[Path],
+        on_buffer: Callable[[pickle.PickleBuffer], None],
     ) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL, buffer_callback=on_buffer)
         self._code = code
 
     def reducer_override(self, value: object) -> Any:
-        if isinstance(value, Path) and value == self._code:
+        if isinstance(value, Path) and value in self._code:
             return _write_code, (value.name, value.read_bytes())
         if isinstance(value, np.memmap):  # numpy gives a buffer only for a plain array
             return np.asarray, (np.asarray(value),)

@@ -50,7 +50,10 @@ def run_sites(coordinator: Coordinator, pool: Pool) -> None:
     answers = pool.map(_claim, [(*site, feature_map) for site in sites.values()], threads)
     claims = {}
     for name, (claim, summary) in zip(sites, answers, strict=True):
-        coordinator.roster.join(name, claim, summary)
+        try:
+            coordinator.roster.join(name, claim, summary)
+        except InvalidInput as error:
+            raise InvalidInput(f"{name} was not allowed to join. {error}") from error
         claims[name] = claim
 
     while tasks := task_queue.open_tasks():

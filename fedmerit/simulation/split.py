@@ -1,5 +1,6 @@
 """One data set, shared out among a seed set, a test set and groups of sites."""
 
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
@@ -41,15 +42,16 @@ def split_into_files(settings: Settings, folder: Path) -> Settings:
     if split.test_samples and not task.test_data:
         test = set_aside(apportion(split.test_samples, available.sizes), "test")
         task = task.model_copy(update={"test_data": test})
-    sites = [
-        SiteSettings(
-            name=name,
-            data=_write_site(data, available, group, random, folder / "sites" / name),
-            **group.model_dump(include=set(Conduct.model_fields)),
-        )
-        for group in settings.groups
-        for name in group.site_names
-    ]
+    sites, rows_of = [], dict[str, Array]()
+    for group in settings.groups:
+        shared = _shared_rows(group, rows_of)
+        for name in group.site_names:
+            own = _draw_rows(data, available, group, group.samples - len(shared), random)
+            rows = random.permutation(np.concatenate([shared, own])) if len(shared) else own
+            path = _write_site(data, rows, group, random, folder / "sites" / name)
+            conduct = group.model_dump(include=set(Conduct.model_fields))
+            sites.append(SiteSettings(name=name, data=path, **conduct))
+            rows_of[name] = rows
     return settings.model_copy(
         update={"task": task, "sites": settings.sites + sites, "split": None, "groups": []}
     )
@@ -91,35 +93,57 @@ def apportion(total: int, weights: Array) -> Array:
     return np.asarray(np.diff(bounds, prepend=0))
 
 
-def _write_site(
+def _shared_rows(group: GroupSettings, rows_of: Mapping[str, Array]) -> Array:
+    if not group.shares_with:
+        return np.empty(0, int)
+    if (theirs := rows_of.get(group.shares_with)) is None:
+        raise InvalidInput(
+            f"The group {group.name} shares with {group.shares_with!r}, which is no site of an "
+            "earlier group."
+        )
+    count = round(group.samples * (1 if group.shared_fraction is None else group.shared_fraction))
+    if count > len(theirs):
+        raise InvalidInput(
+            f"The group {group.name} shares {count:,} samples with {group.shares_with}, "
+            f"which has only {len(theirs):,}."
+        )
+    return theirs[:count]
+
+
+def _draw_rows(
     data: Dataset,
     available: RowsByClass,
     group: GroupSettings,
+    samples: int,
     random: np.random.Generator,
-    stem: Path,
-) -> Path:
+) -> Array:
     classes = len(data.classes)
-    if group.pixel_noise and not data.is_images:
-        raise InvalidInput(f"The group {group.name} has pixel_noise, but the data is a table.")
     if (group.classes or 0) > classes:
         raise InvalidInput(
             f"The group {group.name} has {group.classes} classes, but the data has {classes}."
         )
     held = random.permutation(classes) < (group.classes or classes)
     weights = available.sizes * held
-    if group.samples > weights.sum():
+    if samples > weights.sum():
         raise InvalidInput(
-            f"Each site of {group.name} needs {group.samples:,} samples, "
+            f"Each site of {group.name} needs {samples:,} samples, "
             f"but its classes have only {weights.sum():,} left to share."
         )
     if group.dirichlet:
         weights = held * (random.dirichlet(np.full(classes, group.dirichlet)) + 1e-9)
-    counts = random.multinomial(group.samples, weights / weights.sum())
+    counts = random.multinomial(samples, weights / weights.sum())
     spare = np.maximum(available.sizes - counts, 0) * held
     if excess := np.maximum(counts - available.sizes, 0).sum():
         counts = np.minimum(counts, available.sizes) + apportion(excess, spare)
-    rows = available.draw(counts)
-    labels = data.labels[rows]
+    return available.draw(counts)
+
+
+def _write_site(
+    data: Dataset, rows: Array, group: GroupSettings, random: np.random.Generator, stem: Path
+) -> Path:
+    if group.pixel_noise and not data.is_images:
+        raise InvalidInput(f"The group {group.name} has pixel_noise, but the data is a table.")
+    labels, classes = data.labels[rows], len(data.classes)
     wrong = round(group.wrong_labels * len(rows))
     labels[:wrong] = (labels[:wrong] + random.integers(1, classes, wrong)) % classes
     order = random.permutation(len(rows))

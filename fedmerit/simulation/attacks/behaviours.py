@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ from fedcore.samples import Array, Samples
 from fedcore.settings import Settings
 from fedcore.system.run_folder import RunFolder
 from fedcore.training.loop import predict_logits, train
+from fedmerit.simulation.attacks.custom_cheat import CustomCheat
 from fedmerit.simulation.attacks.earlier_models import EarlierModels
 from fedmerit.simulation.attacks.site_plans import SitePlan, site_plans
 from participant.core import Site, TaskRunner
@@ -63,6 +64,9 @@ class SiteFactory:
     def build(self, plan: SitePlan, samples: Samples, earlier_joint: EarlierJoint) -> TaskRunner:
         if plan.behaviour == "honest":
             return self.site(plan.name, samples)
+        if plan.code:
+            schema, honest = self.federation.data_schema, partial(self.site, plan.name)
+            return CustomCheat(plan.code, plan.name, schema, samples, honest, self.random_seed)
         return CHEATS[plan.behaviour](plan, samples, self, earlier_joint)
 
 
@@ -206,6 +210,17 @@ class Turncoat(Cheat):
         return (self.honest if task.id.kind == "audit" else self.flipped()).perform(task, start)
 
 
+class OneBatch(Cheat):
+    def perform(self, task: Task, start: Tensors) -> Tensors:
+        if task.id.kind == "audit":
+            return super().perform(task, start)
+        random = np.random.default_rng(derive_seed(task.seed, self.plan.name))
+        batch = self.samples.take(random.permutation(len(self.samples))[: task.recipe.batch_size])
+        once = task.recipe.model_copy(update={"epochs": min(task.recipe.epochs, 1)})
+        lazy = self.factory.site(self.plan.name, batch)
+        return lazy.perform(task.model_copy(update={"recipe": once}), start)
+
+
 CHEATS: dict[str, type[Cheat]] = {
     "free-rider": FreeRider,
     "noisy-free-rider": NoisyFreeRider,
@@ -219,6 +234,7 @@ CHEATS: dict[str, type[Cheat]] = {
     "sign-flip": SignFlip,
     "scale": Scale,
     "turncoat": Turncoat,
+    "one-batch": OneBatch,
 }
 
 

@@ -33,6 +33,10 @@ def build_model(input_shape, classes):
         nn.Linear(input_shape[0], 64), nn.Dropout(0.2), nn.ReLU(), nn.Linear(64, classes)
     )
 """
+NOISY_CHEAT = """
+def samples(site):
+    return site.features[:100] + site.random.normal(0, 0.1), site.labels[:100]
+"""
 # Every worker starts with this, as if it were on a machine without the test's folders.
 BLINDFOLD = """
 import sys
@@ -68,6 +72,8 @@ def federation(customer_table, tmp_path_factory):
     code = tmp_path_factory.mktemp("code") / "model.py"
     code.write_text(MODEL_WITH_DROPOUT)
     cheats = [{"name": name, "behaviour": name} for name in ("replay", "free-rider", "copycat")]
+    (cheat := code.with_name("cheat.py")).write_text(NOISY_CHEAT)
+    cheats.append({"name": "custom", "behaviour": "custom", "code": cheat})
     return {
         "task": {"label": "tier"},
         "model": {"name": "custom", "code": code},
@@ -90,6 +96,7 @@ def test_a_cluster_without_the_files_gives_the_pools_model_and_scores(
     report = fedmerit.simulate(federation, tmp_path, scheduler=cluster.scheduler_address)
     assert (report.model, report.sites) == (on_the_pool.model, on_the_pool.sites)
     assert "replay" in report.rounds[1].refused["replay"]
+    assert {site.name: site.samples_claimed for site in report.sites}["custom"] == 100
 
 
 def test_a_run_outlives_a_killed_worker(cluster, federation, on_the_pool, tmp_path):
@@ -115,9 +122,7 @@ def test_a_worker_takes_its_own_jobs_and_then_the_last_of_anothers():
 @pytest.fixture(params=["local", "cluster"])
 def pool(request, cluster):
     is_local = request.param == "local"
-    with closing(
-        LocalPool(1) if is_local else ClusterPool(cluster.scheduler_address, None)
-    ) as pool:
+    with closing(LocalPool(1) if is_local else ClusterPool(cluster.scheduler_address)) as pool:
         yield pool
 
 
@@ -134,7 +139,7 @@ def test_an_error_on_a_worker_keeps_its_kind_and_message(pool):
 
 def test_a_packed_value_holds_its_arrays_once_and_travels_without_what_it_has_built(tmp_path):
     mapped = np.memmap(tmp_path / "rows", np.uint8, "w+", shape=100_000)
-    packed = pack({"rows": mapped}, None)
+    packed = pack({"rows": mapped})
     packed.value["network"] = "built here"
     assert not packed.value["rows"].flags.owndata and sys.getsizeof(packed) < 101_000
     assert list(pickle.loads(pickle.dumps(packed)).value) == ["rows"]
@@ -161,7 +166,7 @@ def test_a_job_that_kills_a_clusters_workers_stops_the_run():
     with (
         dask.config.set({"distributed.scheduler.allowed-failures": 0}),
         local_cluster(1) as running,
-        closing(ClusterPool(running.scheduler_address, None)) as pool,
+        closing(ClusterPool(running.scheduler_address)) as pool,
         pytest.raises(FedmeritError, match="died on the same job"),
     ):
         pool.map(os._exit, [(1,)])
@@ -170,7 +175,7 @@ def test_a_job_that_kills_a_clusters_workers_stops_the_run():
 def test_a_scheduler_that_stops_is_named(monkeypatch):
     monkeypatch.setattr(cluster_module, "CONNECT_SECONDS", 0.5)
     with local_cluster(1, processes=False, protocol="tcp") as running:
-        pool = ClusterPool(running.scheduler_address, None)
+        pool = ClusterPool(running.scheduler_address)
     with closing(pool), pytest.raises(Unreachable, match="no longer answers"):
         pool.map(str, [(1,)])
 
@@ -187,19 +192,19 @@ def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(Unreachable, match="No Dask scheduler answers"):
-            ClusterPool(f"tcp://127.0.0.1:{deaf.getsockname()[1]}", None)
+            ClusterPool(f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
 
 
 @pytest.mark.parametrize("address", ["", "carrier://pigeon", "tcp://127.0.0.1:port"])
 def test_a_malformed_address_is_refused(address):
     with pytest.raises(InvalidInput, match="tcp://HOST:8786"):
-        ClusterPool(address, None)
+        ClusterPool(address)
 
 
 def test_a_cluster_without_workers_is_named(monkeypatch):
     monkeypatch.setattr(cluster_module, "WORKER_WAIT_SECONDS", 0.2)
     with local_cluster(0) as empty, pytest.raises(Unreachable, match="no workers"):
-        ClusterPool(empty.scheduler_address, None)
+        ClusterPool(empty.scheduler_address)
 
 
 def test_a_worker_without_fedmerit_is_named():
@@ -208,4 +213,4 @@ def test_a_worker_without_fedmerit_is_named():
         local_cluster(1, preload=[uninstall]) as bare,
         pytest.raises(Incompatible, match=r"The worker tcp:.* cannot import fedmerit"),
     ):
-        ClusterPool(bare.scheduler_address, None)
+        ClusterPool(bare.scheduler_address)
