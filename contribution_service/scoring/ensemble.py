@@ -58,7 +58,8 @@ class SoftLabels(NamedTuple):
 
     def skills(self, scores: Array, known: Array) -> Array:
         found = balanced_skills(scores, self.probabilities, known).values
-        return np.clip(self.scale * found, -1, 1)
+        scaled: Array = np.clip(self.scale * found, -1, 1)
+        return scaled
 
 
 def seed_result(logits: Array, labels: Array, site: str = "") -> SeedResult:
