@@ -7,10 +7,11 @@ import numpy as np
 
 from contribution_service.valuation.reference import Classes, Pool
 from fedcore.moments.feature_map import WIDTH
+from fedcore.samples import Array
 
-LEAST_VARIETY = 0.6
-FURTHEST = 1.5
+LEAST_VARIETY = 0.1
 LARGE_ERROR = 0.1
+MOST_SIDEWAYS = 0.15
 FULL_PAY = 0.85
 STEEPNESS = 4  # so that rows with guessed labels cost more than they bring
 
@@ -23,9 +24,12 @@ class Agreement(NamedTuple):
     separation: float  # the value before any allowance for the site's population
 
     @property
-    def credited(self) -> float:
-        """With the benefit of the doubt: one standard error, and more where that is large."""
-        return self.value + self.error * max(1, self.error / LARGE_ERROR)
+    def factor(self) -> float:
+        """What a row counts, with the benefit of one standard error, or more of a large one."""
+        doubt = self.error * max(1, self.error / LARGE_ERROR)
+        # Right labels on classes that lie closer count a little less, as with noisy pixels.
+        closeness = float(np.clip(self.separation + doubt, 0, 1)) ** 0.1
+        return min(label_factor(self.value + doubt), closeness)
 
 
 def measure_agreement(
@@ -49,44 +53,36 @@ def measure_agreement(
     variances, axes = np.linalg.eigh(others.scatter)
     inverses = 1 / (variances.clip(0) + 0.1 + math.sqrt(WIDTH / others.scatter_weight))
     discriminants = theirs @ (axes * inverses) @ axes.T
+    # Errors in the others' means would pass for distance between their classes.
     blur = inverses.sum() * float(error_shares @ doubts)
     expected = float(shares @ (discriminants * theirs).sum(axis=1)) - blur
     if expected <= blur / 2:
         return None
     separation = float(shares @ (discriminants * own).sum(axis=1)) / expected
+
     leverage = shares[:, None] * discriminants - np.outer(centre, shares @ discriminants)
+    sensitivity = np.square(leverage).sum(axis=1) / expected**2
     # The others' error scales the result, so it cannot turn nothing into something.
-    scaling = unlikeness * min(2 * separation, 1) ** 2 if separation > 0 else 0
-    variance = np.square(leverage).sum(axis=1) @ (errors + scaling * doubts)
+    scaling = unlikeness * np.clip(2 * separation, 0, 1) ** 2
+    variance = sensitivity @ (errors + scaling * doubts)
+    # A population that moves the classes in other directions may as well move them along these.
+    sideways = shares @ np.square(own - separation * theirs).mean(axis=1)
+    sideways = (sideways - 1.5 * error_shares @ (errors + doubts)) / error_shares.sum()
+    variance += np.clip(sensitivity.sum() * sideways, 0, MOST_SIDEWAYS**2)
 
     # A site whose rows vary less along the discriminants, such as a lender to safe customers
-    # only, has closer classes with labels that are just as right.
-    along = (discriminants.T * shares) @ discriminants
-    found = np.sum(along * site.scatter) + 2 * np.linalg.norm(along) * math.sqrt(site.scatter_error)
-    usual = max(np.sum(along * others.scatter), 1e-9)
-    variety = float(np.clip(max(found / usual, separation), LEAST_VARIETY, 1))
-    return Agreement(separation / variety, math.sqrt(variance) / expected / variety, separation)
+    # only, has closer classes with labels that are just as right. This makes it a correlation.
+    along = _weighted_products(discriminants, shares)
+    found = np.sum(along * (site.scatter + _weighted_products(own - shares @ own, shares)))
+    found += 2 * np.linalg.norm(along) * math.sqrt(site.scatter_error)
+    usual = np.sum(along * (others.scatter + _weighted_products(theirs - shares @ theirs, shares)))
+    variety = math.sqrt(np.clip(found / max(usual, 1e-9), LEAST_VARIETY, 1))
+    return Agreement(separation / variety, math.sqrt(variance) / variety, separation)
 
 
-def share_in_place(site: Classes, repetition: float, others: Pool) -> float:
-    """All rows, unless the largest class lies further out of place than classes lie apart.
-
-    Junk under one label parts the classes well, and may even do so in the right direction.
-    """
-    largest, errors = site.shares.argmax(), site.errors(repetition) + others.errors
-    rest = (site.shares > 0) * others.known / errors
-    rest[largest] = 0
-    if not rest.any() or not others.known[largest]:
-        return 1.0
-    offsets = site.means - others.means
-    distance = np.square(offsets[largest] - rest @ offsets / rest.sum()).sum()
-    distance -= 2 * WIDTH * (errors[largest] + 1 / rest.sum())
-    apart = 2 * others.means[others.known].var(axis=0, ddof=1).sum() + 1e-9
-    kept = (FURTHEST * apart / max(distance, FURTHEST * apart)) ** STEEPNESS
-    return float(1 - site.shares[largest] * (1 - kept))
+def _weighted_products(vectors: Array, shares: Array) -> Array:
+    return np.asarray((vectors.T * shares) @ vectors)
 
 
 def label_factor(agreement: float) -> float:
-    """Above FULL_PAY it rises by under 2%, only to keep sites in order."""
-    agreement = float(np.clip(agreement, 0, 1))
-    return float(min((agreement / FULL_PAY) ** STEEPNESS, agreement**0.1))
+    return float(np.clip(agreement / FULL_PAY, 0, 1) ** STEEPNESS)

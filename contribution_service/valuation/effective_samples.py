@@ -6,19 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from contribution_service.valuation.agreement import label_factor
+from contribution_service.valuation.comparison import Comparison, SiteFacts, compare_sites
 from contribution_service.valuation.overlap import Overlap, find_overlaps
-from contribution_service.valuation.repetition import Suspicion
-from contribution_service.valuation.standing import Standing, examine
+from contribution_service.valuation.repetition import SignsOfRepeats
+from contribution_service.valuation.surplus import FEWEST_OTHER_ROWS
 from fedcore.errors import InvalidInput
 from fedcore.models.tensors import Tensors
 from fedcore.moments.feature_map import FeatureMap
 from fedcore.moments.site import exact_moments
-from fedcore.moments.upload import SKETCH_WIDTH, Moments
+from fedcore.moments.upload import Moments
 from fedcore.moments.worth import Cause, Worth
 from fedcore.samples import Samples
-
-EXAMINED_ROWS = 20  # outside a site's largest class. With fewer, its labels show nothing.
-UNCHECKED_ROWS = 100
 
 
 class Quality(NamedTuple):
@@ -26,17 +24,6 @@ class Quality(NamedTuple):
 
     value: float
     error: float
-
-
-class _Claim(NamedTuple):
-    rows_held: float
-    rows: float
-    minority: float  # the share outside its largest class
-    suspicion: Suspicion
-
-    @property
-    def independent(self) -> float:
-        return self.rows / self.suspicion.reported
 
 
 def value_sites(
@@ -50,38 +37,37 @@ def value_sites(
     def load(name: str) -> Moments:
         return Moments.from_tensors(uploads[name](), len(feature_map.schema.classes))
 
-    worths, claims, sketches = {}, {}, []
+    worths, sites, sketches = {}, {}, []
     for name in sorted(uploads):
         try:
             moments = load(name)
         except InvalidInput as error:
             worths[name] = Worth(rows=0, effective=0, refusal=str(error))
             continue
-        minority = 1 - moments.counts.max() / moments.rows
-        suspicion = Suspicion.of(moments, feature_map.chance_likeness)
-        claims[name] = _Claim(moments.rows_held, moments.rows, minority, suspicion)
+        largest = moments.counts.max() / moments.rows
+        signs = SignsOfRepeats.of(moments, feature_map.chance_likeness)
+        sites[name] = SiteFacts(moments.rows_held, moments.rows, largest, signs)
         sketches.append(moments.sketch / moments.rows)
-    if claims:
-        ceilings = _exam_ceilings(claims, qualities)
-        suspicions = {name: claim.suspicion for name, claim in claims.items()}
-        standings = examine(exact_moments(feature_map, seeds), load, suspicions, ceilings)
-        own_rows = np.array([claims[name].rows / standings[name].repetition for name in claims])
-        overlaps = find_overlaps(np.reshape(sketches, (-1, SKETCH_WIDTH)), own_rows, feature_map)
-        usual_minority = float(np.median([claim.minority for claim in claims.values()]))
-        for (name, claim), overlap in zip(claims.items(), overlaps, strict=True):
-            factors = _factors(claim, standings[name], ceilings.get(name, 1), usual_minority)
-            worths[name] = _worth(claim, standings[name], overlap, factors)
+    for name, ceiling in _exam_ceilings(sites, qualities).items():
+        sites[name] = sites[name]._replace(exam_ceiling=ceiling)
+    if sites:
+        comparisons = compare_sites(exact_moments(feature_map, seeds), load, sites)
+        own_rows = np.array([sites[name].rows / comparisons[name].repetition for name in sites])
+        overlaps = find_overlaps(np.stack(sketches), own_rows, feature_map)
+        names = list(sites)
+        for name, overlap in zip(names, overlaps, strict=True):
+            worths[name] = _worth(sites[name], comparisons[name], overlap, names)
     return {name: worths[name] for name in uploads}
 
 
 def _exam_ceilings(
-    claims: Mapping[str, _Claim], qualities: Mapping[str, Quality]
+    sites: Mapping[str, SiteFacts], qualities: Mapping[str, Quality]
 ) -> dict[str, float]:
     """Moments can be forged, so a site must also reach half the quality that its size promises."""
     sizes = {
-        name: claim.independent
-        for name, claim in claims.items()
-        if name in qualities and claim.minority * claim.independent >= EXAMINED_ROWS
+        name: facts.independent
+        for name, facts in sites.items()
+        if name in qualities and (1 - facts.largest_share) * facts.independent >= FEWEST_OTHER_ROWS
     }
     names = sorted(sizes, key=sizes.__getitem__)
     values, errors = np.reshape([qualities[name] for name in names], (-1, 2)).T
@@ -93,42 +79,26 @@ def _exam_ceilings(
     return dict(zip(names, map(float, ceilings.clip(0, 1)), strict=True))
 
 
-def _factors(
-    claim: _Claim, standing: Standing, ceiling: float, usual_minority: float
-) -> dict[Cause, float]:
-    """What each check would let a row count."""
+def _worth(facts: SiteFacts, comparison: Comparison, overlap: Overlap, names: list[str]) -> Worth:
+    own, agreement = facts.rows / comparison.repetition, comparison.agreement
     factors: dict[Cause, float] = {
-        "labels": label_factor(standing.agreement.credited) if standing.agreement else 1,
-        "stray class": standing.in_place,
-        "exam": label_factor(ceiling),
+        "labels": agreement.factor if agreement else 1,
+        "surplus": comparison.credible_share,
+        "exam": label_factor(facts.exam_ceiling),
     }
-    own = claim.rows / standing.repetition
-    if claim.minority * own < EXAMINED_ROWS and claim.minority <= usual_minority / 10:
-        # Its labels show nothing, so the mean of its class is the only witness.
-        vouched = max(claim.rows / standing.spread.repetition(3), UNCHECKED_ROWS)
-        factors["one class"] = min(1, vouched / own)
-    return factors
-
-
-def _worth(
-    claim: _Claim,
-    standing: Standing,
-    overlap: Overlap,
-    factors: Mapping[Cause, float],
-) -> Worth:
-    own = claim.rows / standing.repetition
-    agreement = standing.agreement
     cause = min(factors, key=factors.__getitem__)
-    found = min(standing.repetition, claim.suspicion.from_sketch)
+    found = min(comparison.repetition, facts.signs.from_sketch)
     return Worth(
-        rows=round(claim.rows_held),
+        rows=round(facts.rows_held),
         effective=own * overlap.kept * factors[cause],
-        repeated=claim.rows_held - own,
+        repeated=facts.rows_held - own,
         shared=own * min(1, overlap.held_elsewhere),
-        other_holders=overlap.other_holders,
+        held_elsewhere=overlap.held_elsewhere,
+        holders=[names[at] for at in overlap.holders],
         agreement=agreement.value if agreement else None,
         agreement_error=agreement.error if agreement else None,
         label_factor=factors[cause],
+        other_factor=min(factors["surplus"], factors["exam"]),
         cause=cause,
-        understated_repeats=found > 2 * claim.suspicion.reported,
+        understated_repeats=found > 2 * facts.signs.reported,
     )

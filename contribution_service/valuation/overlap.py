@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedcore.moments.feature_map import FeatureMap
+from fedcore.moments.feature_map import CHANCE_LIKENESS, FeatureMap
 from fedcore.moments.upload import LEAST_NOISE
 from fedcore.samples import Array
 
@@ -17,7 +17,7 @@ class Overlap(NamedTuple):
     """`held_elsewhere` is the share of a site's rows that another holds, summed over the others."""
 
     held_elsewhere: float
-    other_holders: int
+    holders: list[int]  # their positions
 
     @property
     def kept(self) -> float:
@@ -40,7 +40,7 @@ def find_overlaps(sketches: Array, own_rows: Array, feature_map: FeatureMap) -> 
         cosines = (products / np.sqrt(mine * theirs)).clip(0, 0.999)
         length = length.clip(1)
         # A table with few possible rows fills few of the sketch's dimensions.
-        freedom = 1 / (1 / length + 10 * feature_map.chance_of_equality)
+        freedom = 1 / (1 / length + 30 * max(0, feature_map.chance_likeness - CHANCE_LIKENESS))
         alike = np.arctanh(cosines) * np.sqrt((freedom - 3).clip(0)) > threshold
         # What all rows of a population have in common makes sketches alike too. It does not
         # bring them closer than two separate samples would be.
@@ -55,5 +55,5 @@ def find_overlaps(sketches: Array, own_rows: Array, feature_map: FeatureMap) -> 
         own = (1 + LEAST_NOISE) * (cosines - common) / (1 - common)
         shares = (own * np.sqrt(own_rows / own_rows[block])).clip(0, 1)
         shares *= alike & closer & (block != everyone)
-        overlaps += [Overlap(float(row.sum()), int(np.count_nonzero(row))) for row in shares]
+        overlaps += [Overlap(float(row.sum()), np.flatnonzero(row).tolist()) for row in shares]
     return overlaps

@@ -11,6 +11,8 @@ from fedcore.moments.upload import Moments
 from fedcore.samples import Array
 
 LEAST_WEIGHT = 1e-3
+MOST_SCATTER_WEIGHT = 1000
+FREEDOM = WIDTH * 2 / 3  # of a class mean, since features are correlated within a class
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Classes:
 
     shares: Array
     means: Array
+    row_variance: float
     sampling: Array  # the variance of a mean's entries if all rows are independent
     noise: Array  # and what the noise adds to it
     scatter: Array  # the covariance of the features within a class
@@ -37,7 +40,9 @@ class Classes:
         error = 1 / moments.independent + noised * moments.products_noise / rows**2
         bound = 2 + 4 * math.sqrt(error)
         sampling = moments.row_variance / counts
-        return cls(shares, means, sampling, noise, scatter.clip(-bound, bound), error)
+        return cls(
+            shares, means, moments.row_variance, sampling, noise, scatter.clip(-bound, bound), error
+        )
 
     def errors(self, repetition: float) -> Array:
         return np.asarray(self.sampling * repetition + self.noise)
@@ -62,7 +67,9 @@ class Pool:
     @classmethod
     def of(cls, site: Classes, repetition: float, trust: float) -> "Pool":
         errors = site.errors(repetition)
-        weights, weight = trust * (site.shares > 0) / errors, trust / site.scatter_error
+        weights = trust * (site.shares > 0) / errors
+        # Nothing checks a site's scatter, so no site may outweigh the rest in it.
+        weight = trust * min(1 / site.scatter_error, MOST_SCATTER_WEIGHT)
         sums = weights[:, None] * site.means
         return cls(weights, sums, np.square(weights) * errors, weight, weight * site.scatter)
 

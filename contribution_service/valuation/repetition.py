@@ -1,4 +1,4 @@
-"""How many times over a site holds its rows. No site is marked down on one witness alone.
+"""How many times over a site holds its rows. No site is marked down on one sign alone.
 
 The site's neighbours, or its sketch, show rows that depend on each other, but so do labels that
 follow a sharp rule. Class means that stray from the others' further than so many rows should
@@ -10,21 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from contribution_service.valuation.reference import Classes, Pool
-from fedcore.moments.feature_map import WIDTH
+from contribution_service.valuation.reference import FREEDOM, Classes, Pool
 from fedcore.moments.upload import LEAST_NOISE, Moments
 
 
-class Suspicion(NamedTuple):
+class SignsOfRepeats(NamedTuple):
     """The repetition that a site's own upload shows."""
 
-    plain: float  # of copies that need no second witness
+    plain: float  # of copies that need no confirmation
     reported: float
     from_sketch: float  # the centre works this out itself, whatever the site reports
 
     @classmethod
-    def of(cls, moments: Moments, chance_likeness: float) -> "Suspicion":
-        length = max(1, np.count_nonzero(moments.sketch))
+    def of(cls, moments: Moments, chance_likeness: float) -> "SignsOfRepeats":
+        length = max(1, int(np.count_nonzero(moments.sketch)))
         power = np.square(moments.sketch).sum() / length / moments.rows
         surely = power / (1 + LEAST_NOISE) / (1 + 3 * math.sqrt(2 / length))
         from_sketch = max(1.0, float(surely - chance_likeness * moments.rows))
@@ -49,7 +48,7 @@ class Spread(NamedTuple):
         observed = self.observed / (1 + deviations * self.relative_error)
         return max(1.0, (observed - self.other_errors) / self.sampling)
 
-    def say(self, repetition: float) -> float:
+    def weight(self, repetition: float) -> float:
         """The share of its weight that a site keeps among the others."""
         return min(1, repetition / self.repetition(1))
 
@@ -62,14 +61,13 @@ def measure_spread(site: Classes, repetition: float, others: Pool) -> Spread:
     weights = sampling / np.square(sampling * math.sqrt(repetition) + other_errors)
     distances = np.square(site.means[held] - others.means[held]).mean(axis=1)
     parts = weights * (sampling + other_errors)
-    # Features are correlated within a class, which leaves about two thirds of the freedom.
-    freedom = WIDTH * 2 / 3 * parts.sum() ** 2 / np.square(parts).sum()
+    freedom = FREEDOM * parts.sum() ** 2 / np.square(parts).sum()
     observed, own, rest = (float(weights @ part) for part in (distances, sampling, other_errors))
     return Spread(observed, own, rest, math.sqrt(2 / freedom))
 
 
-def believed_repetition(suspicion: Suspicion, spread: Spread) -> float:
-    """The suspicion stands if the spread is clearly raised, and nearer to it than to 1."""
-    stands = spread.repetition(1.5) > 1 and spread.repetition() > math.sqrt(suspicion.repetition)
+def believed_repetition(signs: SignsOfRepeats, spread: Spread) -> float:
+    """The signs are believed if the spread is clearly raised, and nearer to it than to 1."""
+    stands = spread.repetition(2) > 1 and spread.repetition() > math.sqrt(signs.repetition)
     most = 2 * spread.repetition() if stands else spread.repetition(2.5)
-    return max(suspicion.plain, min(suspicion.repetition, most))
+    return max(signs.plain, min(signs.repetition, most))

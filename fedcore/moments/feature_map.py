@@ -9,6 +9,8 @@ import numpy as np
 from fedcore.messages.schema import Schema
 from fedcore.models.tensors import Tensors
 from fedcore.moments.descriptors import Description, describe
+from fedcore.moments.neighbours import Neighbours, SeedFacts
+from fedcore.moments.residuals import OwnFit
 from fedcore.samples import Array, Samples
 
 WIDTH = 24  # every further feature would need more noise on all of them
@@ -41,8 +43,13 @@ class FeatureMap:
             "signature_mean": signatures.mean(axis=0, dtype=np.float64),
             "signature_scale": np.where(spread > 1e-9, spread, 1),
         }
-        standard = cls(schema, tensors)._standardised(signatures)
-        return cls(schema, tensors | _closeness(standard))
+        rows, labels = cls(schema, tensors).apply(seeds.features, chosen), seeds.labels[chosen]
+        residuals = OwnFit([(rows, labels)], len(schema.classes), seed).residuals(rows, labels)
+        neighbours = Neighbours(np.arange(len(chosen)), rows.signature, len(chosen))
+        neighbours.add(rows.signature)
+        tensors["seed_rows"] = np.array([len(chosen)], np.int64)
+        tensors["seed_correlation"] = np.array([neighbours.nearest_correlation(residuals, labels)])
+        return cls(schema, tensors | _closeness(rows.signature))
 
     @property
     def seed(self) -> int:
@@ -63,14 +70,15 @@ class FeatureMap:
         return float(self.tensors["chance_likeness"][0])
 
     @property
-    def chance_of_equality(self) -> float:
-        """How often two seeds are equal, as in a table of few columns."""
-        return float(self.tensors["chance_of_equality"][0])
+    def seed_facts(self) -> SeedFacts:
+        rows, correlation = self.tensors["seed_rows"][0], self.tensors["seed_correlation"][0]
+        coincide = self.tensors["chance_of_equality"][0] > COMMON_EQUALITY
+        return SeedFacts(int(rows), float(correlation), bool(coincide))
 
-    @property
-    def rows_coincide(self) -> bool:
-        """Equal rows are no sign of copying in this kind of data."""
-        return self.chance_of_equality > COMMON_EQUALITY
+    def own_fit(self, samples: Samples, rows: Array) -> OwnFit:
+        batches = self.batches(samples.features, rows)
+        labelled = ((batch, samples.labels[part]) for part, batch in batches)
+        return OwnFit(labelled, len(self.schema.classes), self.seed)
 
     def batches(self, samples: Array, rows: Array) -> Iterator[tuple[Array, Description]]:
         """Some of the rows, and their description."""
@@ -112,7 +120,7 @@ def _closeness(signatures: Array) -> Tensors:
     lengths = np.square(signatures, dtype=np.float64).sum(axis=1)
     squares = lengths[:, None] + lengths - 2 * signatures.astype(np.float64) @ signatures.T
     distances = squares[np.triu_indices(len(signatures), 1)].clip(0)
-    widths = (distances.mean() + 1e-9) * np.geomspace(0.3, 0.01, 16)
+    widths = (distances.mean() + 1e-9) * np.geomspace(0.3, 1e-4, 36)
     likeness = np.array([np.exp(-distances / width).mean() for width in widths])
     best = min(int(np.sum(likeness > CHANCE_LIKENESS)), len(widths) - 1)
     return {

@@ -10,11 +10,14 @@ from fedcore.samples import Array
 ANCHORS = 1024
 NEIGHBOURS = 256
 GAP = 0.25  # copies are this much nearer than the rows that follow them
+LOOSE_GAP = 0.7
+CLUSTERED_SHARE = 0.15
 COPY_CORRELATION = 0.7
-# Collected rows reach this correlation with their nearest neighbour, and a little more in a large
-# site. Each further step allows twice as many relatives: a faint likeness to many is natural too.
 NATURAL_CORRELATION = 0.29
+# Each such step above the natural allows twice as many relatives: a faint likeness to many rows
+# is natural too.
 STEP = 0.06
+LEAST_RESIDUAL = 0.15  # of the labels' variance
 FAINT = 0.05
 
 
@@ -23,6 +26,19 @@ class RowCounts(NamedTuple):
 
     distinct: float
     independent: float
+
+
+class SeedFacts(NamedTuple):
+    """What the seeds show to be natural in this kind of data."""
+
+    rows: int
+    correlation: float  # with the nearest neighbour. It is high if labels follow a sharp rule.
+    rows_coincide: bool  # as in a table of few columns, where equal rows are no sign of copying
+
+    def natural_correlation(self, rows: int) -> float:
+        """More rows lie closer together, and so share more of what the fit has missed."""
+        usual = NATURAL_CORRELATION + 0.025 * max(0, math.log2(rows / 4000))
+        return max(usual, self.correlation + 0.05 * max(0, math.log2(rows / self.rows)))
 
 
 class Neighbours:
@@ -35,7 +51,7 @@ class Neighbours:
         floor = 0.2 * variances.mean() + 1e-6
         self._whitening = directions / np.sqrt(variances.clip(0) + floor)
         self._points = self._whitened(signatures)
-        self._kept = min(NEIGHBOURS, rows // 2)
+        self._kept = min(NEIGHBOURS, max(1, rows // 2))
         self._distances = np.empty((len(anchors), 0), np.float32)
         self._rows = np.empty((len(anchors), 0), np.int64)
         self._seen = 0
@@ -53,29 +69,35 @@ class Neighbours:
         self._distances = np.take_along_axis(distances, nearest, axis=1)
         self._rows = np.take_along_axis(rows, nearest, axis=1)
 
-    def count(self, residuals: Array, rows_coincide: bool) -> RowCounts:
+    def nearest_correlation(self, residuals: Array, labels: Array) -> float:
+        """Of a row's residual with its nearest neighbour's."""
+        products, scales = self._pairs(residuals, self._distances.argmin(axis=1, keepdims=True))
+        # Where the fit leaves next to nothing, what it leaves is smooth, and no sign of copying.
+        least = LEAST_RESIDUAL * (1 - np.square(np.bincount(labels) / len(labels)).sum())
+        mean_square = np.square(residuals).sum(axis=1).mean()
+        return _surely(products, max(scales.mean(), mean_square, least))
+
+    def count(self, residuals: Array, labels: Array, seeds: SeedFacts) -> RowCounts:
         if self._kept < 2:
             return RowCounts(self._seen, self._seen)
         order = np.argsort(self._distances, axis=1, kind="stable")
-        near = np.take_along_axis(self._rows, order, axis=1)
-        products = np.einsum("ac,akc->ak", residuals[self._anchors], residuals[near])
-        energy = np.square(residuals).sum(axis=1)
-        scales = (energy[self._anchors, None] + energy[near]) / 2 + 1e-12
-        nearest = products[:, 0].mean() / max(scales[:, 0].mean(), energy.mean())
-        natural = NATURAL_CORRELATION + max(0, 0.025 * math.log2(self._seen / 4000))
-        surplus = nearest - 2 / math.sqrt(len(near)) - natural
-        most = 2 ** (max(surplus, 0) / STEP) - 1
-
-        copies = self._before_gap(np.take_along_axis(self._distances, order, axis=1))
-        relatives = np.zeros(len(near))
-        # Rows with many copies are judged apart from rows with few, or they would speak for all.
-        groups = np.frexp(copies)[1]
+        squares = np.take_along_axis(self._distances, order, axis=1)
+        products, scales = self._pairs(residuals, order)
+        evidence = self.nearest_correlation(residuals, labels)
+        # Copies of easy rows have small residuals, which those of the other rows would drown.
+        clustered = _before_gap(squares, LOOSE_GAP) > 0
+        if clustered.mean() > CLUSTERED_SHARE and not seeds.rows_coincide:
+            evidence = max(evidence, _surely(products[clustered, 0], scales[clustered, 0].mean()))
+        most = 2 ** (max(0, evidence - seeds.natural_correlation(self._seen)) / STEP) - 1
+        copies, relatives = _before_gap(squares, GAP), np.zeros(len(order))
+        # Rows with many copies, and the largest class, are judged apart from the rest.
+        groups = 2 * np.frexp(copies)[1] + (labels[self._anchors] == np.bincount(labels).argmax())
         for group in np.unique(groups):
             members = groups == group
             relatives[members] = min(most, _relatives(products[members], scales[members]))
-            pairs = members[:, None] & (np.arange(near.shape[1]) < copies[:, None])
+            pairs = members[:, None] & (np.arange(self._kept) < copies[:, None])
             alike = products[pairs].sum() > COPY_CORRELATION * scales[pairs].sum()
-            if rows_coincide or not alike:
+            if seeds.rows_coincide or not alike:
                 copies[members] = 0
         distinct, independent = 1 / (1 + copies), 1 / (1 + np.maximum(copies, relatives))
         return RowCounts(self._seen * distinct.mean(), self._seen * independent.mean())
@@ -86,18 +108,30 @@ class Neighbours:
         points = np.pad(points, [(0, 0), (0, 1)], constant_values=2)
         return np.asarray(points / np.linalg.norm(points, axis=1, keepdims=True))
 
-    def _before_gap(self, squares: Array) -> Array:
-        """How many neighbours of each anchor lie before a jump in distance."""
-        distances = np.sqrt(squares + 2e-5)  # rounding is no gap
-        steps = distances[:, :-1] / distances[:, 1:]
-        last = steps.shape[1] - (steps < GAP)[:, ::-1].argmax(axis=1)
-        return np.where((steps < GAP).any(axis=1), last, 0)
+    def _pairs(self, residuals: Array, positions: Array) -> tuple[Array, Array]:
+        """The products of each anchor's residual with those neighbours', and their mean squares."""
+        near, energy = (
+            np.take_along_axis(self._rows, positions, axis=1),
+            np.square(residuals).sum(1),
+        )
+        products = np.einsum("ac,akc->ak", residuals[self._anchors], residuals[near])
+        return products, (energy[self._anchors, None] + energy[near]) / 2 + 1e-12
+
+
+def _surely(products: Array, scale: float) -> float:
+    """A correlation, less what chance may have added."""
+    return float(products.mean() / scale - 2 / math.sqrt(len(products)))
+
+
+def _before_gap(squares: Array, gap: float) -> Array:
+    """How many neighbours of each anchor lie before a jump in distance."""
+    distances = np.sqrt(squares + 2e-5)  # rounding is no gap
+    is_gap = distances[:, :-1] < gap * distances[:, 1:]
+    return np.where(is_gap.any(axis=1), is_gap.shape[1] - is_gap[:, ::-1].argmax(axis=1), 0)
 
 
 def _relatives(products: Array, scales: Array) -> float:
     """Over how many neighbours the correlation lasts, however strong it is."""
-    correlations, reach = products.sum(axis=0) / scales.sum(axis=0), 0
-    while reach < len(correlations) and correlations[reach : 2 * reach + 1].mean() > FAINT:
-        reach = 2 * reach + 1
-    lasting = correlations[:reach] - FAINT
+    correlations = products.sum(axis=0) / scales.sum(axis=0) - FAINT
+    lasting = correlations[: np.argmax(np.cumsum([0, *correlations]))]
     return float(lasting.sum() ** 2 / (lasting @ lasting + 1e-9))

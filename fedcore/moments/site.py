@@ -9,7 +9,6 @@ import numpy as np
 from fedcore.models.tensors import Tensors
 from fedcore.moments.feature_map import WIDTH, FeatureMap
 from fedcore.moments.neighbours import ANCHORS, Neighbours, RowCounts
-from fedcore.moments.residuals import OwnFit
 from fedcore.moments.sketch import Waves, clipped, usual_length
 from fedcore.moments.upload import LEAST_NOISE, SKETCH_WIDTH, Moments
 from fedcore.moments.worth import repeats
@@ -56,8 +55,9 @@ def own_findings(feature_map: FeatureMap, samples: Samples) -> list[str]:
 
 def exact_moments(feature_map: FeatureMap, samples: Samples) -> Moments:
     """Never to be sent: without noise they show which rows the site holds."""
-    rows = np.arange(len(samples)) if feature_map.rows_coincide else _without_copies(samples)
-    fit, waves = OwnFit(feature_map, samples, rows), Waves(feature_map)
+    seeds = feature_map.seed_facts
+    rows = np.arange(len(samples)) if seeds.rows_coincide else _without_copies(samples)
+    fit, waves = feature_map.own_fit(samples, rows), Waves(feature_map)
     anchors = np.sort(np.random.default_rng(feature_map.seed).permutation(len(rows))[:ANCHORS])
     anchor_rows = feature_map.apply(samples.features, rows[anchors])
     neighbours = Neighbours(anchors, anchor_rows.signature, len(rows))
@@ -73,7 +73,7 @@ def exact_moments(feature_map: FeatureMap, samples: Samples) -> Moments:
         total.sketch[:] += waves.summed(batch.signature, clipped(parts[-1], usual))
     residuals = np.concatenate(parts)
     total.sketch[:] /= usual_length(clipped(residuals, usual))
-    distinct, independent = neighbours.count(residuals, feature_map.rows_coincide)
+    distinct, independent = neighbours.count(residuals, samples.labels[rows], seeds)
     if np.count_nonzero(total.counts) == 1:
         independent = distinct
     total.own_rows[:] = np.rint([distinct, independent, len(samples)]).clip(1)

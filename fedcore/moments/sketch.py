@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fedcore.moments.feature_map import FeatureMap
-from fedcore.moments.residuals import label_codes
+from fedcore.moments.residuals import CODE_WIDTH
 from fedcore.moments.upload import SKETCH_WIDTH
 from fedcore.random_seeds import derive_seed
 from fedcore.samples import Array
@@ -19,7 +19,7 @@ class Waves:
         shape = (feature_map.signature_width, SKETCH_WIDTH)
         self._frequencies = random.standard_normal(shape, np.float32)
         self._frequencies *= math.sqrt(2 / feature_map.bandwidth)
-        code_shape = (label_codes(feature_map).shape[1], SKETCH_WIDTH)
+        code_shape = (min(len(feature_map.schema.classes), CODE_WIDTH), SKETCH_WIDTH)
         phases = random.uniform(0, 2 * np.pi, code_shape)
         self._cosines, self._sines = math.sqrt(2) * np.cos(phases), math.sqrt(2) * np.sin(phases)
 

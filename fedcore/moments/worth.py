@@ -4,7 +4,7 @@ from typing import Literal
 
 from fedcore.record import Record
 
-Cause = Literal["labels", "stray class", "exam", "one class"]
+Cause = Literal["labels", "surplus", "exam"]
 
 WHAT_IS_SENT = (
     "A summary of the data is sent once, and again if the data changes: the number of rows in "
@@ -21,10 +21,12 @@ class Worth(Record):
     effective: float
     repeated: float = 0.0
     shared: float = 0.0  # of the rows that are no repeats
-    other_holders: int = 0
+    held_elsewhere: float = 0.0  # the share of them that another site holds, summed over `holders`
+    holders: list[str] = []
     agreement: float | None = None  # 1 is usual, 0 is guessing, None cannot be told
     agreement_error: float | None = None
     label_factor: float = 1.0
+    other_factor: float = 1.0  # the least of the factors whose cause is not "labels"
     cause: Cause = "labels"  # of a label factor under 1
     understated_repeats: bool = False  # the centre found more than the site's client reported
     refusal: str = ""
@@ -37,8 +39,8 @@ def sentences(worth: Worth) -> list[str]:
     found = repeats(worth.repeated, worth.rows, "its")
     if worth.understated_repeats:
         found.append("Its summary shows many more repeats than its client reported.")
-    if worth.other_holders:
-        others = "another site" if worth.other_holders == 1 else "other sites"
+    if worth.holders:
+        others = "another site" if len(worth.holders) == 1 else "other sites"
         found.append(
             f"It shares about {about(worth.shared, worth.rows)} rows with {others}. "
             "Those rows are paid once, and their holders split the pay."
@@ -52,15 +54,10 @@ def _why_less(worth: Worth) -> str:
     counts = f"so each row counts {worth.label_factor:.0%}"
     if worth.cause == "exam":
         return f"Its audit model did far worse in the exam than its size promises, {counts}."
-    if worth.cause == "stray class":
+    if worth.cause == "surplus":
         return (
-            "The rows of its largest class are quite unlike the other sites' rows of that class, "
-            f"as made-up rows would be, so its rows count {worth.label_factor:.0%} on average."
-        )
-    if worth.cause == "one class":
-        return (
-            "Nearly all its rows are of one class, so its labels cannot be checked. They also "
-            f"differ from the other sites' rows of that class, {counts}."
+            "It holds far more of one class than is usual, and those rows are unlike the other "
+            f"sites' rows of that class. Their labels cannot be confirmed, {counts} on average."
         )
     return (
         f"Its labels agree with the other sites' data {max(worth.agreement or 0, 0):.0%} as "

@@ -40,7 +40,7 @@ def unusual(consortium: Consortium) -> Iterator[Figure]:
         ).values():
             yield Figure(name, worth.effective / worth.rows, least=0.8)
     large = {str(at): consortium.upload(pool.take(slice(at, None, 2))) for at in range(2)}
-    flagged = sum(worth.other_holders > 0 for worth in consortium.value(large).values())
+    flagged = sum(bool(worth.holders) for worth in consortium.value(large).values())
     yield Figure("Large disjoint sites flagged", flagged, most=0)
 
 

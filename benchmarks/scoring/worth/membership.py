@@ -7,7 +7,6 @@ from scipy.stats import mannwhitneyu
 
 from benchmarks.scoring.worth.consortium import Consortium, Figure
 from fedcore.moments.feature_map import WIDTH
-from fedcore.moments.residuals import OwnFit
 from fedcore.moments.sketch import Waves, clipped, usual_length
 from fedcore.moments.upload import Moments
 from fedcore.samples import Array, Samples
@@ -21,7 +20,7 @@ class Attacker:
 
     def __init__(self, consortium: Consortium, population: Samples) -> None:
         self._map, self._classes = consortium.feature_map, consortium.classes
-        self._fit = OwnFit(self._map, population, np.arange(len(population)))
+        self._fit = self._map.own_fit(population, np.arange(len(population)))
         self._waves = Waves(self._map)
         terms, labels = self._terms(population), population.labels
         self._means = np.stack([terms[labels == at].mean(axis=0) for at in range(self._classes)])

@@ -77,7 +77,7 @@ def sharing(consortium: Consortium) -> Iterator[Figure]:
         worths = consortium.value(members | uploads)
         return sum(worths[name].effective for name in uploads) / size
 
-    flagged = sum(worth.other_holders > 0 for worth in consortium.value(members).values())
+    flagged = sum(bool(worth.holders) for worth in consortium.value(members).values())
     yield Figure("Disjoint sites flagged", flagged, most=0)
     first, middle = slice(size), slice(size // 2, size + size // 2)
     yield Figure("Twins together", pay(first, first), most=1.15)
