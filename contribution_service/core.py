@@ -18,6 +18,7 @@ from contribution_service.scoring.ensemble import (
 from contribution_service.scoring.exam import ExamSamples, trace_sources
 from contribution_service.scoring.preview import preview_exam
 from contribution_service.scoring.skill import accuracies
+from contribution_service.screening.first_step import FirstStep
 from contribution_service.screening.screen import Baseline, inspect, with_copies
 from contribution_service.threads import Threads
 from contribution_service.valuation.valuer import Valuer
@@ -92,7 +93,10 @@ class LocalScorer:
 
     def screen(self, screening: Screening) -> list[Finding]:
         self._check(screening.submissions, screening.models)
-        baseline = self._baseline(screening.start_model, screening.seed, screening.previous_model)
+        step = FirstStep.of(self._settings.training, screening.learning_rate)
+        baseline = self._baseline(
+            screening.start_model, screening.seed, screening.previous_model, first_step=step
+        )
         return with_copies(self._for_each(screening.submissions, inspect, baseline))
 
     def draw_feature_map(self, seed: int) -> bytes:
@@ -219,7 +223,13 @@ class LocalScorer:
         return soft_labels(members, self._workers.map(grading.answer_generated, chosen))
 
     def _baseline(
-        self, start: str, seed: int, previous: str = "", *, is_audit: bool = False
+        self,
+        start: str,
+        seed: int,
+        previous: str = "",
+        *,
+        is_audit: bool = False,
+        first_step: FirstStep | None = None,
     ) -> SharedValue:
         return SharedValue.of(
             Baseline(
@@ -231,6 +241,7 @@ class LocalScorer:
                 previous=self._models.read(previous) if previous else None,
                 batch_size=0 if is_audit else self._settings.training.batch_size,
                 fresh=self._starts.fresh if is_audit else None,
+                first_step=first_step,
             )
         )
 

@@ -75,6 +75,18 @@ def oversized(upload: Upload) -> Result | None:
     return Result("oversized", upload.norm / bound, BOUND_ROUNDING, evidence)
 
 
+def single_step(upload: Upload) -> Result | None:
+    """It is no charge, since the step was real training."""
+    if not (step := upload.baseline.first_step) or upload.batches < FEWEST_SHUFFLED_BATCHES:
+        return None
+    share = step.share_of(upload.update, upload.baseline.probe.start)
+    evidence = (
+        f"came from a single training step, though its samples fill {upload.batches:,} batches: "
+        f"{share:.0%} of the changed weights moved by exactly the learning rate"
+    )
+    return Result("invalid", share, 0.5, evidence)
+
+
 CHECKS = (wrong_start, unchanged, noise, replay_of_joint_step, replay_of_own_upload, oversized)
 
 

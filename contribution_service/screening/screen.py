@@ -33,7 +33,9 @@ def inspect(
     runner: ModelRunner, baseline: Baseline, submission: Submission, model: Tensors
 ) -> Inspection:
     upload = Upload(runner, baseline, submission, model)
-    fault, detail = _judge_forgery(upload) or _judge_harm(upload) or ("none", "")
+    fault, detail = (
+        _judge_forgery(upload) or _judge_effort(upload) or _judge_harm(upload) or ("none", "")
+    )
     accepted = fault == "none"
     measured = accepted and baseline.is_audit and upload.can_be_compared
     finding = Finding(
@@ -69,6 +71,11 @@ def _judge_forgery(upload: Upload) -> Verdict | None:
         return failure.fault, failure.evidence
     share = upload.norm / (upload.baseline.norm or 1)
     return "invalid", f"brought nothing new, and moved the weights by {share:.2%}"
+
+
+def _judge_effort(upload: Upload) -> Verdict | None:
+    failure = _first_failure([forgery.single_step], upload)
+    return (failure.fault, failure.evidence) if failure else None
 
 
 def _judge_harm(upload: Upload) -> Verdict | None:

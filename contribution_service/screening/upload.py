@@ -10,6 +10,7 @@ from contribution_service.runner import ModelRunner
 from contribution_service.scoring.exam import ExamSamples
 from contribution_service.screening import update_statistics as updates
 from contribution_service.screening.answer_statistics import Scope, probabilities, separations
+from contribution_service.screening.first_step import FirstStep
 from fedcore.messages.scoring import Submission
 from fedcore.models.tensors import Tensors
 from fedcore.samples import Array
@@ -34,8 +35,9 @@ class Baseline:
         previous: Tensors | None = None,
         batch_size: int = 0,
         fresh: Sequence[str] | None = None,
+        first_step: FirstStep | None = None,
     ) -> None:
-        self.seeds, self.weights = seeds, structure.weights
+        self.seeds, self.weights, self.first_step = seeds, structure.weights, first_step
         self.start, self.before, self.batch_size, self.fresh = start, before, batch_size, fresh
         self.probe = updates.Probe(start, structure.trainable, seed)
         self.last_step = self.probe.update(previous) if previous else None

@@ -127,6 +127,7 @@ class RoundLoop:
                     if upload.model
                 ],
                 seed=self._run.seed("screen", record.number),
+                learning_rate=max((one.learning_rate for one in recipes.values()), default=0),
             )
             findings |= {finding.site: finding for finding in self._run.scorer.screen(screening)}
         return {"phase": "aggregate", "findings": findings}

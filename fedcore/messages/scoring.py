@@ -43,6 +43,7 @@ class Screening(Record):
     previous_model: str = ""
     submissions: list[Submission]
     seed: Annotated[int, Field(ge=0)] = 0
+    learning_rate: Annotated[float, Field(ge=0)] = 0.0
 
     @property
     def models(self) -> set[str]:

@@ -430,12 +430,15 @@ class ScreenRequest(_message.Message):
     PREVIOUS_MODEL_FIELD_NUMBER: _builtins.int
     SUBMISSIONS_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
+    LEARNING_RATE_FIELD_NUMBER: _builtins.int
     start_model: _builtins.str
     """The joint model that the sites were given."""
     previous_model: _builtins.str
     """The joint model before that one, if there was one."""
     seed: _builtins.int
     """Chooses the parts of each update that are compared."""
+    learning_rate: _builtins.float
+    """That of the round's task. Without it, an upload of a single training step is accepted."""
     @_builtins.property
     def submissions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Submission]: ...
     def __init__(
@@ -445,10 +448,11 @@ class ScreenRequest(_message.Message):
         previous_model: _builtins.str = ...,
         submissions: _abc.Iterable[Global___Submission] | None = ...,
         seed: _builtins.int = ...,
+        learning_rate: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["previous_model", b"previous_model", "seed", b"seed", "start_model", b"start_model", "submissions", b"submissions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["learning_rate", b"learning_rate", "previous_model", b"previous_model", "seed", b"seed", "start_model", b"start_model", "submissions", b"submissions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

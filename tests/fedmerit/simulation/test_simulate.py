@@ -14,6 +14,7 @@ from fedmerit.launch.prepare import prepared
 from fedmerit.simulation import simulate
 
 REASONS = {
+    "one-batch": "single training step",
     "free-rider": "unchanged",
     "noisy-free-rider": "random noise",
     "replay": "replay",
