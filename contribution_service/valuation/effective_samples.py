@@ -16,6 +16,7 @@ from fedcore.moments.feature_map import FeatureMap
 from fedcore.moments.site import exact_moments
 from fedcore.moments.upload import Moments
 from fedcore.moments.worth import Cause, Worth
+from fedcore.payment.shares import own_part
 from fedcore.samples import Samples
 
 
@@ -90,7 +91,7 @@ def _worth(facts: SiteFacts, comparison: Comparison, overlap: Overlap, names: li
     found = min(comparison.repetition, facts.signs.from_sketch)
     return Worth(
         rows=round(facts.rows_held),
-        effective=own * overlap.kept * factors[cause],
+        effective=own * own_part(overlap.held_elsewhere) * factors[cause],
         repeated=facts.rows_held - own,
         shared=own * min(1, overlap.held_elsewhere),
         held_elsewhere=overlap.held_elsewhere,

@@ -19,11 +19,6 @@ class Overlap(NamedTuple):
     held_elsewhere: float
     holders: list[int]  # their positions
 
-    @property
-    def kept(self) -> float:
-        """Each row's pay is split evenly among its holders."""
-        return 1 - self.held_elsewhere / max(2, 1 + self.held_elsewhere)
-
 
 def find_overlaps(sketches: Array, own_rows: Array, feature_map: FeatureMap) -> list[Overlap]:
     """`sketches` are means over rows, so an entry's variance is 1 ÷ `own_rows`."""

@@ -1,5 +1,6 @@
 """From the files that the coordinator passes on to each site's worth."""
 
+from collections.abc import Mapping
 from functools import partial
 
 from contribution_service.valuation.effective_samples import Quality, value_sites
@@ -37,14 +38,27 @@ class Valuer:
             if one.quality is not None
         }
         worths = value_sites(feature_map, self._seeds, uploads, qualities) if uploads else {}
-        found = [self._site_worth(one, worths[one.site]) for one in valuing.sites]
-        if not with_marginal:
-            return found
         if self._count_repeats:
             worths = {name: one.model_copy(update={"repeated": 0}) for name, one in worths.items()}
+        groups = _sharing_groups(worths)
+        found = [_site_worth(one, worths[one.site], groups[one.site]) for one in valuing.sites]
+        if not with_marginal:
+            return found
         credited = {one.site: one.credited_samples for one in valuing.sites}
         shares = normalise(marginal_values(feature_map, self._seeds, uploads, worths, credited))
-        return [one.model_copy(update={"marginal": shares.get(one.site, 0.0)}) for one in found]
+        # As a factor on effective samples, a share means the same whoever else was at the audit.
+        usual = normalise(
+            {one.site: min(one.effective_samples, credited[one.site]) for one in found}
+        )
+        return [
+            one.model_copy(
+                update={
+                    "marginal": (share := shares.get(one.site, 0.0)),
+                    "marginal_factor": share / usual[one.site] if usual.get(one.site) else 0.0,
+                }
+            )
+            for one in found
+        ]
 
     def with_worth(self, scores: list[SiteScore], valuing: Valuing) -> list[SiteScore]:
         """The sites are valued by these qualities, in place of those from earlier audits."""
@@ -58,17 +72,25 @@ class Valuer:
         worths = {worth.site: worth for worth in found}
         return [one.model_copy(update={"worth": worths.get(one.finding.site)}) for one in scores]
 
-    def _site_worth(self, site: SiteSummary, worth: Worth) -> SiteWorth:
-        alone = (worth.rows - worth.repeated) * worth.label_factor
-        unshared = min(1.0, worth.effective / alone) if alone > 0 else 1.0
-        if self._count_repeats:
-            worth = worth.model_copy(update={"repeated": 0.0})
-        found = sentences(worth)
-        if site.credited_samples > worth.rows > 0:
-            found.append(f"The summary of its data covers only {worth.rows:,} of the claimed rows.")
-        return SiteWorth(
-            site=site.site,
-            effective_samples=max(0.0, (worth.rows - worth.repeated) * worth.label_factor),
-            unshared=round(unshared, 6),
-            note=" ".join(found),
-        )
+
+def _sharing_groups(worths: Mapping[str, Worth]) -> dict[str, set[str]]:
+    """For each site, itself and all that it is linked to by shared rows."""
+    groups = {site: {site} for site in worths}
+    for site, worth in worths.items():
+        for holder in worth.holders:
+            if groups[holder] is not groups[site]:
+                groups |= dict.fromkeys(merged := groups[holder] | groups[site], merged)
+    return groups
+
+
+def _site_worth(site: SiteSummary, worth: Worth, group: set[str]) -> SiteWorth:
+    found = sentences(worth)
+    if site.credited_samples > worth.rows > 0:
+        found.append(f"The summary of its data covers only {worth.rows:,} of the claimed rows.")
+    return SiteWorth(
+        site=site.site,
+        effective_samples=max(0.0, (worth.rows - worth.repeated) * worth.label_factor),
+        sharing_group=min(group) if len(group) > 1 else "",
+        shared_with_each=worth.held_elsewhere / max(len(group) - 1, 1),
+        note=" ".join(found),
+    )

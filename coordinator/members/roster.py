@@ -17,6 +17,7 @@ from fedcore.messages.tasks import MAX_SAMPLES, Claim, TaskId
 from fedcore.models.tensors import deserialise
 from fedcore.moments.upload import Moments
 from fedcore.natural_order import natural_order
+from fedcore.payment.version_2 import unaudited_work
 from fedcore.rules import earnings_of
 from fedcore.settings.values import composed
 from fedcore.system.files import sha256_of
@@ -90,11 +91,12 @@ class Roster:
         return self.change(site, "released", **changes)
 
     def forfeit(self, site: str) -> SiteEntry:
-        rounds = self._with_held_pay(site).rounds
+        spans = self._with_held_pay(site).spans
         with self.lock:
             if not (member := self._member(site)).held:
-                deed = "denied the pay that awaited an audit"
-                return self.change(site, deed, unaudited_forfeited_until=rounds)
+                action = "denied the pay that awaited an audit"
+                work = member.forfeited_work | unaudited_work(spans, member.entry())
+                return self.change(site, action, forfeited_work=work)
             return self.change(
                 site,
                 "denied its held pay",
@@ -119,9 +121,8 @@ class Roster:
     def agree(self, site: str, samples: int | None) -> SiteEntry:
         if samples is not None and not 1 <= samples <= MAX_SAMPLES:
             raise InvalidInput(f"An agreed count is from 1 to {MAX_SAMPLES:,}.")
-        self._member(site)
-        if self._store.ledger_head():  # an earlier version of pay would ignore a correction
-            self._store.declare(self._rules)
+        if self._member(site).agreed_samples not in (None, samples):
+            self._allow_corrections()
         return self.change(site, "given an agreed count", agreed_samples=samples)
 
     # The sites' side.
@@ -178,6 +179,17 @@ class Roster:
             "%s: %s", site, _copy_notice(member), extra=fields("copy_refused", site=site)
         )
 
+    def _allow_corrections(self) -> None:
+        """Version 1 of pay keeps the count that a round was played under."""
+        rules = LedgerState(self._store.events()).rules
+        if rules and rules.version < self._rules.version:
+            self._store.declare(self._rules)
+            logger.warning(
+                "To correct past rounds, this run now uses today's rules of pay. They also pay "
+                "rounds whose audit was missed, so other sites' shares may have moved too.",
+                extra=fields("pay_upgraded"),
+            )
+
     def _with_held_pay(self, site: str) -> LedgerState:
         member, ledger = self._member(site), LedgerState(self._store.events())
         if not (member.held or _has_held_pay(ledger, member)):
@@ -187,9 +199,9 @@ class Roster:
             )
         return ledger
 
-    def _amend(self, site: str, deed: str, changes: dict[str, Any]) -> Member:
+    def _amend(self, site: str, action: str, changes: dict[str, Any]) -> Member:
         with self.lock:
-            member = self._store.update_member(site, deed, changes)
+            member = self._store.update_member(site, action, changes)
             self._task_queue.member_changed(member)
             return member
 
@@ -198,10 +210,10 @@ class Roster:
             return member
         raise NotFound(f"There is no site named {site[:100]!r}. `fedmerit sites list` names them.")
 
-    def change(self, site: str, deed: str, **changes: Any) -> SiteEntry:
+    def change(self, site: str, action: str, **changes: Any) -> SiteEntry:
         site = known.name if (known := self.find(site)) else site
-        member = self._amend(site, deed, changes)
-        logger.info("%s was %s", site, deed, extra=fields("site_changed", site=site, **changes))
+        member = self._amend(site, action, changes)
+        logger.info("%s was %s", site, action, extra=fields("site_changed", site=site, **changes))
         return self._entry(member)
 
     def _entry(self, member: Member) -> SiteEntry:

@@ -65,7 +65,7 @@ class Overview:
     @property
     def share_decimals(self) -> int:
         """Of points, which are small unless they count samples."""
-        return 1 if self.rule.counts_samples and self.basis != "marginal" else 4
+        return 1 if self.rule.counts_samples else 4
 
     @property
     def is_finished(self) -> bool:

@@ -9,7 +9,6 @@ from coordinator.store.run_store import RunStore
 from fedcore.errors import OutOfTurn
 from fedcore.ledger.statement import STATEMENT_INDENT, Statement, Totals
 from fedcore.messages.reports import Report, SiteReport
-from fedcore.payment.shares import total_points
 from fedcore.security.authority import Authority
 from fedcore.security.signatures import SignedHead, signed_file
 from fedcore.settings import Settings
@@ -76,15 +75,6 @@ def _read(store: RunStore, settings: Settings, classes: int) -> _Results:
     ledger, report = read_report(store, settings, classes)
     report, head = with_class_results(report, store, settings), store.ledger_head()
     sites = {site.name: site for site in report.sites}
-    if not (head and ledger.rules):
-        return _Results(report, sites, None)
-    totals = Totals(
-        rule=ledger.rules.rule,
-        payment=ledger.rules.payment,
-        rounds=ledger.rounds,
-        model_sha256=report.model.sha256,
-        sites=len(sites),
-        points=total_points(site.earnings for site in report.sites),
-        head=head,
+    return _Results(
+        report, sites, Totals.of(ledger, report.sites, report.model.sha256, head) if head else None
     )
-    return _Results(report, sites, totals)

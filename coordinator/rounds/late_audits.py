@@ -38,9 +38,12 @@ class LateAudits:
                 with disk_errors():
                     audits.audit_late(site)
                     on_change()
-            except FedmeritError as error:
+            except Exception as error:
+                is_bug = not isinstance(error, FedmeritError)
                 details = fields("audit_failed", site=site)
-                logger.error("The audit of %s failed: %s", site, error, extra=details)
+                logger.error(
+                    "The audit of %s failed: %s", site, error, exc_info=is_bug, extra=details
+                )
                 # Its pay stays held, and it may try again by joining again.
                 self._run.task_queue.answered_audit.add(site)
             with self._lock:

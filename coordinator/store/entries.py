@@ -69,7 +69,8 @@ def _upload(record: Round, site: str, random_seed: int) -> entries.Upload:
     return entries.Upload(
         claimed=count.claim.samples,
         effective=worth and worth.effective_samples,
-        unshared=worth.unshared if worth else 1.0,
+        sharing_group=worth.sharing_group if worth else "",
+        shared_with_each=worth.shared_with_each if worth else 0.0,
         credited=count.credited,
         data=data_id(site, count.claim.data_mark, random_seed),
         model=record.uploads.get(site, Delivery()).model,
@@ -98,6 +99,7 @@ def _score(record: Round, score: SiteScore, random_seed: int) -> entries.Score:
         merit=score.merit,
         effective=score.worth and score.worth.effective_samples,
         marginal=score.worth and score.worth.marginal,
+        marginal_factor=score.worth.marginal_factor if score.worth else 1.0,
         shares_doubted=score.shares_doubted,
         note=" ".join(filter(None, [score.worth.note if score.worth else "", score.note])),
     )

@@ -21,7 +21,7 @@ class Member(Record):
     forfeited: bool = False
     held: str = ""
     answerable_from: int = 1
-    unaudited_forfeited_until: int = 0
+    forfeited_work: dict[str, int] = {}
     claim: Claim | None = None
     # The SHA-256 of the summary that came with the claim, if one did.
     summary: str = ""
@@ -41,9 +41,9 @@ class Member(Record):
     def takes_part(self) -> bool:
         return self.status == "active" and not self.left
 
-    def entry(self, deed: str = "") -> entries.Site:
+    def entry(self, action: str = "") -> entries.Site:
         public = self.model_dump(include=set(entries.Site.model_fields))
-        return entries.Site(kind="site", deed=deed, **public)
+        return entries.Site(kind="site", action=action, **public)
 
 
 class Delivery(Record):

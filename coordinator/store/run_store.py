@@ -86,15 +86,15 @@ class RunStore:
             raise Refused(f"{name} is {member.status}. {member.reason}".strip())
         return member
 
-    def update_member(self, name: str, deed: str, changes: dict[str, Any]) -> Member:
+    def update_member(self, name: str, action: str, changes: dict[str, Any]) -> Member:
         """Set fields of a member, or add one. The ledger is told of a change in its standing."""
         with self._connection.transaction():
-            return self._update_member(name, deed, changes)
+            return self._update_member(name, action, changes)
 
-    def update_members(self, deed: str, changes: dict[str, dict[str, Any]]) -> None:
+    def update_members(self, action: str, changes: dict[str, dict[str, Any]]) -> None:
         with self._connection.transaction():
             for name, fields in changes.items():
-                self._update_member(name, deed, fields)
+                self._update_member(name, action, fields)
 
     def feature_map(self) -> bytes | None:
         rows = self._query("SELECT sha256 FROM summaries WHERE site = ''")
@@ -201,7 +201,7 @@ class RunStore:
         try:
             for event in read_events(self.ledger_lines(head), head, "its ledger"):
                 if isinstance(event, entries.Site):
-                    sites[event.name] = event.model_copy(update={"deed": ""})
+                    sites[event.name] = event.model_copy(update={"action": ""})
                 if isinstance(event, entries.Round) and event.number <= older:
                     record = self.committed_round(event.number)
                     event = with_words(event, record) if record else event
@@ -241,14 +241,14 @@ class RunStore:
         row = (record.number, record.phase, record.model_dump_json())
         self._query("REPLACE INTO rounds VALUES (?, ?, ?)", *row)
 
-    def _update_member(self, name: str, deed: str, changes: dict[str, Any]) -> Member:
+    def _update_member(self, name: str, action: str, changes: dict[str, Any]) -> Member:
         before = self.member(name)
         member = (before or Member(name=name)).model_copy(update=changes)
         if member != before:
             self._query("REPLACE INTO members VALUES (?, ?)", name, member.model_dump_json())
             self._known.pop(name, None)
         if (not before or member.entry() != before.entry()) and self.ledger_head():
-            self._append(member.entry(deed))
+            self._append(member.entry(action))
         return member
 
     def _append(self, event: entries.Event) -> None:

@@ -27,10 +27,10 @@ class Rules(Record):
 
 
 class Site(Record):
-    """A site as it stands after `deed`."""
+    """A site as it stands after `action`."""
 
     kind: Literal["site"]
-    deed: str = ""
+    action: str = ""
     name: str
     status: Literal["active", "excluded", "revoked"] = "active"
     reason: str = ""
@@ -39,8 +39,8 @@ class Site(Record):
     held: str = ""
     # Faults and missed audits before this round were forgiven by the operator.
     answerable_from: int = 1
-    # Up to this round, work that no audit covers earns nothing, and is no longer held.
-    unaudited_forfeited_until: int = 0
+    # By the data's mark: the round up to which work on it awaited an audit, and was forfeited.
+    forfeited_work: dict[str, int] = {}
     agreed_samples: int | None = None
     left: bool = False
     fingerprint: str = ""
@@ -61,10 +61,11 @@ class Upload(Record):
     claimed: int
     # The claim, within the count that was agreed then.
     credited: int
-    # What its data was then thought to be worth, and the part of that which was its alone to be
-    # paid for. Unset if the site sent no summary of its data.
+    # What its data was then thought to be worth. Unset if the site sent no summary of it.
     effective: float | None = None
-    unshared: float = 1.0
+    # Sites of one group hold some of the same rows: each of the others has this part of its own.
+    sharing_group: str = ""
+    shared_with_each: float = 0.0
     # For version 1 of pay only: the claim without repeats, and whether a count had been agreed.
     distinct: int | None = None
     was_agreed: bool = True
@@ -98,7 +99,9 @@ class Score(Record):
     quality_high: float = 0.0
     merit: float = 0.0
     effective: float | None = None
+    # Its share by Shapley value, and that divided by its share of all effective samples.
     marginal: float | None = None
+    marginal_factor: float = 1.0
     shares_doubted: bool = False
     note: str = ""
 

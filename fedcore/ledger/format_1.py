@@ -22,7 +22,7 @@ class Format1:
             self._counts_repeats = bool(event["settings"]["scoring"]["count_repeats"])
             event = event | {"version": 1}
         elif event["kind"] == "site":
-            event = {"kind": "site", "deed": event["deed"], **_only(event["member"], Site)}
+            event = {"kind": "site", "action": event["deed"], **_only(event["member"], Site)}
         elif event["kind"] == "round":
             event = self._round(event["round"])
         return entry | {"format": LEDGER_FORMAT, "event": event}

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from fedcore.ledger.entries import End, Event, LateAudit, Round, Rules, Score, Scoring, Site, Upload
+from fedcore.ledger.refusals import Refusal
 
 
 class Work(NamedTuple):
@@ -18,7 +19,8 @@ class Work(NamedTuple):
     data: str
     copy_group: str
     effective: float | None
-    unshared: float
+    sharing_group: str
+    shared_with_each: float
 
 
 class Span(NamedTuple):
@@ -28,13 +30,6 @@ class Span(NamedTuple):
     last: int
     work: tuple[Work, ...]
     scoring: Scoring | None = None
-
-
-class Refusal(NamedTuple):
-    round: int
-    in_audit: bool
-    fault: str
-    detail: str
 
 
 _work = lru_cache(maxsize=1 << 16)(Work)  # most rounds repeat the same few
@@ -70,7 +65,7 @@ class LedgerState:
             case LateAudit():
                 self.spans.append(Span(self.rounds + 1, self.rounds, (), event.scoring))
                 self.late_audits.update(event.scoring.scores.keys())
-                self._add_scores(event.scoring)
+                self._add_scores(event.scoring, self.rounds + 1)
 
     def spans_until(self, last: int) -> list[Span]:
         return [
@@ -91,7 +86,8 @@ class LedgerState:
                 one.data,
                 one.copy_group,
                 one.effective,
-                one.unshared,
+                one.sharing_group,
+                one.shared_with_each,
             )
             for site, one in entry.uploads.items()
             if one.fault == "none"
@@ -103,16 +99,16 @@ class LedgerState:
             if upload.fault and upload.fault != "none":
                 self.refusals[site].append(Refusal(self.rounds, False, upload.fault, upload.detail))
         if entry.scoring:
-            self._add_scores(entry.scoring)
+            self._add_scores(entry.scoring, self.rounds)
 
-    def _add_scores(self, scoring: Scoring) -> None:
+    def _add_scores(self, scoring: Scoring, number: int) -> None:
         self.scores |= scoring.scores
         self.in_force = scores_in_force(self.in_force, scoring)
         for site, score in scoring.scores.items():
             if score.fault == "none":
                 self.passed[site] = self.in_force[site]
             else:
-                self.refusals[site].append(Refusal(self.rounds, True, score.fault, score.detail))
+                self.refusals[site].append(Refusal(number, True, score.fault, score.detail))
 
 
 def scores_in_force(earlier: dict[str, Score], scoring: Scoring) -> dict[str, Score]:

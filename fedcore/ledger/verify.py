@@ -12,10 +12,9 @@ from pydantic import ValidationError
 from fedcore.errors import InvalidInput
 from fedcore.ledger import entries
 from fedcore.ledger.chain import Unverified, read_events
-from fedcore.ledger.state import LedgerState
-from fedcore.ledger.statement import STATEMENT_INDENT, Statement
-from fedcore.payment.shares import points_of, total_points
-from fedcore.rules import earnings_of, payment_of
+from fedcore.ledger.site_reports import SiteReports
+from fedcore.ledger.statement import STATEMENT_INDENT, Statement, Totals
+from fedcore.payment.shares import points_of
 from fedcore.security.certificates import PublicKey
 from fedcore.security.signatures import Head, SignedHead, line_hash, open_signed
 
@@ -81,9 +80,10 @@ def read_chain(path: Path) -> Chain:
     return chain
 
 
-def replay(chain: Chain, count: int) -> LedgerState:
+def replay(chain: Chain, count: int) -> SiteReports:
     """What the first entries come to. The shares then follow by the arithmetic that they name."""
-    ledger = LedgerState()
+    reports = SiteReports()
+    ledger = reports.ledger
     for number, event in enumerate(islice(chain.events(), count), 1):
         if isinstance(event, entries.Rules):
             if ledger.rules and ledger.rules.rule != event.rule:
@@ -96,33 +96,29 @@ def replay(chain: Chain, count: int) -> LedgerState:
             raise Unverified(
                 f"Entry {number} of the ledger is not a valid round {ledger.rounds + 1}."
             )
-        ledger.add(event)
-    return ledger
+        reports.add(event)
+    return reports
 
 
 def check_against(statement: Statement, chain: Chain) -> None:
     if not chain.holds(statement.run.head):
         raise Unverified(_not_held(statement.run.head, chain, "the statement"))
-    ledger, site, run = replay(chain, statement.run.head.entries), statement.site, statement.run
-    earned = earnings_of(ledger)
-    if (
-        sorted(earned.get(site.name, []), key=lambda line: bool(line.held))
-        != site.earnings + site.held
-    ):
+    site, run = statement.site, statement.run
+    reports = replay(chain, run.head.entries)
+    lines, ledger = reports.lines(), reports.ledger
+    if not (line := next((one for one in lines if one.name == site.name), None)):
+        raise Unverified(f"The ledger has no site named {site.name}.")
+    if (line.earnings, line.held) != (site.earnings, site.held):
         raise Unverified(f"The ledger gives {site.name} other earnings than its statement does.")
-    member, score = ledger.sites.get(site.name), payment_of(ledger).shown_score(ledger, site.name)
-    quality = {"quality", "quality_low", "quality_high"}
-    for what, stated, entered in (
-        ("rule", run.rule, ledger.rules and ledger.rules.rule),
-        ("number of rounds", run.rounds, ledger.rounds),
-        ("number of sites", run.sites, len(ledger.sites)),
-        ("status", site.status, member and member.shown_status),
-        ("agreed count", site.samples_agreed, member and member.agreed_samples),
-        ("quality", site.model_dump(include=quality), score.model_dump(include=quality)),
+    # The ledger has no results by class, and the wording of reasons may change between releases.
+    unchecked = {"classes", "reason", "earnings", "held"}
+    for stated, entered in (
+        (run, Totals.of(ledger, lines, run.model_sha256, run.head)),
+        (site, line),
     ):
-        if stated != entered:
-            raise Unverified(f"The statement gives {stated} as the {what}, the ledger {entered}.")
-    _require_equal("total of all sites' points", run.points, total_points(earned.values()))
+        for name, value in stated.model_dump(exclude=unchecked).items():
+            if value != (true := entered.model_dump(include={name})[name]):
+                raise Unverified(f"The statement gives {value} as `{name}`, the ledger {true}.")
     if run.model_sha256 not in {"", *(end.model_sha256 for end in ledger.ends)}:
         raise Unverified("The statement names a final model that the ledger does not.")
 

@@ -100,7 +100,7 @@ class ClassResult(Record):
 
 
 class SiteScore(Record):
-    """`merit` is the quality that counts: never negative, and less where it may be luck."""
+    """`merit` is the quality, or 0 if that is negative or the model has a fault."""
 
     finding: Finding
     examined: bool = False

@@ -29,8 +29,11 @@ class SiteWorth(Record):
     site: str
     # In clean, distinct rows, before those that other sites hold too are split with them.
     effective_samples: Annotated[float, Field(ge=0)]
-    # The part of them that is left after that split.
-    unshared: Annotated[float, Field(ge=0, le=1)] = 1.0
-    # Its share by Shapley value. Only an audit works it out.
+    # Sites of one group hold some of the same rows: each of the others has this part of its own.
+    sharing_group: str = ""
+    shared_with_each: Annotated[float, Field(ge=0)] = 0.0
+    # Its share by Shapley value, and that divided by its share of all effective samples. Only an
+    # audit works them out.
     marginal: Annotated[float, Field(ge=0, le=1)] | None = None
+    marginal_factor: Annotated[float, Field(ge=0)] = 1.0
     note: str = ""

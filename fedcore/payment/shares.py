@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Protocol
 
 from fedcore.ledger.entries import Score
 from fedcore.messages.reports import Earning
@@ -35,6 +36,27 @@ def copies_of(groups: Mapping[str, str]) -> dict[str, int]:
     """How many sites uploaded each site's model, itself included."""
     sizes = Counter(groups.values())
     return {site: sizes[group] if group else 1 for site, group in groups.items()}
+
+
+class Sharing(Protocol):
+    @property
+    def sharing_group(self) -> str: ...
+
+    @property
+    def shared_with_each(self) -> float: ...
+
+
+def own_part(held_elsewhere: float) -> float:
+    """Each row is split evenly among its holders. `held_elsewhere` is summed over the others."""
+    return 1 - held_elsewhere / max(2, 1 + held_elsewhere)
+
+
+def own_parts(present: Mapping[str, Sharing]) -> dict[str, float]:
+    """A holder that is absent, or has forfeited its pay, takes nothing from the others."""
+    holders = copies_of({site: one.sharing_group for site, one in present.items()})
+    return {
+        site: own_part(one.shared_with_each * (holders[site] - 1)) for site, one in present.items()
+    }
 
 
 def copy_group(in_round: str, score: Score | None) -> str:

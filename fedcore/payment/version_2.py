@@ -1,19 +1,15 @@
 """Version 2 of pay by rounds: each accepted round is paid by an audit of the data behind it."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from fedcore.ledger.entries import Score, Site, Upload
-from fedcore.ledger.state import LedgerState, Span, Work, scores_in_force
+from fedcore.ledger.state import LedgerState, Span, Work
 from fedcore.messages.reports import Earning, Hold
-from fedcore.payment.shares import Earnings, copies_of, copy_group
-
-
-class _Audit(NamedTuple):
-    round: int
-    scheduled: bool
-    score: Score
+from fedcore.payment.paying_audits import Audit, PayingAudits
+from fedcore.payment.shares import Earnings, copies_of, copy_group, own_parts
 
 
 def credited(work: Work | Upload, site: Site) -> int:
@@ -27,81 +23,70 @@ def shown_score(ledger: LedgerState, site: str) -> Score:
 
 
 def earnings(spans: Sequence[Span], sites: Mapping[str, Site], split: str) -> Earnings:
-    audits = _audits_by_site(spans)
-    lines: dict[str, dict[tuple[object, ...], Earning]] = defaultdict(dict)
+    audits = PayingAudits(spans)
+    # The rounds of each line: the first, the last, and how many of them were accepted.
+    lines: dict[str, dict[_Rate, tuple[int, int, int]]] = defaultdict(dict)
     for span in spans:
-        work = [one for one in span.work if one.site in sites]
-        paying = {
-            one.site: _paying_audit(audits.get(one.site, []), one.data, span.last, sites[one.site])
-            for one in work
+        firsts = {
+            one.site: max(span.first, sites[one.site].forfeited_work.get(one.data, 0) + 1)
+            for one in span.work
+            if one.site in sites
         }
-        scores = {site: audit.score for site, audit in paying.items() if audit}
+        work = {one.site: one for one in span.work if firsts.get(one.site, math.inf) <= span.last}
+        paying = {name: audits.of(sites[name], one.data, span.last) for name, one in work.items()}
+        scores = {name: audit.score for name, audit in paying.items() if audit}
         copies = copies_of(
-            {one.site: copy_group(one.copy_group, scores.get(one.site)) for one in work}
+            {name: copy_group(one.copy_group, scores.get(name)) for name, one in work.items()}
         )
-        for one in work:
-            site, audit = sites[one.site], paying[one.site]
-            is_unaudited = bool(audits) and not audit
-            first = (
-                max(span.first, site.unaudited_forfeited_until + 1) if is_unaudited else span.first
-            )
-            if first > span.last:
-                continue
-            held: Hold = "operator" if site.held else "audit" if is_unaudited else ""
-            scored_in, sharers = audit.round if audit else 0, copies[one.site]
-            samples = 1 if split == "marginal" else credited(one, site)
-            # Work that awaits an audit is held at the most that it could earn.
-            merit = 1.0 if is_unaudited else _merit(one, audit, samples, split)
-            # Two sites with one model hold the same rows too, and that is counted once.
-            merit *= min(1.0, one.unshared * sharers)
-            key = (scored_in, merit, samples, sharers, held)
-            earlier = lines[one.site].get(key)
-            rounds = span.last - first + 1 + (earlier.rounds if earlier else 0)
-            lines[one.site][key] = Earning(
-                first_round=earlier.first_round if earlier else first,
-                last_round=span.last,
-                scored_in=scored_in,
-                rounds=rounds,
+        for name, own in own_parts(work).items():
+            audit, samples = paying[name], credited(work[name], sites[name])
+            is_unaudited = audits.has_begun and not audit
+            # Work that awaits an audit is held as if every sample counted in full.
+            merit = 1.0 if is_unaudited else _worth(work[name], audit, samples) / samples
+            if audit and split == "marginal":
+                merit *= audit.score.marginal_factor
+            rate = _Rate(
+                scored_in=audit.round if audit else 0,
                 samples=samples,
-                merit=merit,
-                copies=sharers,
-                points=rounds * samples * merit / sharers,
-                held=held,
+                # Two sites with one model hold the same rows too, and that is counted once.
+                merit=merit * min(1.0, own * copies[name]),
+                copies=copies[name],
+                held="operator" if sites[name].held else "audit" if is_unaudited else "",
             )
-    return {site: list(own.values()) for site, own in lines.items()}
+            first, _, rounds = lines[name].get(rate, (firsts[name], 0, 0))
+            lines[name][rate] = first, span.last, rounds + span.last - firsts[name] + 1
+    return {
+        name: [rate.line(*rounds) for rate, rounds in own.items()] for name, own in lines.items()
+    }
 
 
-def _merit(work: Work, audit: _Audit | None, samples: int, split: str) -> float:
-    """What each of `samples` counts for."""
-    if split == "marginal":
-        return (audit.score.marginal or 0.0) if audit else 1.0
-    # An audit of other data shows that the site is sound, but not what this data was worth.
-    own = [] if audit and audit.score.data == work.data else [work.effective]
-    known = [*own, audit and audit.score.effective, samples]
-    return min(count for count in known if count is not None) / samples
+def unaudited_work(spans: Sequence[Span], site: Site) -> dict[str, int]:
+    """By the data's mark, the last round of the site's work that awaits an audit."""
+    audits = PayingAudits(spans)
+    return {
+        work.data: span.last
+        for span in spans
+        for work in span.work
+        if work.site == site.name and not audits.of(site, work.data, span.last)
+    }
 
 
-def _audits_by_site(spans: Sequence[Span]) -> dict[str, list[_Audit]]:
-    audits = defaultdict(list)
-    in_force: dict[str, Score] = {}
-    for span in spans:
-        if scoring := span.scoring:
-            in_force = scores_in_force(in_force, scoring)
-            for site in scoring.scores:
-                audits[site].append(_Audit(span.last, scoring.scheduled, in_force[site]))
-    return audits
+class _Rate(NamedTuple):
+    scored_in: int
+    samples: int
+    merit: float
+    copies: int
+    held: Hold
+
+    def line(self, first: int, last: int, rounds: int) -> Earning:
+        points = rounds * self.samples * self.merit / self.copies
+        return Earning(
+            first_round=first, last_round=last, rounds=rounds, points=points, **self._asdict()
+        )
 
 
-def _paying_audit(audits: Sequence[_Audit], data: str, number: int, site: Site) -> _Audit | None:
-    """The audit that sets the pay of round `number`, in which the site trained on `data`."""
-    missed = [audit for audit in audits if audit.score.fault != "none"]
-    # An audit that came with no summary of the data cannot say what it is worth.
-    passed = [
-        one for one in audits if one.score.fault == "none" and one.score.effective is not None
-    ]
-    if same := [audit for audit in passed if audit.score.data == data]:
-        return next((one for one in same if one.scheduled and one.round >= number), same[-1])
-    # Otherwise a site could miss the audit of poor data, and come back with better.
-    if any(one.score.data == data and one.round >= site.answerable_from for one in missed):
-        return None
-    return next((one for one in passed if one.round >= number), passed[-1] if passed else None)
+def _worth(work: Work, audit: Audit | None, samples: int) -> float:
+    """An audit of other data shows that the site is sound, but not what this data was worth."""
+    own = None if audit and audit.score.data == work.data else work.effective
+    known = (own, audit.score.effective if audit else None, samples)
+    return min(count for count in known if count is not None)

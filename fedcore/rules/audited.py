@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from fedcore.ledger.entries import Score, Site
-from fedcore.ledger.state import LedgerState, Refusal
+from fedcore.ledger.refusals import Refusal, describe_evidence
+from fedcore.ledger.state import LedgerState
 from fedcore.messages.scoring import SiteScore
 from fedcore.payment import version_1, version_2
 from fedcore.rules import lasting_faults
 from fedcore.rules.rule import Payment, Rule, Sanctions
-from fedcore.text import counted
 
 if TYPE_CHECKING:
     from fedcore.settings import ScoringSettings
@@ -24,8 +23,9 @@ BY_WORTH = (
     "Merit is effective samples ÷ credited samples, and at most 1."
 )
 BY_MARGINAL = (
-    "points = accepted rounds × merit ÷ sites that uploaded the same model. Merit is the site's "
-    "share by Shapley value, less its part in rows that other sites hold too."
+    "points = accepted rounds × credited samples × merit ÷ sites that uploaded the same model. "
+    "Merit is effective samples ÷ credited samples, times the site's share by Shapley value ÷ its "
+    "share of all effective samples."
 )
 
 
@@ -98,35 +98,15 @@ class Audited(Rule):
             if not faults or faults[-1].round < ledger.rounds:
                 continue
             forged = [one for one in faults if one.fault in FORGERIES]
-            if any(one.in_audit for one in forged) or _lasting(forged, site, ledger.rounds):
-                excluded[name] = _describe(faults)
+            if any(one.in_audit for one in forged) or _lasting(forged, site):
+                excluded[name] = describe_evidence(faults)
                 held.pop(name, None)
-            elif not site.held and (evidence := _lasting(faults, site, ledger.rounds)):
-                held[name] = _describe(evidence)
+            elif not site.held and (evidence := _lasting(faults, site)):
+                held[name] = describe_evidence(evidence)
         return Sanctions(dict(sorted(excluded.items())), dict(sorted(held.items())))
 
 
-def _lasting(faults: Sequence[Refusal], site: Site, last: int) -> list[Refusal]:
+def _lasting(faults: Sequence[Refusal], site: Site) -> list[Refusal]:
     """Those that are too many to be bad luck. Empty if there are none such."""
-    since = lasting_faults.lasting_since([one.round for one in faults], site.answerable_from, last)
+    since = lasting_faults.lasting_since([one.round for one in faults], site.answerable_from)
     return [one for one in faults if since and one.round >= since]
-
-
-def _describe(strikes: Sequence[Refusal]) -> str:
-    sentences = describe_refusals(strikes)
-    if audits := [one for one in strikes if one.in_audit]:
-        again = any(one.fault == audits[-1].fault and not one.in_audit for one in strikes)
-        sentences.append(
-            "So was its audit model." if again else f"Its audit model {audits[-1].detail}."
-        )
-    return " ".join(sentences)
-
-
-def describe_refusals(refusals: Sequence[Refusal]) -> list[str]:
-    """A sentence for each kind of fault in a round's upload, the commonest first."""
-    uploads = [one for one in refusals if not one.in_audit]
-    details = {one.fault: one.detail for one in uploads}
-    return [
-        f"In {counted(times, 'round')} its upload {details[fault]}."
-        for fault, times in Counter(one.fault for one in uploads).most_common()
-    ]

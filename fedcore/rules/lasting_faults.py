@@ -15,14 +15,14 @@ FAULTY_RATE = 0.5
 FALSE_ALARM_RATE = 0.0001
 
 
-def lasting_since(refused: Collection[int], first: int, last: int) -> int | None:
-    """The round from which the `refused` ones, among `first` to `last`, are too many."""
+def lasting_since(refused: Collection[int], first: int) -> int | None:
+    """The round from which the `refused` ones, counted from round `first`, are too many."""
     for_refused = math.log(FAULTY_RATE / HONEST_RATE)
     for_other = math.log((1 - FAULTY_RATE) / (1 - HONEST_RATE))
     rounds = sorted(set(refused))
     for index, start in enumerate(rounds):
         times, place = len(rounds) - index, start - first + 1
-        evidence = times * for_refused + (last - start + 1 - times) * for_other
+        evidence = times * for_refused + (rounds[-1] - start + 1 - times) * for_other
         if evidence >= math.log(place * (place + 1) / FALSE_ALARM_RATE):
             return start
     return None

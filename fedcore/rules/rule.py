@@ -11,7 +11,7 @@ from fedcore.errors import Incompatible
 from fedcore.ledger.entries import Score, Site, Upload
 from fedcore.ledger.state import LedgerState, Span
 from fedcore.messages.scoring import SiteScore, Weighing
-from fedcore.payment.shares import Earnings, copies_of, merits_of, normalise
+from fedcore.payment.shares import Earnings, copies_of, merits_of, normalise, own_parts
 
 if TYPE_CHECKING:  # the settings check a rule's name against the table of rules
     from fedcore.settings import ScoringSettings
@@ -89,6 +89,7 @@ class Rule:
         usual_merit = statistics.median(merits.values()) if merits else 1.0
         usual_worth = statistics.median(valued) if valued else math.inf
         copies = copies_of({one.site: one.copy_group for one in uploads})
+        own = own_parts({one.site: one.worth for one in uploads if one.worth})
         amounts = {}
         for one in uploads:
             size = min(
@@ -97,9 +98,7 @@ class Rule:
             amount = merits.get(one.site, usual_merit) * (
                 size if is_weighted and self.counts_samples else 1
             )
-            amounts[one.site] = amount * min(
-                one.worth.unshared if one.worth else 1, 1 / copies[one.site]
-            )
+            amounts[one.site] = amount * min(own.get(one.site, 1), 1 / copies[one.site])
         return normalise(amounts)
 
     def sanctions(self, ledger: LedgerState, sites: Mapping[str, Site]) -> Sanctions:

@@ -260,7 +260,7 @@ class SiteScore(_message.Message):
     """A 95% interval that rests on the number of real seed samples."""
     quality_high: _builtins.float
     merit: _builtins.float
-    """The quality that counts: never negative, and less where it may be luck."""
+    """The quality, or 0 if that is negative or the model has a fault."""
     weight: _builtins.float
     """The weights in one response sum to 1, unless every submission has a fault."""
     note: _builtins.str
@@ -558,16 +558,22 @@ class SiteWorth(_message.Message):
 
     SITE_FIELD_NUMBER: _builtins.int
     EFFECTIVE_SAMPLES_FIELD_NUMBER: _builtins.int
-    UNSHARED_FIELD_NUMBER: _builtins.int
+    SHARING_GROUP_FIELD_NUMBER: _builtins.int
+    SHARED_WITH_EACH_FIELD_NUMBER: _builtins.int
     MARGINAL_FIELD_NUMBER: _builtins.int
+    MARGINAL_FACTOR_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
     site: _builtins.str
     effective_samples: _builtins.float
     """In clean, distinct rows, before those that other sites hold too are split with them."""
-    unshared: _builtins.float
-    """The part of them that is left after that split. Default: 1."""
+    sharing_group: _builtins.str
+    """Sites of one group hold some of the same rows: each of the others has this part of its own."""
+    shared_with_each: _builtins.float
     marginal: _builtins.float
-    """Its share by Shapley value. Only Score sets it."""
+    """Its share by Shapley value, and that divided by its share of all effective samples. Only
+    Score sets them.
+    """
+    marginal_factor: _builtins.float
     note: _builtins.str
     """What was found, in plain words."""
     def __init__(
@@ -575,22 +581,24 @@ class SiteWorth(_message.Message):
         *,
         site: _builtins.str = ...,
         effective_samples: _builtins.float = ...,
-        unshared: _builtins.float | None = ...,
+        sharing_group: _builtins.str = ...,
+        shared_with_each: _builtins.float = ...,
         marginal: _builtins.float | None = ...,
+        marginal_factor: _builtins.float | None = ...,
         note: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_marginal", b"_marginal", "_unshared", b"_unshared", "marginal", b"marginal", "unshared", b"unshared"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_marginal", b"_marginal", "_marginal_factor", b"_marginal_factor", "marginal", b"marginal", "marginal_factor", b"marginal_factor"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_marginal", b"_marginal", "_unshared", b"_unshared", "effective_samples", b"effective_samples", "marginal", b"marginal", "note", b"note", "site", b"site", "unshared", b"unshared"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_marginal", b"_marginal", "_marginal_factor", b"_marginal_factor", "effective_samples", b"effective_samples", "marginal", b"marginal", "marginal_factor", b"marginal_factor", "note", b"note", "shared_with_each", b"shared_with_each", "sharing_group", b"sharing_group", "site", b"site"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__marginal: _TypeAlias = _typing.Literal["marginal"]  # noqa: Y015
     _WhichOneofArgType__marginal: _TypeAlias = _typing.Literal["_marginal", b"_marginal"]  # noqa: Y015
-    _WhichOneofReturnType__unshared: _TypeAlias = _typing.Literal["unshared"]  # noqa: Y015
-    _WhichOneofArgType__unshared: _TypeAlias = _typing.Literal["_unshared", b"_unshared"]  # noqa: Y015
+    _WhichOneofReturnType__marginal_factor: _TypeAlias = _typing.Literal["marginal_factor"]  # noqa: Y015
+    _WhichOneofArgType__marginal_factor: _TypeAlias = _typing.Literal["_marginal_factor", b"_marginal_factor"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__marginal) -> _WhichOneofReturnType__marginal | None: ...
     @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__unshared) -> _WhichOneofReturnType__unshared | None: ...
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__marginal_factor) -> _WhichOneofReturnType__marginal_factor | None: ...
 
 Global___SiteWorth: _TypeAlias = SiteWorth  # noqa: Y015
 

@@ -122,7 +122,9 @@ def _scored(record, qualities, rule, classes):
             quality_low=quality - 0.05,
             quality_high=quality + 0.05,
             merit=quality,
-            worth=SiteWorth(site=site, effective_samples=100 * quality, marginal=quality),
+            worth=SiteWorth(
+                site=site, effective_samples=100 * quality, marginal=quality, marginal_factor=1.5
+            ),
             classes=[
                 ClassResult(name=name, share=1 / len(classes), skill=quality, accuracy=quality)
                 for name in classes

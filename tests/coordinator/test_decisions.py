@@ -28,7 +28,9 @@ def weights(sites, merits=None, **scoring):
     for site, fields in sites.items():
         fields = dict(fields) if isinstance(fields, dict) else {"credited_samples": fields}
         own = {
-            name: fields.pop(name) for name in ("effective_samples", "unshared") if name in fields
+            name: fields.pop(name)
+            for name in ("effective_samples", "sharing_group", "shared_with_each")
+            if name in fields
         }
         worth = SiteWorth(site=site, **own) if own else None
         uploads.append(AcceptedUpload(site=site, worth=worth, **fields))
@@ -68,7 +70,7 @@ class TestWeights:
         assert weights(SIZES, {"a": 1, "b": 0}) == {"a": 1, "b": 0}
 
     def test_a_copy_of_the_data_and_the_model_is_halved_once(self):
-        twin = valued(100, 100, unshared=0.5, copy_group="a")
+        twin = valued(100, 100, sharing_group="a", shared_with_each=1, copy_group="a")
         found = weights({"a": twin, "b": twin, "c": valued(100, 100)})
         assert found == {"a": 0.25, "b": 0.25, "c": 0.5}
 

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from fedcore.ledger.entries import LateAudit, Score, Scoring
 from fedcore.payment.shares import contributions, points_of
+from fedcore.payment.version_2 import unaudited_work
 from fedcore.rules import earnings_of
 from tests.coordinator.rounds_on_paper import ledger_of, played, scores
 
@@ -50,7 +51,9 @@ def test_work_that_was_never_audited_is_held_until_an_audit_even_after_the_end()
     assert contributions(earnings_of(ledger_of(rounds))) == {"a": 1, "b": 0}
     late = LateAudit(kind="audit", scoring=audit(0.3, scheduled=False))
     assert lines([*rounds, late]) == [(3, 0.3, "")]
-    assert lines(rounds, unaudited_forfeited_until=3) == []
+    forfeited = unaudited_work(ledger_of(rounds).spans, ledger_of(rounds).sites["b"])
+    assert lines(rounds, forfeited_work=forfeited) == []
+    assert lines([*rounds, late], forfeited_work=forfeited) == []
 
 
 def test_dodging_the_audit_of_poor_data_and_coming_back_with_better_does_not_pay():
@@ -101,9 +104,24 @@ def test_a_padded_file_that_is_cleaned_before_its_audit_gains_nothing():
     assert [line.points for line in earnings_of(ledger_of([padded, clean]))["b"]] == [60, 100]
 
 
-def test_shared_rows_are_split_only_in_the_rounds_that_both_holders_take_part():
-    rounds = [played(1, SIZES, b={"unshared": 0.5}), played(2, SIZES, scored=audit(1.0))]
+def test_shared_rows_are_split_only_with_holders_that_are_paid_for_that_round():
+    twin = {"sharing_group": "a", "shared_with_each": 1.0}
+    rounds = [
+        played(1, SIZES, a=twin, b=twin),
+        played(2, SIZES, {"a": "invalid"}, scored=audit(1.0), a=twin, b=twin),
+    ]
     assert lines(rounds) == [(1, 0.5, ""), (1, 1.0, "")]
+    (line,) = earnings_of(ledger_of(rounds, a={"forfeited": True}))["b"]
+    assert (line.rounds, line.merit) == (2, 1.0)
+
+
+def test_leaving_is_no_way_round_the_audit_of_poor_data():
+    rounds = [
+        played(1, SIZES, b={"data": "poor"}),
+        played(2, {"a": 100}, scored=scores({"a": 0.5})),
+        played(3, SIZES, scored=audit(0.9, "good"), b={"data": "good"}),
+    ]
+    assert lines(rounds) == [(1, 1.0, "audit"), (1, 0.9, "")]
 
 
 def test_an_audit_with_no_summary_pays_nothing_yet_and_is_no_dodge():
@@ -117,7 +135,7 @@ def test_an_audit_with_no_summary_pays_nothing_yet_and_is_no_dodge():
 def test_a_consortium_may_pay_by_shapley_values():
     scored = audit(0.5)
     for site, share in {"a": 0.2, "b": 0.8}.items():
-        scored.scores[site] = scored.scores[site].model_copy(update={"marginal": share})
+        scored.scores[site] = scored.scores[site].model_copy(update={"marginal_factor": 2 * share})
     ledger = ledger_of(history(2, {2: scored}))
     assert contributions(earnings_of(ledger)) == {"a": 0.5, "b": 0.5}
     ledger.add(ledger.rules.model_copy(update={"split": "marginal"}))

@@ -75,5 +75,5 @@ def test_false_alarms_do_not_grow_with_the_length_of_a_run(monkeypatch):
     random, alarms = np.random.default_rng(1), 0
     for _ in range(sites):
         refused = (np.flatnonzero(random.random(rounds) < HONEST_RATE) + 1).tolist()
-        alarms += any(lasting_since(refused[: n + 1], 1, last) for n, last in enumerate(refused))
+        alarms += any(lasting_since(refused[: n + 1], 1) for n in range(len(refused)))
     assert 0 < alarms <= rate * sites

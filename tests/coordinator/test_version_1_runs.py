@@ -10,6 +10,7 @@ import pytest
 
 from coordinator.core import Coordinator
 from coordinator.reporting.overview import read_overview
+from fedcore.ledger.state import LedgerState
 from fedcore.system.run_folder import RunFolder
 from fedmerit import read_report
 from fedmerit.cli.commands.centre.statements import statements
@@ -50,6 +51,8 @@ def test_old_statements_verify_after_a_correction_under_todays_rules(folder, cap
     shares = {site.name: site.contribution for site in read_report(folder.root).sites}
     coordinator = Coordinator(folder)
     with closing(coordinator.store):
+        coordinator.roster.agree("north", coordinator.store.member("north").agreed_samples or 100)
+        assert LedgerState(coordinator.store.events()).rules.version == 1
         coordinator.roster.agree("north", 7)
         now = {site.name: site for site in coordinator.report().sites}
     statements(folder.root, out := folder.root / "new")

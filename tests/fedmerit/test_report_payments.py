@@ -67,7 +67,11 @@ def test_a_payment_under_its_share_is_explained_by_the_points_that_are_held(fold
     ("split", "summary", "line"),
     [
         ("worth", "follow effective samples", "× Effective samples = Points 1 to 3 3 60.00 180.0"),
-        ("marginal", "follow marginal value", "× Marginal value = Points 1 to 3 3 0.600000 1.8000"),
+        (
+            "marginal",
+            "follow marginal value",
+            "× Marginal value, in samples = Points 1 to 3 3 90.00 270.0",
+        ),
     ],
 )
 def test_effective_samples_and_marginal_value_are_shown(tmp_path, capsys, split, summary, line):

@@ -103,9 +103,19 @@ def test_a_changed_removed_or_moved_entry_fails_the_ledger(files):
     [
         (lambda s: s["site"].update(contribution=0.1), "as the share"),
         (lambda s: s["site"]["earnings"][0].update(merit=0.9), "points for rounds 1 to 2"),
-        (lambda s: (s["run"].update(points=2000.0), s["site"].update(contribution=0.1)), "total"),
-        (lambda s: s["run"].update(rounds=77), "number of rounds"),
-        (lambda s: s["site"].update(quality=0.01), "as the quality"),
+        (
+            lambda s: (s["run"].update(points=2000.0), s["site"].update(contribution=0.1)),
+            "`points`",
+        ),
+        (
+            lambda s: s["site"].update(held=s["site"]["earnings"], earnings=[], contribution=0.0),
+            "other earnings",
+        ),
+        (lambda s: s["site"].update(samples_effective=7.0), "`samples_effective`"),
+        (lambda s: s["site"].update(rounds_accepted=1), "`rounds_accepted`"),
+        (lambda s: s["run"].update(held_points=9.0), "`held_points`"),
+        (lambda s: s["run"].update(rounds=77), "`rounds`"),
+        (lambda s: s["site"].update(quality=0.01), "`quality`"),
         (lambda s: s["site"]["earnings"][0].update(samples=50, merit=1.0), "other earnings"),
     ],
 )

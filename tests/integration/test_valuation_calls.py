@@ -84,7 +84,7 @@ def test_copies_are_worth_nothing(centre, scorer, feature_map):
         summarised("south", padded, feature_map),
     ]
     north, south = scorer.Value(wire.ValueRequest(feature_map=feature_map, sites=sites)).sites
-    assert (north.site, north.note, north.unshared) == ("north", "", 1)
+    assert (north.site, north.note, north.sharing_group) == ("north", "", "")
     assert [north.effective_samples, south.effective_samples] == pytest.approx([200, 150], rel=0.1)
     assert "of its 600 rows repeat others" in south.note
     assert not scorer.Value(wire.ValueRequest(feature_map=feature_map)).sites
@@ -135,9 +135,9 @@ def test_weights_follow_effective_samples_up_to_the_credited_ones(scorer):
     uploads = [
         upload("padded", 1000, effective_samples=100),
         upload("capped", 200, effective_samples=900),
-        upload("twin", 600, effective_samples=600, unshared=0.5),
+        upload("twin", 600, effective_samples=600, sharing_group="g", shared_with_each=1),
         upload("unvalued", 5000),
-        upload("refused", 600, effective_samples=600),
+        upload("refused", 600, effective_samples=600, sharing_group="g"),
     ]
     merits = {"padded": 1, "capped": 1, "refused": 0}
     weights = scorer.Weigh(wire.WeighRequest(uploads=uploads, merits=merits)).weights
@@ -149,7 +149,7 @@ def test_weights_follow_effective_samples_up_to_the_credited_ones(scorer):
         {"uploads": uploads, "merits": {"twin": -1}},
         {"uploads": uploads, "merits": {"twin": np.inf}},
         {"uploads": [upload("a", 9, effective_samples=np.nan)]},
-        {"uploads": [upload("a", 9, effective_samples=9, unshared=2)]},
+        {"uploads": [upload("a", 9, effective_samples=9, shared_with_each=-1)]},
         {"uploads": [upload("a", 2**64 - 1)]},
     ]:
         with kit.fails("INVALID_ARGUMENT"):

@@ -48,7 +48,7 @@ def verify(
             raise InvalidInput(f"{file} is a ledger. Name a statement with --ledger, or drop it.")
         chain = checks.read_chain(file)
         key, replayed = chain.key, checks.replay(chain, len(chain.hashes))
-        facts["contributions"] = shares = contributions(earnings_of(replayed))
+        facts["contributions"] = shares = contributions(earnings_of(replayed.ledger))
         lines += [f"{site}: {share:.2%}" for site, share in sorted(shares.items())]
     else:
         statement, key = checks.read_statement(file)
