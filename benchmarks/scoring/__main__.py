@@ -4,7 +4,17 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from benchmarks.harness import Bench, Case
-from benchmarks.scoring import beta, cheats, exam, honest, incentives, joint, published, shapley
+from benchmarks.scoring import (
+    beta,
+    cheats,
+    exam,
+    honest,
+    incentives,
+    joint,
+    padding,
+    published,
+    shapley,
+)
 
 PARTS = {
     "published": lambda bench, cases: published.report(bench),
@@ -13,6 +23,7 @@ PARTS = {
     "cheats": cheats.report,
     "two-classes": cheats.report_two_classes,
     "incentives": incentives.report,
+    "padding": padding.report,
     "honest": lambda bench, cases: honest.report(bench),
     "joint": joint.report,
     "shapley": shapley.report,

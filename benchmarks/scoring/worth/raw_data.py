@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 
-from fedcore.data.inference import table_schema
+from fedcore.data.inference import count_classes, table_schema
 from fedcore.data.loading import encode
-from fedcore.data.tables.files import from_arrow
+from fedcore.data.tables.files import from_arrow, read_table
 from fedcore.data.tables.table import Table
 from fedcore.messages.schema import ImageShape, Schema
 from fedcore.samples import Samples
 from fedmerit.simulation.attacks.padding import Rows
+from fedmerit.simulation.attacks.raw_files import RawTable
 
 IDENTIFIERS = ("ID", "customer_id")
 
@@ -25,14 +25,14 @@ class RawData:
     parts: dict[str, Rows]
     classes: list[str]
     columns: list[str]
+    table: RawTable | None = None
 
     def schema(self, seeds: Rows) -> Schema:
         if seeds.is_images:
             height, width, channels = seeds.values.shape[1:]
             shape = ImageShape(height=height, width=width, channels=channels)
             return Schema(classes=self.classes, image=shape)
-        categories = [self.columns[at] for at in seeds.categories]
-        return table_schema([self._table(seeds)], self.classes, "label", (), categories)
+        return table_schema([self._table(seeds)], self.classes, "label", (), ())
 
     def samples(self, rows: Rows, schema: Schema) -> Samples:
         if rows.is_images:
@@ -40,9 +40,9 @@ class RawData:
         return encode(self._table(rows), schema)
 
     def _table(self, rows: Rows) -> Table:
-        cells = dict(zip(self.columns, rows.values.T.copy(), strict=True))
+        assert self.table
         labels = pa.array(self.classes).take(rows.labels)
-        return from_arrow(Path("rows"), pa.table(cells | {"label": labels}))
+        return from_arrow(Path("rows"), self.table.cells(rows).append_column("label", labels))
 
 
 def read_images(path: Path) -> RawData:
@@ -52,20 +52,15 @@ def read_images(path: Path) -> RawData:
 
 
 def read_tables(paths: list[Path], label: str, columns: list[str] | None = None) -> RawData:
-    delimiter = ";" if ";" in paths[0].read_text().partition("\n")[0] else ","
-    options = pa.csv.ParseOptions(delimiter=delimiter)
-    tables = [pa.csv.read_csv(path, parse_options=options) for path in paths]
-    table = pa.concat_tables(tables, promote_options="permissive")
-    columns = columns or [name for name in table.column_names if name not in (label, *IDENTIFIERS)]
-    categories = tuple(at for at, name in enumerate(columns) if table[name].type == pa.string())
-    cells = [table[name].to_numpy() for name in columns]
-    for at in categories:
-        cells[at] = np.unique(cells[at], return_inverse=True)[1]
-    classes, labels = np.unique(table[label].to_numpy(), return_inverse=True)
-    rows = Rows(np.stack(cells, axis=1).astype(float), labels, categories)
+    tables = [read_table(path, [label]) for path in paths]
+    columns = columns or [name for name in tables[0].columns if name not in (label, *IDENTIFIERS)]
+    cells = [pa.table({name: one.text(name) for name in (*columns, label)}) for one in tables]
+    whole = from_arrow(paths[0], pa.concat_tables(cells))
+    classes = list(count_classes([whole], label))
+    raw = RawTable(whole, table_schema([whole], classes, label, (), ()))
     ends = np.cumsum([len(part) for part in tables])
     parts = {
-        path.stem: rows.take(slice(end - len(part), end))
+        path.stem: raw.rows.take(slice(end - len(part), end))
         for path, part, end in zip(paths, tables, ends, strict=True)
     }
-    return RawData(parts, list(map(str, classes)), columns)
+    return RawData(parts, classes, columns, raw)
