@@ -61,7 +61,7 @@ def test_partners_join_a_centre_that_starts_after_them(tmp_path):
     events = [json.loads(line)["event"] for line in log if line.startswith("{")]
     assert events.count("round_committed") == 2
     sent = (tmp_path / "south.site/sent.jsonl").read_text().splitlines()
-    kinds = ["counts", "trained model", "audit model", "trained model"]
+    kinds = ["counts", "summary", "trained model", "audit model", "trained model"]
     assert [json.loads(line)["what"] for line in sent] == kinds
     result = json.loads((tmp_path / "north.site/result.json").read_text())
     model = (tmp_path / "north.site/model.safetensors").read_bytes()
