@@ -74,7 +74,8 @@ def measure_agreement(
     # only, has closer classes with labels that are just as right. This makes it a correlation.
     along = _weighted_products(discriminants, shares)
     found = np.sum(along * (site.scatter + _weighted_products(own - shares @ own, shares)))
-    found += 2 * np.linalg.norm(along) * math.sqrt(site.scatter_error)
+    noise = np.linalg.norm(along) * math.sqrt(site.scatter_error)
+    found = max(found + 2 * noise, 7 * noise)  # a divisor that is mostly noise would be a lottery
     usual = np.sum(along * (others.scatter + _weighted_products(theirs - shares @ theirs, shares)))
     variety = math.sqrt(np.clip(found / max(usual, 1e-9), LEAST_VARIETY, 1))
     return Agreement(separation / variety, math.sqrt(variance) / variety, separation)

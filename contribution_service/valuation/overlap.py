@@ -10,6 +10,7 @@ from fedcore.moments.upload import LEAST_NOISE
 from fedcore.samples import Array
 
 FALSE_ALARMS = 1e-4  # for a whole federation
+FIT_LEAVES = 0.9  # of the likeness of a shared row's residuals, since each site has its own fit
 BLOCK = 256
 
 
@@ -47,8 +48,8 @@ def find_overlaps(sketches: Array, own_rows: Array, feature_map: FeatureMap) -> 
             (1 - variances[block] * length / mine).clip(0, 0.9)
             * (1 - variances * length / theirs).clip(0, 0.9)
         )
-        own = (1 + LEAST_NOISE) * (cosines - common) / (1 - common)
+        own = (1 + LEAST_NOISE) / FIT_LEAVES * (cosines - common) / (1 - common)
         shares = (own * np.sqrt(own_rows / own_rows[block])).clip(0, 1)
-        shares *= alike & closer & (block != everyone)
+        shares *= alike & closer & (own * np.sqrt(freedom) > 3) & (block != everyone)
         overlaps += [Overlap(float(row.sum()), np.flatnonzero(row).tolist()) for row in shares]
     return overlaps

@@ -13,6 +13,8 @@ import numpy as np
 from contribution_service.valuation.reference import FREEDOM, Classes, Pool
 from fedcore.moments.upload import LEAST_NOISE, Moments
 
+SHORTEST_SKETCH = 30  # a few numbers can all be large by chance
+
 
 class SignsOfRepeats(NamedTuple):
     """The repetition that a site's own upload shows."""
@@ -23,7 +25,7 @@ class SignsOfRepeats(NamedTuple):
 
     @classmethod
     def of(cls, moments: Moments, chance_likeness: float) -> "SignsOfRepeats":
-        length = max(1, int(np.count_nonzero(moments.sketch)))
+        length = max(SHORTEST_SKETCH, int(np.count_nonzero(moments.sketch)))
         power = np.square(moments.sketch).sum() / length / moments.rows
         surely = power / (1 + LEAST_NOISE) / (1 + 3 * math.sqrt(2 / length))
         from_sketch = max(1.0, float(surely - chance_likeness * moments.rows))
