@@ -10,7 +10,6 @@ from contribution_service.valuation.comparison import Comparison, SiteFacts, com
 from contribution_service.valuation.overlap import Overlap, find_overlaps
 from contribution_service.valuation.repetition import SignsOfRepeats
 from contribution_service.valuation.surplus import FEWEST_OTHER_ROWS
-from fedcore.errors import InvalidInput
 from fedcore.models.tensors import Tensors
 from fedcore.moments.feature_map import FeatureMap
 from fedcore.moments.site import exact_moments
@@ -40,11 +39,7 @@ def value_sites(
 
     worths, sites, sketches = {}, {}, []
     for name in sorted(uploads):
-        try:
-            moments = load(name)
-        except InvalidInput as error:
-            worths[name] = Worth(rows=0, effective=0, refusal=str(error))
-            continue
+        moments = load(name)
         largest = moments.counts.max() / moments.rows
         signs = SignsOfRepeats.of(moments, feature_map.chance_likeness)
         sites[name] = SiteFacts(moments.rows_held, moments.rows, largest, signs)

@@ -25,7 +25,7 @@ def marginal_values(
 ) -> dict[str, float]:
     """Shapley values, or 0 for a site that does harm. Shared rows count for each holder."""
     classes, values = len(feature_map.schema.classes), dict.fromkeys(uploads, 0.0)
-    names = [name for name in sorted(uploads) if not worths[name].refusal]
+    names = sorted(uploads)
     parts = np.zeros((len(names), 2, classes))
     for at, name in enumerate(names):
         counts = Moments.from_tensors(uploads[name](), classes).counts
@@ -38,16 +38,12 @@ def marginal_values(
     found = shapley_values(parts, curve.gain, derive_seed(feature_map.seed, "coalitions"))
     for name, value in zip(names, found, strict=True):
         # Accuracy levels off, so a large site would hardly feel a failed check in its rows alone.
-        values[name] = max(0.0, float(value)) * _other_factor(worths[name])
+        values[name] = max(0.0, float(value)) * worths[name].other_factor
     return values
 
 
-def _other_factor(worth: Worth) -> float:
-    return 1.0 if worth.cause == "labels" else worth.label_factor
-
-
 def _evidence(class_mix: Array, worth: Worth, credited: int) -> Array:
-    rows = min(worth.rows - worth.repeated, credited) * _other_factor(worth)
+    rows = min(worth.rows - worth.repeated, credited) * worth.other_factor
     if worth.agreement is None or worth.agreement_error is None:
         return evidence(rows * class_mix, 1)
     # A small site's agreement is mostly noise, and is believed only as far as it is not.

@@ -12,7 +12,6 @@ from fedcore.messages.valuation import SiteSummary, SiteWorth, Valuing
 from fedcore.models.tensors import deserialise, serialise
 from fedcore.moments.feature_map import FeatureMap
 from fedcore.moments.map_file import read_feature_map
-from fedcore.moments.upload import Moments
 from fedcore.moments.worth import Worth, sentences
 from fedcore.payment.shares import normalise, standard_error
 from fedcore.samples import Samples
@@ -29,8 +28,6 @@ class Valuer:
         if len({one.site for one in valuing.sites} - {""}) < len(valuing.sites):
             raise InvalidInput("Each summary needs a site name of its own.")
         feature_map = read_feature_map(self._schema, valuing.feature_map)
-        for one in valuing.sites:
-            Moments.from_tensors(deserialise(one.summary), len(self._schema.classes))
         uploads = {one.site: partial(deserialise, one.summary) for one in valuing.sites}
         qualities = {
             one.site: Quality(one.quality, one.quality_error)

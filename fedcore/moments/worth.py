@@ -29,13 +29,10 @@ class Worth(Record):
     other_factor: float = 1.0  # the least of the factors whose cause is not "labels"
     cause: Cause = "labels"  # of a label factor under 1
     understated_repeats: bool = False  # the centre found more than the site's client reported
-    refusal: str = ""
 
 
 def sentences(worth: Worth) -> list[str]:
     """Why a site's effective samples are fewer than its rows. No other site is named."""
-    if worth.refusal:
-        return [f"{worth.refusal} Its rows earn nothing until it sends a sound one."]
     found = repeats(worth.repeated, worth.rows, "its")
     if worth.understated_repeats:
         found.append("Its summary shows many more repeats than its client reported.")

@@ -7,8 +7,9 @@ import pytest
 from benchmarks.scoring.worth.consortium import Consortium
 from benchmarks.scoring.worth.membership import membership
 from benchmarks.scoring.worth.padded import relabelled
-from benchmarks.scoring.worth.raw_data import RawData, read_images, read_tables
+from benchmarks.scoring.worth.raw_data import read_images, read_tables
 from contribution_service.valuation.effective_samples import Quality, value_sites
+from fedcore.errors import InvalidInput
 from fedcore.moments.site import exact_moments, noised, own_findings, summarise
 from fedcore.moments.upload import Moments
 from fedcore.moments.worth import sentences
@@ -34,10 +35,9 @@ class Federation(Consortium):
         return pad(self.own, kind, times, self.random)
 
 
-def numbers(values, labels):
-    classes = [f"class {label:03}" for label in range(labels.max() + 1)]
-    columns = [f"x{column}" for column in range(values.shape[1])]
-    return RawData({"all": Rows(values.astype(float), labels.astype(int))}, classes, columns)
+def numbers(path, values, labels):
+    np.savetxt(path, np.c_[values, labels], "%g", ",", header="a,b,c,class", comments="")
+    return read_tables([path], "class")
 
 
 @pytest.fixture(scope="module")
@@ -128,16 +128,16 @@ def test_a_colluding_majority_is_not_believed(table):
 
 
 @pytest.mark.parametrize("rule", ["noisy codes", "exact codes", "a sharp line", "many classes"])
-def test_rows_that_merely_lie_close_are_no_repeats(rule):
+def test_rows_that_merely_lie_close_are_no_repeats(rule, tmp_path):
     random = np.random.default_rng(1)
     codes, points = random.integers(0, 6, (9000, 3)), random.standard_normal((9000, 3))
     data = {
-        "noisy codes": numbers(codes, codes.sum(axis=1) + 3 * points[:, 0] > 7),
-        "exact codes": numbers(codes, codes.sum(axis=1) > 7),
-        "a sharp line": numbers(points, points.sum(axis=1) > 0),
-        "many classes": numbers(codes + points / 2, codes[:, 0] * 6 + codes[:, 1]),
+        "noisy codes": (codes, codes.sum(axis=1) + 3 * points[:, 0] > 7),
+        "exact codes": (codes, codes.sum(axis=1) > 7),
+        "a sharp line": (points, points.sum(axis=1) > 0),
+        "many classes": (codes + points / 2, codes[:, 0] * 6 + codes[:, 1]),
     }
-    sites = Federation(data[rule])
+    sites = Federation(numbers(tmp_path / "rows.csv", *data[rule]))
     for worth in sites.value(sites.honest | {"large": sites.upload(sites.draw(5000))}).values():
         assert worth.effective > 0.9 * worth.rows
 
@@ -149,22 +149,39 @@ def test_the_centre_finds_repeats_that_a_client_denies(table):
     assert worth.understated_repeats
 
 
-@pytest.mark.parametrize("sums", [(), ("sums", "products", "sketch")])
-def test_multiplied_counts_do_not_pay(table, sums):
+def test_multiplied_counts_do_not_pay(table):
     upload = table.upload(table.own)
-    larger = {name: 100 * upload[name] for name in ("counts", "own_rows", *sums)}
+    with pytest.raises(InvalidInput, match="more rows than its sums hold"):
+        table.worth(upload | {name: 100 * upload[name] for name in ("counts", "own_rows")})
+    larger = {name: 100 * part for name, part in upload.items() if name != "variance"}
     assert table.worth(upload | larger).effective < 2 * SIZE
 
 
-@pytest.mark.parametrize("scale", [np.nan, np.inf, -1, 0, 1e9])
-def test_no_forged_part_hurts_other_sites(table, scale):
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e20])
+def test_absurd_numbers_are_refused(table, value):
     upload = table.upload(table.own)
-    for names in [*([name] for name in upload), list(upload), ["counts", "own_rows", "sums"]]:
-        with np.errstate(invalid="ignore"):
-            forged = upload | {name: scale * upload[name] for name in names}
-        worths = table.value(table.honest | {"forged": forged})
-        assert all(worths[name].effective > 0.95 * SIZE for name in table.honest)
-        assert np.isfinite(scale) or sentences(worths["forged"])[0].startswith("The summary")
+    for name, part in upload.items():
+        with pytest.raises(InvalidInput, match="NaN or enormous"):
+            Moments.from_tensors(upload | {name: np.full_like(part, value)}, 3)
+
+
+@pytest.mark.parametrize(
+    ("scale", "names"),
+    [
+        (-1, "sums sketch"),
+        (0, "sums sketch variance"),
+        (1e9, "sums"),
+        (1e9, "products"),
+        (1e9, "sketch"),
+        (1e9, "counts own_rows sums products"),
+        (1e9, "counts own_rows products"),
+    ],
+)
+def test_no_forged_part_hurts_other_sites(table, scale, names):
+    upload = table.upload(table.own)
+    forged = upload | {name: scale * upload[name] for name in names.split()}
+    worths = table.value(table.honest | {"forged": forged})
+    assert all(worths[name].effective > 0.95 * SIZE for name in table.honest)
 
 
 def test_an_audit_model_that_guesses_undoes_good_moments(table):

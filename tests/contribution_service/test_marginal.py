@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from contribution_service.valuation.valuer import Valuer
+from fedcore.errors import InvalidInput
 from fedcore.messages.schema import Column, Schema
 from fedcore.messages.valuation import SiteSummary, Valuing
 from fedcore.models.tensors import deserialise, serialise
@@ -99,10 +100,10 @@ def test_noise_costs_no_small_honest_site_half_its_share():
     assert min(small) > max(small) / 2
 
 
-def test_a_refused_summary_gets_nothing_and_changes_no_other_share():
+def test_a_broken_summary_is_refused():
     broken = {"summary": serialise({"counts": np.zeros(3)})}
-    assert shares(OTHERS | {"site": draw(3, 50)}, site=broken) == shares(OTHERS) | {"site": 0}
-    assert shares({"site": draw(3, 50)}, site=broken) == {"site": 0}
+    with pytest.raises(InvalidInput, match="wrong tensors"):
+        shares(OTHERS | {"site": draw(3, 50)}, site=broken)
 
 
 def test_a_crowd_is_valued_alike_in_any_order():

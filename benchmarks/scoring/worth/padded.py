@@ -64,7 +64,6 @@ def paddings(consortium: Consortium) -> Iterator[Figure]:
     upload = consortium.upload(own)
     counts = {name: 100 * upload[name] for name in ("counts", "own_rows")}
     sums = {name: 100 * upload[name] for name in ("sums", "products", "sketch")}
-    yield Figure("Counts multiplied by 100", pay(upload | counts), most=3)
     yield Figure("Counts and sums multiplied by 100", pay(upload | counts | sums), most=3)
 
 
