@@ -64,7 +64,8 @@ def _keeping(folder: RunFolder, scorer: LocalScorer) -> Scorer:
         def score(self, scoring: Scoring) -> Scores:
             shutil.rmtree(kept(folder), ignore_errors=True)
             shutil.copytree(folder.models, kept(folder))
-            (kept(folder) / "scoring.json").write_text(scoring.model_dump_json())
+            request = scoring.model_dump_json(exclude={"valuing"})  # only the exam is repeated
+            (kept(folder) / "scoring.json").write_text(request)
             return scorer.score(scoring)
 
     return cast(Scorer, Keeper())
