@@ -95,8 +95,10 @@ def gain_from_splitting(world: World, centre: Centre, seed: int) -> float:
 
 
 def report(bench: Bench, cases: list[Case]) -> None:
+    """A rank correlation over so few sites is coarse, so the images get every random seed too."""
+    seeds = sorted({case.seed for case in cases})
     for data in dict.fromkeys(case.data for case in cases):
-        _report_data(bench, [case for case in cases if case.data == data])
+        _report_data(bench, [Case(data, seed) for seed in seeds])
 
 
 def _report_data(bench: Bench, cases: list[Case]) -> None:
