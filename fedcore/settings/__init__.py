@@ -77,7 +77,8 @@ class TrainingSettings(Record):
 
 def _known_rule(name: str) -> str:
     if name not in RULES:
-        raise ValueError(f"the rules are {', '.join(map(repr, RULES))}")
+        *others, last = map(repr, RULES)
+        raise ValueError(f"it should be {', '.join(others)} or {last}")
     return name
 
 

@@ -76,7 +76,7 @@ def test_each_newer_format_is_refused(stored, monkeypatch):
     refused(site.require_own)
     for file, old, new, read in [
         (folder.model_file, b'format\\":1', b'format\\":9', load_model),
-        (folder.report_file, b'"format": 1', b'"format": 9', api.read_report),
+        (folder.report_file, b'"format": ', b'"format": 9', api.read_report),
         (invite, b'"format": 1', b'"format": 9', Invite.load),
         (folder.settings_file, b'"epochs"', b'"aeons"', lambda _: folder.settings()),
     ]:
