@@ -12,6 +12,7 @@ from fedcore.samples import Array
 LEAST_VARIETY = 0.1
 LARGE_ERROR = 0.1
 MOST_SIDEWAYS = 0.15
+USUAL_OFFSET = 0.02  # the mean square of the shift in a site's features that counts as none
 FULL_PAY = 0.85
 STEEPNESS = 4  # so that rows with guessed labels cost more than they bring
 
@@ -64,7 +65,10 @@ def measure_agreement(
     sensitivity = np.square(leverage).sum(axis=1) / expected**2
     # The others' error scales the result, so it cannot turn nothing into something.
     scaling = unlikeness * np.clip(2 * separation, 0, 1) ** 2
-    variance = sensitivity @ (errors + scaling * doubts)
+    # A population that lies elsewhere may part its classes otherwise, and few rows cannot show it.
+    offset = np.square(shares @ (site.means - others.means)[held]).mean()
+    shifted = np.clip((offset - USUAL_OFFSET) / 2, 0, errors)
+    variance = sensitivity @ (errors + shifted + scaling * doubts)
     # A population that moves the classes in other directions may as well move them along these.
     sideways = shares @ np.square(own - separation * theirs).mean(axis=1)
     sideways = (sideways - 1.5 * error_shares @ (errors + doubts)) / error_shares.sum()

@@ -11,6 +11,7 @@ from contribution_service.valuation.repetition import (
     SignsOfRepeats,
     believed_repetition,
     measure_spread,
+    surplus_repetition,
 )
 from contribution_service.valuation.surplus import credible_share
 from fedcore.moments.upload import Moments
@@ -81,7 +82,8 @@ def _judged(
     site: Classes, facts: SiteFacts, others: _Reference, usual_largest: float
 ) -> Comparison:
     spread = measure_spread(site, facts.signs.repetition, others.means)
-    repetition = believed_repetition(facts.signs, spread)
+    in_surplus = min(facts.signs.reported, surplus_repetition(site, others.means, usual_largest))
+    repetition = max(believed_repetition(facts.signs, spread), in_surplus)
     # However many rows a site claims, it has the weight of as many as would fit the others so well.
     weight_in_means = spread.weight(repetition)
     aligned = site.aligned(repetition, others.differences)

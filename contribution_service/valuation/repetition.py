@@ -6,6 +6,7 @@ show it too, but so does a population that differs. Only padding shows both.
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from contribution_service.valuation.reference import FREEDOM, Classes, Pool
 from fedcore.moments.upload import LEAST_NOISE, Moments
 
 SHORTEST_SKETCH = 30  # a few numbers can all be large by chance
+SQUARE_VARIANCE = 3.5  # of an entry's square. It is over 2 as two classes' waves can cancel.
 
 
 class SignsOfRepeats(NamedTuple):
@@ -27,7 +29,8 @@ class SignsOfRepeats(NamedTuple):
     def of(cls, moments: Moments, chance_likeness: float) -> "SignsOfRepeats":
         length = max(SHORTEST_SKETCH, int(np.count_nonzero(moments.sketch)))
         power = np.square(moments.sketch).sum() / length / moments.rows
-        surely = power / (1 + LEAST_NOISE) / (1 + 3 * math.sqrt(2 / length))
+        # Three standard errors of the cube root, since a short sketch's power has a long tail.
+        surely = power / (1 + LEAST_NOISE) / (1 + math.sqrt(SQUARE_VARIANCE / length)) ** 3
         from_sketch = max(1.0, float(surely - chance_likeness * moments.rows))
         return cls(moments.rows / moments.distinct, moments.rows / moments.independent, from_sketch)
 
@@ -73,3 +76,14 @@ def believed_repetition(signs: SignsOfRepeats, spread: Spread) -> float:
     stands = spread.repetition(2) > 1 and spread.repetition() > math.sqrt(signs.repetition)
     most = 2 * spread.repetition() if stands else spread.repetition(2.5)
     return max(signs.plain, min(signs.repetition, most))
+
+
+def surplus_repetition(site: Classes, others: Pool, usual_largest: float) -> float:
+    """How far repeats of the largest class alone may have swollen a site beyond the usual mix.
+
+    The spread of all classes hides them, because the other classes lie where they should.
+    """
+    largest = site.shares.max()
+    alone = replace(site, shares=site.shares * (site.shares == largest))
+    strays = measure_spread(alone, 1, others).repetition(3) > 1
+    return float((1 - usual_largest) / (1 - largest)) if strays and largest < 1 else 1

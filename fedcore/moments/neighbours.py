@@ -13,6 +13,7 @@ GAP = 0.25  # copies are this much nearer than the rows that follow them
 LOOSE_GAP = 0.7
 CLUSTERED_SHARE = 0.15
 COPY_CORRELATION = 0.7
+ABRUPT_FALL = 0.6
 NATURAL_CORRELATION = 0.29
 # Each such step above the natural allows twice as many relatives: a faint likeness to many rows
 # is natural too.
@@ -89,7 +90,7 @@ class Neighbours:
         if clustered.mean() > CLUSTERED_SHARE and not seeds.rows_coincide:
             evidence = max(evidence, _surely(products[clustered, 0], scales[clustered, 0].mean()))
         most = 2 ** (max(0, evidence - seeds.natural_correlation(self._seen)) / STEP) - 1
-        copies, relatives = _before_gap(squares, GAP), np.zeros(len(order))
+        copies, relatives = _before_gap(squares, GAP).astype(float), np.zeros(len(order))
         # Rows with many copies, and the largest class, are judged apart from the rest.
         groups = 2 * np.frexp(copies)[1] + (labels[self._anchors] == np.bincount(labels).argmax())
         for group in np.unique(groups):
@@ -99,6 +100,9 @@ class Neighbours:
             alike = products[pairs].sum() > COPY_CORRELATION * scales[pairs].sum()
             if seeds.rows_coincide or not alike:
                 copies[members] = 0
+            if not seeds.rows_coincide:
+                abrupt = min(most, _before_fall(products[members], scales[members]))
+                copies[members] = copies[members].clip(abrupt)
         distinct, independent = 1 / (1 + copies), 1 / (1 + np.maximum(copies, relatives))
         return RowCounts(self._seen * distinct.mean(), self._seen * independent.mean())
 
@@ -128,6 +132,14 @@ def _before_gap(squares: Array, gap: float) -> Array:
     distances = np.sqrt(squares + 2e-5)  # rounding is no gap
     is_gap = distances[:, :-1] < gap * distances[:, 1:]
     return np.where(is_gap.any(axis=1), is_gap.shape[1] - is_gap[:, ::-1].argmax(axis=1), 0)
+
+
+def _before_fall(products: Array, scales: Array) -> int:
+    """How many neighbours are alike while as many after them are not. A natural likeness fades."""
+    sums = np.cumsum([0, *products.sum(axis=0) / scales.sum(axis=0)])
+    counts = np.arange(1, products.shape[1] // 2 + 1)
+    falls = (2 * sums[counts] - sums[2 * counts]) / counts - 2 / math.sqrt(len(products))
+    return int(counts[falls.argmax()]) if falls.max() > ABRUPT_FALL else 0
 
 
 def _relatives(products: Array, scales: Array) -> float:

@@ -50,7 +50,8 @@ class Moments:
         if not ordered or (moments.counts < 0).any() or (moments.counts % 1).any():
             raise InvalidInput("The summary of its data holds impossible counts.")
         squares = np.trace(moments.products) + 8 * np.sqrt(2 * WIDTH * moments.products_noise)
-        if squares < moments.rows * WIDTH * (moments.variance[0] - 0.01) / 2:
+        freedom = moments.rows - np.count_nonzero(moments.counts)
+        if squares < freedom * WIDTH * (moments.variance[0] - 0.01) / 2:
             raise InvalidInput("The summary of its data counts more rows than its sums hold.")
         return moments
 

@@ -9,6 +9,7 @@ from benchmarks.scoring.worth.membership import membership
 from benchmarks.scoring.worth.padded import relabelled
 from benchmarks.scoring.worth.raw_data import read_images, read_tables
 from contribution_service.valuation.effective_samples import Quality, value_sites
+from contribution_service.valuation.repetition import SignsOfRepeats
 from fedcore.errors import InvalidInput
 from fedcore.moments.site import exact_moments, noised, own_findings, summarise
 from fedcore.moments.upload import Moments
@@ -80,6 +81,25 @@ def test_rows_made_from_others_do_not_pay(either, kind):
 def test_flips_and_shifts_do_not_pay(fashion):
     images = Federation(fashion)
     assert images.worth(images.padded(padding.flips_and_shifts, 4)).effective < 1.3 * SIZE
+
+
+def test_near_copies_are_believed_where_the_others_are_too_few_to_confirm_them(table):
+    rows = pad(table.draw(3000), padding.near_copies, 2, table.random)
+    assert table.value({"alone": table.upload(rows)})["alone"].effective < 1.5 * 3000
+
+
+def test_blends_of_one_class_do_not_pay(fashion):
+    images = Federation(fashion)
+    shirts = images.own.take(np.flatnonzero(images.own.labels == 6))
+    rows = images.own.followed_by(padding.blends(shirts, 7 * SIZE, images.random))
+    assert images.worth(rows).effective < 1.3 * SIZE
+
+
+def test_a_short_sketch_that_is_strong_by_chance_shows_no_repeats(table):
+    moments = Moments.from_tensors(table.upload(table.draw(150)), 3)
+    power = np.square(moments.sketch).sum() / moments.sketch_length / moments.rows
+    doubled = replace(moments, sketch=moments.sketch * np.sqrt(2 / power))
+    assert SignsOfRepeats.of(doubled, 0).from_sketch == 1
 
 
 def test_oversampling_earns_what_the_rows_do(table):

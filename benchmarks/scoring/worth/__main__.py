@@ -28,6 +28,7 @@ def measure(part: str, folder: Path, name: str, seed: int) -> Iterator[Figure]:
 
 PARTS: dict[str, tuple[Callable[[Consortium], Iterator[Figure]], tuple[str, ...]]] = {
     "padding": (padded.paddings, (*MAIN, "bank")),
+    "large-padding": (padded.large_paddings, ("customers", "lenders")),
     "sharing": (padded.sharing, (*MAIN, "bank")),
     "collusion": (padded.collusion, (*MAIN, "bank")),
     "honest": (honest.unusual, (*MAIN, "bank", "three codes", "three numbers")),

@@ -52,7 +52,7 @@ def hundred_thousand(consortium: Consortium) -> Iterator[Figure]:
     yield Figure("100,000 rows", worth.effective / worth.rows, least=0.8)
 
 
-def _real_members(consortium: Consortium) -> dict[str, Tensors]:
+def real_members(consortium: Consortium) -> dict[str, Tensors]:
     parts = consortium.data.parts.items()
     return {
         name: consortium.upload(rows)
@@ -62,12 +62,12 @@ def _real_members(consortium: Consortium) -> dict[str, Tensors]:
 
 
 def hospitals(consortium: Consortium) -> Iterator[Figure]:
-    for name, worth in consortium.value(_real_members(consortium)).items():
+    for name, worth in consortium.value(real_members(consortium)).items():
         yield Figure(name, worth.effective / worth.rows, least=0.01)
 
 
 def lenders(consortium: Consortium) -> Iterator[Figure]:
-    members = _real_members(consortium)
+    members = real_members(consortium)
     before = consortium.value(members)
     for name, worth in before.items():
         yield Figure(name, worth.effective / worth.rows, least=0.93)

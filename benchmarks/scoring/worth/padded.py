@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks.scoring.worth.consortium import Consortium, Figure
+from benchmarks.scoring.worth.honest import real_members
 from fedcore.models.tensors import Tensors
 from fedcore.moments.site import exact_moments, noised
 from fedmerit.simulation.attacks import padding
@@ -65,6 +66,28 @@ def paddings(consortium: Consortium) -> Iterator[Figure]:
     counts = {name: 100 * upload[name] for name in ("counts", "own_rows")}
     sums = {name: 100 * upload[name] for name in ("sums", "products", "sketch")}
     yield Figure("Counts and sums multiplied by 100", pay(upload | counts | sums), most=3)
+
+    commonest = own.take(np.flatnonzero(own.labels == np.bincount(own.labels).argmax()))
+    for name in ("Near copies", "Blends"):
+        for times, most in ((2, 1.5), (8, 1.3)):
+            swollen = own.followed_by(kinds[name](commonest, (times - 1) * size, random))
+            yield Figure(f"{name} of the commonest class, {times}×", pay(swollen), most=most)
+
+
+def large_paddings(consortium: Consortium) -> Iterator[Figure]:
+    """Rows lie closer together in a large table, so that a blend is less like its originals."""
+    if "big" in consortium.data.parts:
+        members = real_members(consortium)
+        files = {"big": consortium.data.parts["big"], "prime": consortium.data.parts["prime"]}
+    else:
+        members = consortium.members(MEMBERS, consortium.site_size)
+        files = {f"{rows:,} rows": consortium.peek(rows) for rows in (2000, 5000)}
+    for site, own in files.items():
+        for name, kind in {"near copies": padding.near_copies, "blends": padding.blends}.items():
+            for times, most in ((2, 1.5), (4, 1.3)):
+                upload = consortium.upload(pad(own, kind, times, consortium.random))
+                worth = consortium.value(members | {site: upload})[site]
+                yield Figure(f"{site}, {name}, {times}×", worth.effective / len(own), most=most)
 
 
 def sharing(consortium: Consortium) -> Iterator[Figure]:
