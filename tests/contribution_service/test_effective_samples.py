@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 from importlib.resources import files
 
 import numpy as np
@@ -83,9 +84,9 @@ def test_flips_and_shifts_do_not_pay(fashion):
     assert images.worth(images.padded(padding.flips_and_shifts, 4)).effective < 1.3 * SIZE
 
 
-def test_near_copies_are_believed_where_the_others_are_too_few_to_confirm_them(table):
-    rows = pad(table.draw(3000), padding.near_copies, 2, table.random)
-    assert table.value({"alone": table.upload(rows)})["alone"].effective < 1.5 * 3000
+def test_near_copies_need_no_confirmation_by_other_sites(table):
+    rows = pad(table.draw(3000), partial(padding.near_copies, jitter=0.1), 2, table.random)
+    assert Moments.from_tensors(table.upload(rows), 3).distinct < 1.5 * 3000
 
 
 def test_blends_of_one_class_do_not_pay(fashion):
