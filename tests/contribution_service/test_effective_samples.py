@@ -84,9 +84,10 @@ def test_flips_and_shifts_do_not_pay(fashion):
     assert images.worth(images.padded(padding.flips_and_shifts, 4)).effective < 1.3 * SIZE
 
 
-def test_near_copies_need_no_confirmation_by_other_sites(table):
-    rows = pad(table.draw(3000), partial(padding.near_copies, jitter=0.1), 2, table.random)
-    assert Moments.from_tensors(table.upload(rows), 3).distinct < 1.5 * 3000
+def test_near_copies_need_no_confirmation_by_other_sites(fashion):
+    images = Consortium(fashion, seed=1)
+    rows = pad(images.draw(1000), partial(padding.near_copies, jitter=0.1), 2, images.random)
+    assert Moments.from_tensors(images.upload(rows), 10).distinct < 1300
 
 
 def test_blends_of_one_class_do_not_pay(fashion):
