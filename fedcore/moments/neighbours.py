@@ -60,15 +60,20 @@ class Neighbours:
     def add(self, signatures: Array) -> None:
         points, first = self._whitened(signatures), self._seen
         self._seen += len(points)
-        distances = self._points @ (-2 * points.T) + 2
+        # The nearest rows so far, then the new ones. This matrix is most of a summary's cost.
+        earlier = self._rows.shape[1]
+        distances = np.empty((len(self._points), earlier + len(points)), np.result_type(points))
+        distances[:, :earlier], new = self._distances, distances[:, earlier:]
+        np.matmul(self._points, -2 * points.T, out=new)
+        new += 2
         present = np.flatnonzero((self._anchors >= first) & (self._anchors < self._seen))
-        distances[present, self._anchors[present] - first] = np.inf
-        rows = np.broadcast_to(np.arange(first, self._seen), distances.shape)
-        distances, rows = np.hstack([self._distances, distances]), np.hstack([self._rows, rows])
+        new[present, self._anchors[present] - first] = np.inf
         kept = min(self._kept, distances.shape[1])
         nearest = np.argpartition(distances, kept - 1, axis=1)[:, :kept]
         self._distances = np.take_along_axis(distances, nearest, axis=1)
-        self._rows = np.take_along_axis(rows, nearest, axis=1)
+        rows, (anchors, places) = nearest + (first - earlier), np.nonzero(nearest < earlier)
+        rows[anchors, places] = self._rows[anchors, nearest[anchors, places]]
+        self._rows = rows
 
     def nearest_correlation(self, residuals: Array, labels: Array) -> float:
         """Of a row's residual with its nearest neighbour's."""
