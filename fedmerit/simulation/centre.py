@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from contribution_service.core import LocalScorer, open_scorer
 from coordinator.core import Coordinator
@@ -29,6 +30,8 @@ def run_centre(
     settings, schema, models = coordinator.settings, coordinator.schema, coordinator.models
     owners_threads = torch.get_num_threads()  # this process may be a user's own
     torch.set_num_threads(centre_threads())
+    # As in the services' own processes: numpy rounds differently on several threads.
+    numpy_threads = threadpool_limits(1, "blas")
     sites = in_background(lambda: run_sites(coordinator, pool))
     sites.add_done_callback(lambda done: coordinator.task_queue.abandon(done.exception()))
     try:
@@ -44,5 +47,6 @@ def run_centre(
         coordinator.task_queue.abandon(error)
         raise
     finally:
+        numpy_threads.restore_original_limits()
         torch.set_num_threads(owners_threads)
         coordinator.store.close()
