@@ -89,8 +89,10 @@ class Page:
 
     def texts(self, selector):
         """What a reader sees in each match, with every run of white space as one space."""
-        script = "return [...document.querySelectorAll(arguments[0])].map(one => one.innerText)"
-        return [" ".join(text.split()) for text in self.run(script, selector)]
+        script = "return [[...document.querySelectorAll(arguments[0])].map(one => one.innerText)]"
+        # Firefox answers nothing if it leaves the page meanwhile, as it may after a click.
+        (texts,) = kit.eventually(lambda: self.run(script, selector))
+        return [" ".join(text.split()) for text in texts]
 
     def text(self, selector):
         return " ".join(self.texts(selector))
