@@ -40,10 +40,6 @@ def skills(scores: Array, labels: Array) -> Skills:
     return _ranking_skills(scores, members, 1 - members)
 
 
-def skills_of(logits: Array, labels: Array) -> Skills:
-    return skills(class_scores(logits, spread(logits)), labels)
-
-
 def balanced_skills(scores: Array, membership: Array, known: Array | None = None) -> Skills:
     """Skills for which all the other classes count alike, whatever the exam's mix of classes.
 
