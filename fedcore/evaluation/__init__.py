@@ -1,0 +1,1 @@
+"""From a network's logits to probabilities, and from probabilities to figures. Needs no torch."""

@@ -1,0 +1,32 @@
+"""From a network's logits to true probabilities, and from those to a class."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from fedcore.samples import Array
+
+Decision = Literal["likeliest", "balanced"]
+
+
+def log_prior(class_shares: Sequence[float], *, balanced: bool) -> Array:
+    """What the logits lack. Training with `balance_classes` keeps the class shares out of them."""
+    return np.log(class_shares) if balanced and len(class_shares) else np.zeros(1)
+
+
+def true_probabilities(logits: Array, class_shares: Sequence[float], *, balanced: bool) -> Array:
+    """`balanced` says that the network was trained with `balance_classes`.
+
+    Without `class_shares`, the logits are taken as they are.
+    """
+    values = logits + log_prior(class_shares, balanced=balanced).astype(np.float32)
+    values -= values.max(axis=1, keepdims=True)
+    np.exp(values, out=values)
+    return np.asarray(values / values.sum(axis=1, keepdims=True))
+
+
+def decide(probabilities: Array, class_shares: Sequence[float], decision: Decision) -> Array:
+    """The balanced decision is the class that is likeliest if all classes are equally common."""
+    weighed = probabilities / np.array(class_shares) if decision == "balanced" else probabilities
+    return np.asarray(weighed.argmax(axis=1))
