@@ -10,6 +10,8 @@ BENCH ?=
 PEERS_VENV ?= build/peers
 BIN := .venv/bin
 SITE_PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
+# A worker for each core. A file's tests stay together, since they share its federations.
+SIDE_BY_SIDE := --numprocesses=logical --maxprocesses=6 --dist=loadfile --no-loadscope-reorder
 COMPOSE := docker compose --file docker/compose.yaml
 
 .PHONY: up down test lint bench protos participant-binary test-namespaces up-docker down-docker
@@ -21,7 +23,7 @@ down:
 	@$(if $(wildcard runs/*/run.lock),$(BIN)/fedmerit down $(dir $(wildcard runs/*/run.lock)),echo "Nothing is running.")
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest $(SIDE_BY_SIDE)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,3 +1,10 @@
+import os
+
+# Before torch loads. Tests run side by side, and threads that spin would starve the other workers.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="passive")
+# Hundreds of processes are started, and each would compile the same modules again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 import pytest
 from hypothesis import settings
 
@@ -5,6 +12,11 @@ from fedmerit.demo.customers import write_customers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """The slow files start first, so that all workers finish together."""
+    items.sort(key=lambda item: not {"integration", "simulation"} & set(item.path.parts))
 
 
 @pytest.fixture(scope="session")

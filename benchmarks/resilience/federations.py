@@ -1,7 +1,6 @@
 """Federations of real processes, for faults to be thrown at."""
 
 import json
-import socket
 import subprocess
 import sys
 import time
@@ -16,6 +15,7 @@ import tomlkit
 from fedcore.messages.reports import Report, Update
 from fedcore.rpc.messages import from_message
 from fedcore.stubs import operator_pb2, operator_pb2_grpc
+from fedcore.system.ports import listen_on, reserve_port
 from fedcore.system.run_folder import RunFolder
 from fedmerit.demo.customers import write_customers
 from fedmerit.launch.operator_client import central_channel
@@ -80,10 +80,7 @@ def init(work: Path, settings: Document) -> RunFolder:
 
 def free_ports(count: int) -> list[int]:
     with ExitStack() as held:
-        listeners = [
-            held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [listener.getsockname()[1] for listener in listeners]
+        return [reserve_port(held.enter_context(listen_on("127.0.0.1", 0))) for _ in range(count)]
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """The four services as real processes on this machine."""
 
 import queue
-import socket
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -15,6 +14,7 @@ from fedcore.settings.network import NetworkSettings
 from fedcore.stubs import operator_pb2, operator_pb2_grpc
 from fedcore.system.background import in_background
 from fedcore.system.cpu import centre_threads, threads_each
+from fedcore.system.ports import listen_on, reserve_port
 from fedcore.system.run_folder import RunFolder
 from fedmerit.launch.invites import invite_file, make_invite
 from fedmerit.launch.operator_client import central_channel, operator_client
@@ -100,16 +100,15 @@ def _with_free_ports(network: NetworkSettings, *, any_port: bool) -> NetworkSett
             key = f"{service}_port"
             host = network.host_of(service)
             port = 0 if any_port and not getattr(network, key) else network.port_of(service)
-            family = socket.AF_INET6 if ":" in host else socket.AF_INET
             try:
-                listener = held.enter_context(socket.create_server((host, port), family=family))
+                listener = held.enter_context(listen_on(host, port))
             except OSError as error:
                 raise InvalidInput(
                     f"The {service} service cannot listen on {host}, port {port}: "
                     f"{(error.strerror or '').partition(' (')[0].lower()}. "
                     f"Stop what uses it, or change network.{key}."
                 ) from None
-            ports[key] = listener.getsockname()[1]
+            ports[key] = port or reserve_port(listener)
     return network.model_copy(update=ports)
 
 

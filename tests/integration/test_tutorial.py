@@ -1,11 +1,11 @@
 import csv
 import json
 import re
-import socket
 from contextlib import ExitStack, suppress
 from decimal import Decimal
 from pathlib import Path
 
+from fedcore.system.ports import listen_on, reserve_port
 from tests.integration import kit
 
 PAGE = Path(__file__).parents[2] / "docs/tutorial.md"
@@ -16,7 +16,7 @@ def three_free_ports():
         with suppress(OSError, OverflowError), ExitStack() as held:
             (first,) = kit.free_ports(1)
             for port in range(first, first + 3):
-                held.enter_context(socket.create_server(("127.0.0.1", port)))
+                reserve_port(held.enter_context(listen_on("127.0.0.1", port)))
             return first
 
 
