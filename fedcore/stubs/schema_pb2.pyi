@@ -73,22 +73,49 @@ class ImageShape(_message.Message):
     HEIGHT_FIELD_NUMBER: _builtins.int
     WIDTH_FIELD_NUMBER: _builtins.int
     CHANNELS_FIELD_NUMBER: _builtins.int
+    FIT_FIELD_NUMBER: _builtins.int
+    MARGIN_FIELD_NUMBER: _builtins.int
+    INTERPOLATION_FIELD_NUMBER: _builtins.int
+    BITS_FIELD_NUMBER: _builtins.int
     height: _builtins.int
     width: _builtins.int
     channels: _builtins.int
     """1 for grey, 3 for colour."""
+    fit: _builtins.str
+    """How an image of other proportions fills the size: "stretch" (if absent), "crop" or "pad"."""
+    margin: _builtins.int
+    """The image is resized to this many pixels more than the height and width, and its centre is kept."""
+    interpolation: _builtins.str
+    """"nearest", "bilinear" (if absent), "bicubic" or "lanczos"."""
+    bits: _builtins.int
+    """How many bits of a 16-bit pixel are in use: 2^bits - 1 is white. 16 if absent."""
     def __init__(
         self,
         *,
         height: _builtins.int = ...,
         width: _builtins.int = ...,
         channels: _builtins.int = ...,
+        fit: _builtins.str | None = ...,
+        margin: _builtins.int = ...,
+        interpolation: _builtins.str | None = ...,
+        bits: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_bits", b"_bits", "_fit", b"_fit", "_interpolation", b"_interpolation", "bits", b"bits", "fit", b"fit", "interpolation", b"interpolation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["channels", b"channels", "height", b"height", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_bits", b"_bits", "_fit", b"_fit", "_interpolation", b"_interpolation", "bits", b"bits", "channels", b"channels", "fit", b"fit", "height", b"height", "interpolation", b"interpolation", "margin", b"margin", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__bits: _TypeAlias = _typing.Literal["bits"]  # noqa: Y015
+    _WhichOneofArgType__bits: _TypeAlias = _typing.Literal["_bits", b"_bits"]  # noqa: Y015
+    _WhichOneofReturnType__fit: _TypeAlias = _typing.Literal["fit"]  # noqa: Y015
+    _WhichOneofArgType__fit: _TypeAlias = _typing.Literal["_fit", b"_fit"]  # noqa: Y015
+    _WhichOneofReturnType__interpolation: _TypeAlias = _typing.Literal["interpolation"]  # noqa: Y015
+    _WhichOneofArgType__interpolation: _TypeAlias = _typing.Literal["_interpolation", b"_interpolation"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__bits) -> _WhichOneofReturnType__bits | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__fit) -> _WhichOneofReturnType__fit | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__interpolation) -> _WhichOneofReturnType__interpolation | None: ...
 
 Global___ImageShape: _TypeAlias = ImageShape  # noqa: Y015
 

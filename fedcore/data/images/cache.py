@@ -14,6 +14,7 @@ import PIL
 import platformdirs
 
 from fedcore.data.messages import note, problem
+from fedcore.messages.schema import ImageShape
 from fedcore.samples import Array
 
 IN_MEMORY_BYTES = 256 * 2**20
@@ -47,11 +48,12 @@ def _sweep(folder: Path, owner: str, current: Path) -> None:
 
 
 def mapped(
-    source: Path, files: Iterable[Path], shape: tuple[int, ...], pictures: Iterable[Array]
+    source: Path, files: Iterable[Path], count: int, image: ImageShape, pictures: Iterable[Array]
 ) -> Array:
     """A read-only uint8 array. `pictures` is only consumed if `files` have changed."""
     folder = cache_folder("images")
-    owner = hashlib.sha256(ascii((source.resolve(), shape[1:])).encode()).hexdigest()[:16]
+    shape = (count, image.height, image.width, image.channels)
+    owner = hashlib.sha256(ascii((source.resolve(), image)).encode()).hexdigest()[:16]
     entry, size = folder / f"{owner}-{_fingerprint(files)}.pixels", int(np.prod(shape))
     _sweep(folder, owner, entry)
     if not entry.exists() or entry.stat().st_size != size:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from fedcore.data import names
-from fedcore.data.images import cache, pixels
+from fedcore.data.images import cache, pixels, resizing
 from fedcore.data.messages import problem, quoted, warn
 from fedcore.errors import InvalidInput
 from fedcore.messages.schema import MAX_IMAGE_SIDE, ImageShape
@@ -51,16 +51,16 @@ class Pictures(ABC):
         full = (len(self), shape.height, shape.width, shape.channels)
         # With no files, nothing would tell one cache entry from another.
         if self.files and np.prod(full) > cache.IN_MEMORY_BYTES:
-            return cache.mapped(self.path, self.files, full, self._fit_each(shape))
+            return cache.mapped(self.path, self.files, len(self), shape, self._fit_each(shape))
         return np.fromiter(self._fit_each(shape), np.dtype((np.uint8, full[1:])), len(self))
 
     def _fit_each(self, shape: ImageShape) -> Iterator[Array]:
         watch_colour = shape.channels == 1
-        for image in self.each(max(shape.height, shape.width)):
+        for image in self.each(max(shape.height, shape.width) + shape.margin):
             if watch_colour and not pixels.is_grey(image):
                 warn(self.path, "colour images are read as grey, like the seed data.")
                 watch_colour = False
-            yield pixels.fit(image, shape)
+            yield resizing.fit(image, shape)
 
 
 @dataclass(frozen=True)
@@ -88,10 +88,10 @@ class PictureArray(Pictures):
 
     def fitted(self, shape: ImageShape) -> Array:
         ready = self.array.shape[1:] == (shape.height, shape.width, shape.channels)
-        if not ready:
+        if not ready or shape.margin:
             return super().fitted(shape)
         if self.files and self.array.nbytes > cache.IN_MEMORY_BYTES:
-            return cache.mapped(self.path, self.files, self.array.shape, self.array)
+            return cache.mapped(self.path, self.files, len(self), shape, self.array)
         return np.ascontiguousarray(self.array)
 
 

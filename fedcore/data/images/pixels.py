@@ -1,4 +1,4 @@
-"""Bring one picture, in any mode, to a fixed shape."""
+"""Decode one picture, in any mode, to 8-bit grey or colour."""
 
 import warnings
 from collections.abc import Iterator
@@ -10,7 +10,6 @@ from PIL import Image, ImageOps
 
 from fedcore.data import limits
 from fedcore.data.messages import problem
-from fedcore.messages.schema import ImageShape
 from fedcore.samples import Array
 
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"}
@@ -69,9 +68,3 @@ def opaque(image: Image.Image) -> Image.Image:
 def is_grey(image: Image.Image) -> bool:
     pixels = np.asarray(image)
     return pixels.ndim == 2 or bool((pixels == pixels[..., :1]).all())
-
-
-def fit(image: Image.Image, shape: ImageShape) -> Array:
-    image = image.convert("L" if shape.channels == 1 else "RGB")
-    image = image.resize((shape.width, shape.height), Image.Resampling.BILINEAR)
-    return np.asarray(image).reshape(shape.height, shape.width, shape.channels)
