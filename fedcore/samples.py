@@ -1,7 +1,7 @@
 """Labelled samples, encoded by a schema."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,8 +22,29 @@ class Samples:
     def take(self, rows: Array) -> "Samples":
         return Samples(self.features[rows], self.labels[rows])
 
+    def view(self, rows: Array) -> "Samples":
+        """Like `take`, but the features are read only as they are indexed: they may not fit."""
+        return Samples(cast(Array, _Rows(self.features, rows)), self.labels[rows])
+
     def label_counts(self, classes: int) -> list[int]:
         return [int(count) for count in np.bincount(self.labels, minlength=classes)]
+
+
+class _Rows:
+    """Some rows of an array. Index it by row, or give it to `np.asarray`."""
+
+    def __init__(self, array: Array, rows: Array) -> None:
+        self._array, self._rows = array, rows
+        self.shape, self.ndim, self.dtype = (len(rows), *array.shape[1:]), array.ndim, array.dtype
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, rows: int | slice | Array) -> Any:
+        return self._array[self._rows[rows]]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[:], dtype)
 
 
 def concatenate(parts: list[Samples]) -> Samples:

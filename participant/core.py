@@ -9,6 +9,7 @@ import numpy as np
 from torch import nn
 
 from fedcore.errors import Diverged
+from fedcore.holdout.split import Split, split_off
 from fedcore.messages.tasks import Claim, Federation, Task
 from fedcore.models.networks import blank_classifier
 from fedcore.models.state_dict import get_state, set_state
@@ -49,7 +50,7 @@ class Site:
         self._secret = secret
         self._name, self._federation, self._all = name, federation, samples
         self._classes = len(federation.data_schema.classes)
-        self._trained = self._draw(samples, federation.max_samples or len(samples))
+        self._claimed = self._draw(samples, federation.max_samples or len(samples))
         if model is None:
             model = blank_classifier(federation.data_schema, federation.architecture, code)
         self._model = model
@@ -58,14 +59,19 @@ class Site:
     def model_bytes(self) -> int:
         return sum(tensor.nbytes for tensor in self._model.state_dict().values())
 
+    @cached_property
+    def split(self) -> Split:
+        return split_off(self._claimed, self._federation.holdout_size(len(self._claimed)))
+
     def claim(self) -> Claim:
-        counted = self._trained if self._federation.share_basis == "trained" else self._all
+        counted = self._claimed if self._federation.share_basis == "trained" else self._all
         if self._federation.share_basis == "sample":
             counted = self._draw(counted, self._federation.share_sample_size)
         return Claim(
-            samples=len(self._trained),
+            samples=len(self._claimed),
             label_counts=counted.label_counts(self._classes),
             data_mark=self._data_mark,
+            holdout_samples=len(self.split.holdout),
         )
 
     def summary(self, feature_map: bytes) -> Tensors:
@@ -73,15 +79,17 @@ class Site:
         question = b"noise" + self._data_mark.encode() + feature_map
         noise = int.from_bytes(hmac.digest(self._secret, question, "sha256"))
         mapped = read_feature_map(self._federation.data_schema, feature_map)
-        return summarise(mapped, self._trained, noise)
+        return summarise(mapped, self._claimed, noise)
 
     def perform(self, task: Task, start: Tensors) -> Tensors:
         set_state(self._model, start)
         seed, watch = derive_seed(task.seed, self._name), DivergenceWatch()
-        train(self._model, self._trained, self._classes, task.recipe, seed, watch.note)
+        # An audit sets pay, and its model is no part of the joint one, so it learns from all.
+        samples = self._claimed if task.id.kind == "audit" else self.split.training
+        train(self._model, samples, self._classes, task.recipe, seed, watch.note)
         trained = get_state(self._model)
         # An audit's rate is no setting, and what comes of it is the measure of the data.
-        if task.id.kind == "train" and watch.has_diverged(self._model, self._trained):
+        if task.id.kind == "train" and watch.has_diverged(self._model, samples):
             raise Diverged(f"training diverged at the learning rate {task.recipe.learning_rate:g}.")
         return trained
 
@@ -89,7 +97,7 @@ class Site:
     def _data_mark(self) -> str:
         """Keyed, or whoever guessed the data could confirm the guess."""
         digest = hmac.new(self._secret, b"data mark", "sha256")
-        for array in (self._trained.features, self._trained.labels):
+        for array in (self._claimed.features, self._claimed.labels):
             rows = max(1, HASHED_BYTES // array[:1].nbytes)
             for first in range(0, len(array), rows):
                 digest.update(np.ascontiguousarray(array[first : first + rows]).data)

@@ -81,7 +81,8 @@ class Upload:
     def batches(self) -> int:
         """In one pass over the site's samples. An audit's training is the same for all: zero."""
         size = self.baseline.batch_size
-        return -(-self.submission.credited_samples // size) if size else 0
+        samples = self.submission.training_samples or self.submission.credited_samples
+        return -(-samples // size) if size else 0
 
     @property
     def is_faint(self) -> bool:

@@ -31,7 +31,7 @@ class RoundLoop:
     def __init__(self, run: RunContext, aggregator: Aggregator) -> None:
         self._run, self._settings, self._store = run, run.settings, run.store
         self._aggregator, self._audits = aggregator, Audits(run)
-        self._valuations = Valuations(run)
+        self._valuations, self._federation = Valuations(run), run.settings.federation(run.schema)
         recent = run.store.committed_rounds(max(0, run.ledger.rounds - REPLAY_WINDOW))
         self._recent = deque(recent, maxlen=REPLAY_WINDOW)
 
@@ -189,6 +189,7 @@ class RoundLoop:
             model=record.uploads[site].model,
             label_counts=record.counts[site].claim.label_counts,
             credited_samples=record.counts[site].credited,
+            training_samples=record.counts[site].training_samples(self._federation),
             max_update_norm=recipe.max_update_norm,
             previous_sketch=sketches[-1] if sketches else [],
             audited_separation=(score and score.separation) or None,

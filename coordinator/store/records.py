@@ -7,7 +7,7 @@ from typing import Literal
 from fedcore.ledger import entries
 from fedcore.messages.reports import Phase
 from fedcore.messages.scoring import Finding, Measurement, Scores
-from fedcore.messages.tasks import Claim
+from fedcore.messages.tasks import Claim, Federation
 from fedcore.messages.valuation import SiteWorth
 from fedcore.record import Record
 
@@ -65,6 +65,11 @@ class SampleCount(Record):
     summary: str = ""
     credited: int
     was_agreed: bool = True
+
+    def training_samples(self, federation: Federation) -> int:
+        """A site cannot pass for one with fewer batches by claiming a larger holdout."""
+        held = min(self.claim.holdout_samples, federation.holdout_size(self.claim.samples))
+        return min(self.credited, self.claim.samples - held)
 
 
 def sample_counts(members: Iterable[Member]) -> dict[str, SampleCount]:

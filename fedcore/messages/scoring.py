@@ -34,6 +34,8 @@ class Submission(Record):
     previous_sketch: list[float] = []
     audited_separation: float | None = None
     shares_doubted: bool = False
+    # The credited samples, or fewer if the site holds some out.
+    training_samples: Count | None = None
 
 
 class Screening(Record):

@@ -13,6 +13,9 @@ ShareBasis = Literal["all", "trained", "sample"]
 
 MAX_SAMPLES = 10**10
 Count = Annotated[int, Field(ge=0, le=MAX_SAMPLES)]
+MAX_HOLDOUT_SHARE = 0.5
+# Sums over fewer samples would say too much about each, and too little about the model.
+FEWEST_HELD = 20
 
 
 class Architecture(Record):
@@ -28,6 +31,13 @@ class Federation(Record):
     share_sample_size: int = 100
     max_samples: int = 0
     wants_summary: bool = False
+    holdout: Annotated[float, Field(ge=0, le=MAX_HOLDOUT_SHARE)] = 0.0
+    max_holdout: int = 0
+
+    def holdout_size(self, samples: int) -> int:
+        """The most that a site with so many samples holds out."""
+        size = min(round(samples * self.holdout), self.max_holdout)
+        return size if size >= FEWEST_HELD else 0
 
 
 class Claim(Record):
@@ -37,6 +47,8 @@ class Claim(Record):
     label_counts: list[Count]
     # A keyed hash of all that the site trains on. When it changes, the site is audited again.
     data_mark: Annotated[str, Field(pattern="^([0-9a-f]{64})?$")] = ""
+    # Those of the samples that rounds do not train on. They are audited and paid like the others.
+    holdout_samples: Count = 0
 
 
 class Recipe(Record):

@@ -6,7 +6,14 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from fedcore.messages.schema import MAX_IMAGE_SIDE, Schema
-from fedcore.messages.tasks import Federation, Optimiser, ShareBasis
+from fedcore.messages.tasks import (
+    FEWEST_HELD,
+    MAX_HOLDOUT_SHARE,
+    MAX_SAMPLES,
+    Federation,
+    Optimiser,
+    ShareBasis,
+)
 from fedcore.record import Record
 from fedcore.rules import RULES
 from fedcore.rules.rule import Rule
@@ -16,6 +23,7 @@ from fedcore.settings.values import DataPath, SampleCount, Share, SiteName
 
 MAX_SITES = 10_000
 MAX_ROUNDS = 100_000
+DEFAULT_HOLDOUT = 0.1
 YEAR = 365 * 24 * 3600
 
 Behaviour = Literal[
@@ -73,6 +81,9 @@ class TrainingSettings(Record):
     augment: bool = False
     balance_classes: bool = True
     max_samples: SampleCount | None = None
+    # Filled in when a run's folder is made, so that a run from before holdouts goes on with none.
+    holdout: Annotated[float, Field(ge=0, le=MAX_HOLDOUT_SHARE)] | None = None
+    max_holdout: Annotated[int, Field(ge=FEWEST_HELD, le=MAX_SAMPLES)] = 2000
 
 
 def _known_rule(name: str) -> str:
@@ -193,6 +204,8 @@ class Settings(Record):
             share_sample_size=self.scoring.share_sample_size,
             max_samples=self.training.max_samples or 0,
             wants_summary=self.rule.values_data,
+            holdout=self.training.holdout or 0,
+            max_holdout=self.training.max_holdout,
         )
 
     def is_scoring_round(self, number: int) -> bool:

@@ -87,6 +87,7 @@ class Submission(_message.Message):
     DID_HARM_FIELD_NUMBER: _builtins.int
     SHARES_DOUBTED_FIELD_NUMBER: _builtins.int
     AUDITED_SEPARATION_FIELD_NUMBER: _builtins.int
+    TRAINING_SAMPLES_FIELD_NUMBER: _builtins.int
     site: _builtins.str
     model: _builtins.str
     credited_samples: _builtins.int
@@ -116,6 +117,8 @@ class Submission(_message.Message):
     """Its last audit showed classes that it does not claim."""
     audited_separation: _builtins.float
     """From the finding on its last accepted audit model."""
+    training_samples: _builtins.int
+    """The fewest samples that an honest site would have trained on. Default: `credited_samples`."""
     @_builtins.property
     def label_counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """One for each class, in the schema's order. They need not sum to the sample count."""
@@ -137,10 +140,11 @@ class Submission(_message.Message):
         did_harm: _builtins.bool = ...,
         shares_doubted: _builtins.bool = ...,
         audited_separation: _builtins.float | None = ...,
+        training_samples: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_audited_separation", b"_audited_separation", "_credited_samples", b"_credited_samples", "_max_update_norm", b"_max_update_norm", "audited_separation", b"audited_separation", "credited_samples", b"credited_samples", "max_update_norm", b"max_update_norm"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_audited_separation", b"_audited_separation", "_credited_samples", b"_credited_samples", "_max_update_norm", b"_max_update_norm", "_training_samples", b"_training_samples", "audited_separation", b"audited_separation", "credited_samples", b"credited_samples", "max_update_norm", b"max_update_norm", "training_samples", b"training_samples"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_audited_separation", b"_audited_separation", "_credited_samples", b"_credited_samples", "_max_update_norm", b"_max_update_norm", "audited_separation", b"audited_separation", "credited_samples", b"credited_samples", "did_harm", b"did_harm", "label_counts", b"label_counts", "max_update_norm", b"max_update_norm", "model", b"model", "previous_sketch", b"previous_sketch", "proven_quality", b"proven_quality", "shares_doubted", b"shares_doubted", "site", b"site"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_audited_separation", b"_audited_separation", "_credited_samples", b"_credited_samples", "_max_update_norm", b"_max_update_norm", "_training_samples", b"_training_samples", "audited_separation", b"audited_separation", "credited_samples", b"credited_samples", "did_harm", b"did_harm", "label_counts", b"label_counts", "max_update_norm", b"max_update_norm", "model", b"model", "previous_sketch", b"previous_sketch", "proven_quality", b"proven_quality", "shares_doubted", b"shares_doubted", "site", b"site", "training_samples", b"training_samples"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__audited_separation: _TypeAlias = _typing.Literal["audited_separation"]  # noqa: Y015
     _WhichOneofArgType__audited_separation: _TypeAlias = _typing.Literal["_audited_separation", b"_audited_separation"]  # noqa: Y015
@@ -148,12 +152,16 @@ class Submission(_message.Message):
     _WhichOneofArgType__credited_samples: _TypeAlias = _typing.Literal["_credited_samples", b"_credited_samples"]  # noqa: Y015
     _WhichOneofReturnType__max_update_norm: _TypeAlias = _typing.Literal["max_update_norm"]  # noqa: Y015
     _WhichOneofArgType__max_update_norm: _TypeAlias = _typing.Literal["_max_update_norm", b"_max_update_norm"]  # noqa: Y015
+    _WhichOneofReturnType__training_samples: _TypeAlias = _typing.Literal["training_samples"]  # noqa: Y015
+    _WhichOneofArgType__training_samples: _TypeAlias = _typing.Literal["_training_samples", b"_training_samples"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__audited_separation) -> _WhichOneofReturnType__audited_separation | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__credited_samples) -> _WhichOneofReturnType__credited_samples | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_update_norm) -> _WhichOneofReturnType__max_update_norm | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__training_samples) -> _WhichOneofReturnType__training_samples | None: ...
 
 Global___Submission: _TypeAlias = Submission  # noqa: Y015
 

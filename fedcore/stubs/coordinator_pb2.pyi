@@ -105,8 +105,9 @@ class Claim(_message.Message):
     DISTINCT_SAMPLES_FIELD_NUMBER: _builtins.int
     LABEL_COUNTS_FIELD_NUMBER: _builtins.int
     DATA_MARK_FIELD_NUMBER: _builtins.int
+    HOLDOUT_SAMPLES_FIELD_NUMBER: _builtins.int
     samples: _builtins.int
-    """The samples that the site trains on."""
+    """The samples that the site trains on, with those that it holds out."""
     @_builtins.property
     @_deprecated("""This field has been marked as deprecated using proto field options.""")
     def distinct_samples(self) -> _builtins.int:
@@ -121,6 +122,8 @@ class Claim(_message.Message):
     """64 hex digits that change when the site's data does, after which it is audited again. Use an
     HMAC-SHA-256 under a secret of the site, since a plain hash would confirm a guess at the data.
     """
+    holdout_samples: _builtins.int
+    """Those of `samples` that training tasks leave out. Audits and the summary cover them too."""
     @_builtins.property
     def label_counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """One for each class, in the schema's order, on the federation's `share_basis`."""
@@ -132,10 +135,11 @@ class Claim(_message.Message):
         distinct_samples: _builtins.int = ...,
         label_counts: _abc.Iterable[_builtins.int] | None = ...,
         data_mark: _builtins.str = ...,
+        holdout_samples: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["data_mark", b"data_mark", "distinct_samples", b"distinct_samples", "label_counts", b"label_counts", "samples", b"samples"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data_mark", b"data_mark", "distinct_samples", b"distinct_samples", "holdout_samples", b"holdout_samples", "label_counts", b"label_counts", "samples", b"samples"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -282,6 +286,8 @@ class GetFederationResponse(_message.Message):
     SHARE_SAMPLE_SIZE_FIELD_NUMBER: _builtins.int
     MAX_SAMPLES_FIELD_NUMBER: _builtins.int
     WANTS_SUMMARY_FIELD_NUMBER: _builtins.int
+    HOLDOUT_FIELD_NUMBER: _builtins.int
+    MAX_HOLDOUT_FIELD_NUMBER: _builtins.int
     share_basis: _builtins.str
     """Labels are counted over "all" the data, the part that is "trained" on, or a "sample"."""
     share_sample_size: _builtins.int
@@ -289,6 +295,9 @@ class GetFederationResponse(_message.Message):
     """If not zero, a site trains on at most this many of its samples."""
     wants_summary: _builtins.bool
     """Pay rests on a summary of each site's data, and is held for a site that sends none."""
+    holdout: _builtins.float
+    """A site may hold out this share of its samples, up to `max_holdout`, if that makes at least 20."""
+    max_holdout: _builtins.int
     @_builtins.property
     def data_schema(self) -> _schema_pb2.Schema: ...
     @_builtins.property
@@ -302,10 +311,12 @@ class GetFederationResponse(_message.Message):
         share_sample_size: _builtins.int = ...,
         max_samples: _builtins.int = ...,
         wants_summary: _builtins.bool = ...,
+        holdout: _builtins.float = ...,
+        max_holdout: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["architecture", b"architecture", "data_schema", b"data_schema"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["architecture", b"architecture", "data_schema", b"data_schema", "max_samples", b"max_samples", "share_basis", b"share_basis", "share_sample_size", b"share_sample_size", "wants_summary", b"wants_summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["architecture", b"architecture", "data_schema", b"data_schema", "holdout", b"holdout", "max_holdout", b"max_holdout", "max_samples", b"max_samples", "share_basis", b"share_basis", "share_sample_size", b"share_sample_size", "wants_summary", b"wants_summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

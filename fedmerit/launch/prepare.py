@@ -10,7 +10,7 @@ from coordinator.store.head_file import read_head
 from fedcore.errors import InvalidInput
 from fedcore.security.authority import Authority
 from fedcore.security.identity import CENTRE, SERVICES
-from fedcore.settings import Settings
+from fedcore.settings import DEFAULT_HOLDOUT, Settings
 from fedcore.settings.file import load_settings
 from fedcore.settings.paths import with_paths
 from fedcore.system.files import write_durably
@@ -109,6 +109,13 @@ def _with_random_seed(requested: Settings, folder: RunFolder) -> Settings:
     return requested.model_copy(update={"training": training})
 
 
+def _with_holdout(settings: Settings) -> Settings:
+    if settings.training.holdout is not None:
+        return settings
+    training = settings.training.model_copy(update={"holdout": DEFAULT_HOLDOUT})
+    return settings.model_copy(update={"training": training})
+
+
 def _is_guessable(random_seed: int) -> bool:
     return abs(random_seed) < 2**32
 
@@ -163,7 +170,7 @@ def _create(requested: Settings, folder: RunFolder) -> None:
         _save(folder, folder.requested_file, requested)
     from fedmerit.launch.check_data import check_data  # what reads data is slow to import
 
-    settings, schema = check_data(requested, folder)
+    settings, schema = check_data(_with_holdout(requested), folder)
     if not any(folder.tls.glob("*/*.key")):  # a new authority would shut every site out
         Authority.create(folder.authority)
     record_inputs(requested, folder)
