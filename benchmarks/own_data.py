@@ -98,7 +98,7 @@ def _pooled(
     requested = parse_settings(document, Path.cwd())
     with tempfile.TemporaryDirectory() as out, prepared(requested, Path(out)) as folder:
         settings, schema = folder.settings(), folder.schema()
-        files = [site.data for site in settings.sites]
+        files = [site.data.path for site in settings.sites]
         files += [file.path for file in settings.task.seed_data if with_seeds]
         samples = concatenate([load_samples(file, schema) for file in files])
         assert settings.task.test_data

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from fedcore.errors import InvalidInput as InvalidInput
     from fedcore.messages.reports import Report as Report
     from fedcore.messages.reports import Update as Update
+    from fedcore.settings.source import Source as Source
     from fedmerit.api import read_report as read_report
     from fedmerit.api import run as run
     from fedmerit.api import simulate as simulate
@@ -23,6 +24,7 @@ _HOMES = {
     "InvalidInput": "fedcore.errors",
     "Report": "fedcore.messages.reports",
     "Update": "fedcore.messages.reports",
+    "Source": "fedcore.settings.source",
     "read_report": "fedmerit.api",
     "run": "fedmerit.api",
     "simulate": "fedmerit.api",

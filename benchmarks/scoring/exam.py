@@ -71,7 +71,7 @@ def _request(outcome: Outcome) -> Scoring:
 def _truth(outcome: Outcome) -> Array:
     test_data = outcome.folder.settings().task.test_data
     assert test_data
-    return np.asarray(rescore(outcome, test_data, "seeds")[0])
+    return np.asarray(rescore(outcome, test_data.path, "seeds")[0])
 
 
 def _small_seed_files(outcome: Outcome, random_seed: int) -> Iterator[Path]:

@@ -18,6 +18,7 @@ from fedcore.data.tables.numbers import count_numbers, read_numbers
 from fedcore.data.tables.table import Table, matches
 from fedcore.errors import InvalidInput
 from fedcore.samples import Array
+from fedcore.settings.source import Data
 
 Distortion = Callable[[Array], Array]
 
@@ -107,7 +108,7 @@ def _unambiguous(table: Table, name: str) -> pa.Array:
 
 
 def open_dataset(
-    path: Path,
+    data: Data,
     label: str = "",
     *,
     image_size: int | None = None,
@@ -115,9 +116,9 @@ def open_dataset(
     categories: Sequence[str] = (),
 ) -> Dataset:
     """The options are those of `infer_schema`. A folder's images are brought to one shape."""
-    source = open_source(path, [label])
+    source = open_source(data, label)
     classes = [name for name, count in count_classes([source], label).items() if count]
     if isinstance(source, Table):
         return _TableDataset(source, classes, label, [*ignore, *categories])
-    with file_errors(path):
+    with file_errors(source.path):
         return _ImageDataset(source, classes, image_size)

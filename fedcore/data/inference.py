@@ -5,17 +5,19 @@ from pathlib import Path
 
 from fedcore.data import limits, names
 from fedcore.data.images.pictures import Pictures, usual_shape
-from fedcore.data.messages import listed, problem, warn
+from fedcore.data.messages import all_problems, listed, problem, warn
 from fedcore.data.sources import open_source
 from fedcore.data.tables.columns import IDENTIFIER, infer_columns
 from fedcore.data.tables.encoding import class_counts, label_column
 from fedcore.data.tables.table import Table
 from fedcore.errors import InvalidInput
 from fedcore.messages.schema import Schema
+from fedcore.settings.source import Data
 
 
+@all_problems()
 def infer_schema(
-    paths: Sequence[Path],
+    paths: Sequence[Data],
     *,
     label: str = "",
     image_size: int | None = None,
@@ -25,7 +27,7 @@ def infer_schema(
     """Classes and columns are sorted by name, so the order within the files does not matter."""
     if not paths:
         raise InvalidInput("No seed data is given. Name at least one file or folder.")
-    sources = [open_source(path, [label]) for path in paths]
+    sources = [open_source(path, label) for path in paths]
     tables = [source for source in sources if isinstance(source, Table)]
     sets = [source for source in sources if isinstance(source, Pictures)]
     if tables and sets:
@@ -33,7 +35,7 @@ def infer_schema(
             tables[0].path, f"it is a table, but {sets[0].path} holds images. Use one kind."
         )
     counts = count_classes(sources, label)
-    _require_classes(paths[0], counts)
+    _require_classes(sources[0].path, counts)
     if sets:
         return Schema(classes=list(counts), image=usual_shape(sets, image_size))
     return table_schema(tables, list(counts), label, ignore, categories)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import chain
+from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -12,7 +13,7 @@ import pyarrow as pa
 from fedcore.data import names
 from fedcore.data.images.arrays import channels_last
 from fedcore.data.images.pictures import PictureArray, PictureFiles, Pictures
-from fedcore.data.messages import problem
+from fedcore.data.messages import all_problems, going_on, problem
 from fedcore.data.sources import file_errors, open_for
 from fedcore.data.tables.columns import named_like_id
 from fedcore.data.tables.encoding import encode_features, encode_labels
@@ -20,6 +21,7 @@ from fedcore.data.tables.files import from_arrow
 from fedcore.data.tables.table import Table
 from fedcore.messages.schema import Schema
 from fedcore.samples import Array, Samples
+from fedcore.settings.source import Source
 from fedcore.text import printable
 
 
@@ -30,6 +32,7 @@ class DataFrame(Protocol):
 
 
 InMemory = Array | Mapping[str, Any] | DataFrame
+AnyData = str | PathLike[str] | Source | InMemory
 
 
 @dataclass(frozen=True)
@@ -44,41 +47,53 @@ class Inputs:
         return len(self.features)
 
 
-def load_samples(path: Path, schema: Schema) -> Samples:
-    return encode(open_for(path, schema), schema)
+@all_problems()
+def load_samples(data: AnyData, schema: Schema) -> Samples:
+    return encode(open_any(data, schema), schema)
 
 
+@all_problems()
 def encode(source: Table | Pictures, schema: Schema) -> Samples:
     if isinstance(source, Table):
-        labels = encode_labels(source, schema.label, schema.classes)
+        labels = np.zeros(len(source), np.int64)
+        with going_on():
+            labels = encode_labels(source, schema.label, schema.classes)
     else:
         labels = source.labels_among(schema.classes)
         names.note_merged(source.path, "labels", source.classes)
     return Samples(_features(source, schema), labels)
 
 
-def load_inputs(path: Path, schema: Schema) -> Inputs:
-    return _inputs(open_for(path, schema, labelled=False), schema)
+@all_problems()
+def load_inputs(data: AnyData, schema: Schema) -> Inputs:
+    return _inputs(open_any(data, schema, labelled=False), schema)
 
 
-def encode_inputs(data: InMemory, schema: Schema) -> Inputs:
-    """Like `load_inputs`, for an array of images or a table's columns."""
+encode_inputs = load_inputs
+
+
+def open_any(data: AnyData, schema: Schema, labelled: bool = True) -> Table | Pictures:
+    """Like `open_for`, and also for an array of images or a table's columns."""
+    if isinstance(data, str | PathLike | Source):
+        return open_for(data if isinstance(data, Source) else Path(data), schema, labelled)
     origin = Path("data")
     if schema.image:
+        if labelled:
+            raise problem(origin, "images in memory have no classes. Pass a folder or an .npz.")
         if not isinstance(data, np.ndarray):
             raise problem(origin, "the model takes images. Pass a path or a numpy array.")
         # Otherwise one colour image would pass for as many narrow grey ones as it has rows.
         if data.ndim == 3 and data.shape[2] <= 4:
             data = data[None]
         images = channels_last(origin, data[None] if data.ndim == 2 else data)
-        return _inputs(PictureArray(origin, [], np.empty(0, int), [], images), schema)
+        return PictureArray(origin, [], np.empty(0, int), [], images)
     try:
         cells = pa.table(data)
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise problem(
             origin, f"the model takes a path, a data frame or a dict of equal columns ({error})."
         ) from error
-    return _inputs(from_arrow(origin, cells), schema)
+    return from_arrow(origin, cells)
 
 
 def _inputs(source: Table | Pictures, schema: Schema) -> Inputs:

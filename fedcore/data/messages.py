@@ -11,6 +11,8 @@ from fedcore.text import printable
 
 log = logging.getLogger("fedmerit.data")
 _collector: ContextVar[list[str] | None] = ContextVar("collector", default=None)
+_problems: ContextVar[list[str] | None] = ContextVar("problems", default=None)
+MOST_PROBLEMS = 50
 
 
 def quoted(value: object) -> str:
@@ -38,6 +40,39 @@ def note(path: Path, text: str, level: int = logging.INFO) -> None:
 
 def warn(path: Path, text: str) -> None:
     note(path, text, logging.WARNING)
+
+
+@contextmanager
+def all_problems() -> Iterator[None]:
+    """Raise the problems that `going_on` has met as one, when the outermost such block ends."""
+    if _problems.get() is not None:
+        yield
+        return
+    found: list[str] = []
+    token = _problems.set(found)
+    try:
+        with going_on():
+            yield
+    finally:
+        _problems.reset(token)
+    if len(found) == 1:
+        raise InvalidInput(found[0])
+    if found:
+        rest = f" These are the first {MOST_PROBLEMS}." if len(found) > MOST_PROBLEMS else ""
+        heading = f"The data has {len(found):,} problems.{rest}"
+        raise InvalidInput("\n  ".join([heading, *found[:MOST_PROBLEMS]]))
+
+
+@contextmanager
+def going_on() -> Iterator[None]:
+    """Within `all_problems`, a problem ends only this block, so that the others are found too."""
+    try:
+        yield
+    except InvalidInput as error:
+        if (found := _problems.get()) is None:
+            raise
+        if str(error) not in found:
+            found.append(str(error))
 
 
 @contextmanager

@@ -16,7 +16,7 @@ FEWEST_KEPT_OF_A_CLASS = 20
 
 def load_seeds(task: TaskSettings, schema: Schema) -> tuple[Samples, Array]:
     """The samples, and for each the site that supplied it, or "" if none did."""
-    parts = [load_samples(file.path, schema) for file in task.seed_data]
+    parts = [load_samples(file, schema) for file in task.seed_data]
     sources = np.repeat(
         [composed(file.site or "") for file in task.seed_data], [len(part) for part in parts]
     )

@@ -1,6 +1,6 @@
 """Choose the reader for a path."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from fedcore.data.messages import problem
 from fedcore.data.tables.files import read_table
 from fedcore.data.tables.table import Table
 from fedcore.messages.schema import Schema
+from fedcore.settings.source import Data, as_source
 from fedcore.settings.values import is_torchvision
 
 
@@ -28,8 +29,10 @@ def file_errors(path: Path) -> Iterator[None]:
 
 
 def open_source(
-    path: Path, columns: Collection[str] = (), labelled: bool = True
+    data: Data, label: str = "", schema: Schema | None = None, labelled: bool = True
 ) -> Table | Pictures:
+    source = as_source(data)
+    path, columns = source.path, [column.name for column in schema.columns] if schema else []
     with file_errors(path):
         if is_torchvision(path):
             return read_torchvision(path)
@@ -39,16 +42,15 @@ def open_source(
         if path.suffix.lower() == ".npz":
             return read_npz(path, labelled)
         if path.suffix.lower() not in SUFFIXES:
-            return read_table(path, columns)
+            return read_table(path, [label, *columns])
     if labelled:
         raise problem(path, f"a single image has no class. {LAYOUT}")
     return PictureFiles(path, [], np.empty(0, int), [path])
 
 
-def open_for(path: Path, schema: Schema, labelled: bool = True) -> Table | Pictures:
-    columns = [schema.label, *(column.name for column in schema.columns)]
-    source = open_source(path, columns, labelled)
+def open_for(data: Data, schema: Schema, labelled: bool = True) -> Table | Pictures:
+    source = open_source(data, schema.label, schema, labelled)
     if isinstance(source, Table) == bool(schema.image):
         found, wanted = ("a table", "images") if schema.image else ("images", "a table")
-        raise problem(path, f"this is read as {found}, but the model takes {wanted}.")
+        raise problem(source.path, f"this is read as {found}, but the model takes {wanted}.")
     return source

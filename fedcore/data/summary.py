@@ -1,7 +1,6 @@
 """How a data set is read, for its owner to look over. Unlike a schema, this stays at the site."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from fedcore.data import names
 from fedcore.data.images.pictures import usual_shape
 from fedcore.data.inference import count_classes, table_schema
 from fedcore.data.loading import encode
-from fedcore.data.messages import collected, note
+from fedcore.data.messages import all_problems, collected, note
 from fedcore.data.sources import open_for, open_source
 from fedcore.data.tables.dates import iso_dates, read_dates
 from fedcore.data.tables.encoding import encode_features
@@ -17,6 +16,7 @@ from fedcore.data.tables.numbers import read_numbers
 from fedcore.data.tables.table import Table
 from fedcore.messages.schema import Column, ImageShape, Schema
 from fedcore.record import Record
+from fedcore.settings.source import Data
 
 SHOWN_CATEGORIES = 20
 
@@ -42,7 +42,7 @@ class Summary(Record):
 
 
 def summarise(
-    path: Path,
+    data: Data,
     schema: Schema | None = None,
     *,
     label: str = "",
@@ -50,8 +50,8 @@ def summarise(
     categories: Sequence[str] = (),
 ) -> Summary:
     """Read every sample as training would. Without a schema, the data gives its own."""
-    with collected() as notes:
-        source = open_for(path, schema) if schema else open_source(path, [label])
+    with collected() as notes, all_problems():
+        source = open_for(data, schema) if schema else open_source(data, label)
         if schema is None and isinstance(source, Table):
             classes = list(count_classes([source], label)) if label else []
             schema = table_schema([source], classes, label, ignore, categories)
@@ -62,7 +62,7 @@ def summarise(
 
         if isinstance(source, Table) and not schema.label:
             encode_features(source, schema)
-            note(path, "no label is named, so classes are not checked. Add --label COLUMN.")
+            note(source.path, "no label is named, so classes are not checked. Add --label COLUMN.")
             counts = []
         else:
             counts = encode(source, schema).label_counts(len(schema.classes))

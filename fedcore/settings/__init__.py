@@ -1,6 +1,5 @@
 """The settings of `federation.toml`. docs/settings.md explains each."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -19,7 +18,8 @@ from fedcore.rules import RULES
 from fedcore.rules.rule import Rule
 from fedcore.settings.model import File, ModelSettings
 from fedcore.settings.network import NetworkSettings
-from fedcore.settings.values import DataPath, SampleCount, Share, SiteName
+from fedcore.settings.source import Source
+from fedcore.settings.values import SampleCount, Share, SiteName
 
 MAX_SITES = 10_000
 MAX_ROUNDS = 100_000
@@ -45,19 +45,18 @@ Behaviour = Literal[
 Padding = Literal["copies", "near-copies", "blends", "flips-and-shifts", "junk", "guessed-labels"]
 
 
-class SeedFile(Record):
-    path: DataPath
+class SeedFile(Source):
     site: SiteName | None = None
 
 
 def _as_seed_files(value: Any) -> Any:
     entries = value if isinstance(value, list) else [value]
-    return [{"path": entry} if isinstance(entry, str | Path) else entry for entry in entries]
+    return [entry.model_dump() if isinstance(entry, Source) else entry for entry in entries]
 
 
 class TaskSettings(Record):
     seed_data: Annotated[list[SeedFile], BeforeValidator(_as_seed_files)] = []
-    test_data: DataPath | None = None
+    test_data: Source | None = None
     label: str = ""
     image_size: Annotated[int, Field(ge=8, le=MAX_IMAGE_SIDE)] | None = None
     ignore_columns: list[str] = []
@@ -145,11 +144,11 @@ class Conduct(Record):
 
 class SiteSettings(Conduct):
     name: SiteName
-    data: DataPath
+    data: Source
 
 
 class SplitSettings(Record):
-    data: DataPath
+    data: Source
     seed_samples: SampleCount = 200
     test_samples: Annotated[int, Field(ge=0)] = 0
 

@@ -11,6 +11,7 @@ from pydantic_core import ErrorDetails
 
 from fedcore.errors import InvalidInput
 from fedcore.settings import Settings
+from fedcore.settings.source import SOURCE_ERROR
 
 MAX_BYTES = 4 << 20
 
@@ -46,6 +47,8 @@ def _explain(error: ErrorDetails) -> str:
         close = difflib.get_close_matches(str(place[-1]).lower(), known, n=1)
         hint = f"Did you mean {close[0]}?" if close else f"Known here: {', '.join(known)}."
         return f"{key} is not a setting. {hint}"
+    if error["type"] == SOURCE_ERROR:
+        return f"{key}: {error['msg']}."
     if error["type"] == "missing":
         return f"{key} is missing."
     message = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")

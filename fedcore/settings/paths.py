@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fedcore.settings import Settings
-from fedcore.settings.values import is_torchvision
+from fedcore.settings.values import is_on_disk
 
 
 def with_paths(settings: Settings, change: Callable[[Path], Path]) -> Settings:
@@ -14,7 +14,7 @@ def with_paths(settings: Settings, change: Callable[[Path], Path]) -> Settings:
             return {key: visit(item) for key, item in value.items()}
         if isinstance(value, list):
             return [visit(item) for item in value]
-        is_file = isinstance(value, Path) and not is_torchvision(value)
+        is_file = isinstance(value, Path) and is_on_disk(value)
         return change(value) if is_file else value
 
     return Settings.model_validate(visit(settings.model_dump()))

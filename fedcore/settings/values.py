@@ -9,6 +9,8 @@ from pydantic import AfterValidator, Field, ValidationInfo
 from fedcore.messages.tasks import MAX_SAMPLES
 
 TORCHVISION = "torchvision:"
+DATABASE = "env:"
+STANDARD_INPUT = Path("-")
 
 
 def is_torchvision(path: Path) -> bool:
@@ -16,8 +18,12 @@ def is_torchvision(path: Path) -> bool:
     return str(path).startswith(TORCHVISION)
 
 
+def is_on_disk(path: Path) -> bool:
+    return not (is_torchvision(path) or str(path).startswith(DATABASE) or path == STANDARD_INPUT)
+
+
 def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
-    if not info.context or is_torchvision(path):
+    if not info.context or not is_on_disk(path):
         return path
     return Path(info.context["folder"], path.expanduser()).resolve()
 

@@ -19,7 +19,7 @@ def check_data(requested: Settings, folder: RunFolder) -> tuple[Settings, Schema
     settings = split_into_files(requested, folder.split_data)
     task = settings.task
     schema = infer_schema(
-        [file.path for file in task.seed_data],
+        task.seed_data,
         label=task.label,
         image_size=task.image_size,
         ignore=task.ignore_columns,

@@ -3,7 +3,6 @@
 import logging
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 from coordinator.core import Coordinator
 from fedcore.data import load_samples
@@ -12,6 +11,7 @@ from fedcore.messages.schema import Schema
 from fedcore.messages.tasks import Claim, Task
 from fedcore.models.tensors import Tensors, map_tensors, serialise
 from fedcore.samples import Samples
+from fedcore.settings.source import Source
 from fedcore.system.cpu import threads_each
 from fedcore.system.workers import SharedValue
 from fedmerit.simulation.attacks.behaviours import SiteFactory
@@ -76,11 +76,11 @@ def run_sites(coordinator: Coordinator, pool: Pool) -> None:
                     task_queue.decline(names[index], task.id, "diverged")
 
 
-def _load(path: Path, schema: Schema) -> Samples:
+def _load(data: Source, schema: Schema) -> Samples:
     notes = logging.getLogger("fedmerit.data")  # the user read them when the data was checked
     was_disabled, notes.disabled = notes.disabled, True
     try:
-        return load_samples(path, schema)
+        return load_samples(data, schema)
     finally:
         notes.disabled = was_disabled
 

@@ -11,6 +11,7 @@ from fedcore.errors import InvalidInput
 from fedcore.random_seeds import derive_seed
 from fedcore.samples import Array
 from fedcore.settings import Conduct, GroupSettings, SeedFile, Settings, SiteSettings
+from fedcore.settings.source import Source
 
 
 def split_into_files(settings: Settings, folder: Path) -> Settings:
@@ -41,7 +42,7 @@ def split_into_files(settings: Settings, folder: Path) -> Settings:
         task = task.model_copy(update={"seed_data": [SeedFile(path=seeds)]})
     if split.test_samples and not task.test_data:
         test = set_aside(apportion(split.test_samples, available.sizes), "test")
-        task = task.model_copy(update={"test_data": test})
+        task = task.model_copy(update={"test_data": Source(path=test)})
     sites, rows_of = [], dict[str, Array]()
     for group in settings.groups:
         shared = _shared_rows(group, rows_of)
@@ -50,7 +51,7 @@ def split_into_files(settings: Settings, folder: Path) -> Settings:
             rows = random.permutation(np.concatenate([shared, own])) if len(shared) else own
             path = _write_site(data, rows, group, random, folder / "sites" / name)
             conduct = group.model_dump(include=set(Conduct.model_fields))
-            sites.append(SiteSettings(name=name, data=path, **conduct))
+            sites.append(SiteSettings(name=name, data=Source(path=path), **conduct))
             rows_of[name] = rows
     return settings.model_copy(
         update={"task": task, "sites": settings.sites + sites, "split": None, "groups": []}

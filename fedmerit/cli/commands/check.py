@@ -17,11 +17,13 @@ from fedcore.errors import InvalidInput
 from fedcore.messages.schema import Schema
 from fedcore.text import counted, printable
 from fedmerit.cli.options import AsJson
+from fedmerit.cli.reading_options import ReadingOptions, with_reading_options
 
 
+@with_reading_options
 def check(
     path: Annotated[
-        Path, typer.Argument(help="A table, an .npz file, class folders or torchvision:NAME.")
+        Path, typer.Argument(help="A table or images: a file, a folder, a glob, - or env:VARIABLE.")
     ],
     label: Annotated[
         str, typer.Option(metavar="COLUMN", help="The table column that holds the class.")
@@ -38,6 +40,8 @@ def check(
         typer.Option(metavar="COLUMN", help="Read as categories. May be repeated."),
     ] = None,
     as_json: AsJson = False,
+    *,
+    reading: ReadingOptions,
 ) -> None:
     given = _read_schema(schema) if schema else None
     if given and (ignore or categories or names.key(label) not in ("", names.key(given.label))):
@@ -45,7 +49,9 @@ def check(
             "The schema fixes the label and the column types. "
             "Leave out --schema, or --label, --ignore and --categories."
         )
-    summary = summarise(path, given, label=label, ignore=ignore or (), categories=categories or ())
+    summary = summarise(
+        reading.of(path), given, label=label, ignore=ignore or (), categories=categories or ()
+    )
     if as_json:
         print(json.dumps(summary.model_dump(exclude_none=True), indent=2))
     else:

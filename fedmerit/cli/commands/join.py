@@ -12,10 +12,12 @@ from fedcore.errors import InvalidInput
 from fedcore.messages.reports import SiteReport
 from fedcore.messages.tasks import Federation
 from fedcore.moments.worth import WHAT_IS_SENT
-from fedcore.settings.values import is_torchvision
+from fedcore.settings.values import is_on_disk
 from fedcore.system.cpu import process_environment
 from fedcore.system.logs import LogFormat, configure_logs
+from fedcore.system.patterns import split_glob
 from fedcore.text import counted, printable
+from fedmerit.cli.reading_options import ReadingOptions, with_reading_options
 from participant.client import Participant, fetch_statement, leave_federation
 from participant.connection import Connection, open_connection
 from participant.limits import MEGABYTE, Limits
@@ -41,6 +43,7 @@ Proxy = Annotated[
 ]
 
 
+@with_reading_options
 def join(
     invite: InviteFile,
     data: Annotated[Path, typer.Option(metavar="PATH", help="The site's table or images.")],
@@ -71,11 +74,14 @@ def join(
     address: Address = "",
     proxy: Proxy = None,
     log_format: LogFormat = "text",
+    *,
+    reading: ReadingOptions,
 ) -> None:
     configure_logs(log_format)
     _confine(threads, device)
+    source = reading.of(data)
     for path in (data, model_code):
-        if path and not path.exists() and not is_torchvision(path):
+        if path and is_on_disk(path) and not split_glob(path)[0].exists():
             raise InvalidInput(f"There is nothing at {path}.")
     limits = Limits(min_cohort, max_audits, max_epochs, max_model_mb * MEGABYTE)
 
@@ -85,7 +91,7 @@ def join(
         from fedcore.training.device import best_device
         from participant.core import Site
 
-        samples = load_samples(data, federation.data_schema)
+        samples = load_samples(source, federation.data_schema)
         if device.startswith("cuda") and best_device().type != "cuda":
             raise InvalidInput(f"There is no device {device} here. Try --device cpu.")
         # A dry run sends nothing, and leaves nothing behind.

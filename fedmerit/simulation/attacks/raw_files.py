@@ -17,12 +17,13 @@ from fedcore.data.tables.numbers import read_with_unit
 from fedcore.data.tables.table import Table, as_text
 from fedcore.messages.schema import Column, Schema
 from fedcore.samples import Array
+from fedcore.settings.source import Source
 from fedmerit.simulation.attacks.padding import Rows
 
 
 class RawImages:
-    def __init__(self, path: Path, schema: Schema) -> None:
-        samples = load_samples(path, schema)
+    def __init__(self, data: Source, schema: Schema) -> None:
+        samples = load_samples(data, schema)
         self.rows, self._classes = Rows(samples.features, samples.labels), schema.classes
 
     def write(self, rows: Rows, stem: Path) -> Path:
@@ -65,10 +66,10 @@ class RawTable:
         return write_table(stem, self.cells(rows), label, rows.labels, classes)
 
 
-def read_raw(path: Path, schema: Schema) -> RawImages | RawTable:
+def read_raw(data: Source, schema: Schema) -> RawImages | RawTable:
     if schema.image:
-        return RawImages(path, schema)
-    table = open_for(path, schema)
+        return RawImages(data, schema)
+    table = open_for(data, schema)
     assert isinstance(table, Table)
     return RawTable(table, schema)
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fedcore.settings import Settings
+from fedcore.settings.source import Source
 
 
 class SitePlan(NamedTuple):
@@ -12,7 +13,7 @@ class SitePlan(NamedTuple):
     name: str
     behaviour: str
     works_as: str
-    data: Path
+    data: Source
     code: Path | None
 
 

@@ -8,6 +8,7 @@ from fedcore.errors import InvalidInput
 from fedcore.messages.schema import Schema
 from fedcore.random_seeds import derive_seed
 from fedcore.settings import SiteSettings
+from fedcore.settings.source import Source
 from fedmerit.simulation.attacks.padding import PADDINGS, pad, shuffle_columns
 from fedmerit.simulation.attacks.raw_files import RawImages, RawTable, read_raw
 
@@ -29,7 +30,7 @@ def with_tampered_data(site: SiteSettings, schema: Schema, seed: int, folder: Pa
         padding = PADDINGS[site.padding.replace("-", "_")]
         rows = pad(rows, padding, site.padding_factor or DEFAULT_FACTOR, random)
     folder.mkdir(parents=True, exist_ok=True)
-    return site.model_copy(update={"data": raw.write(rows, folder / site.name)})
+    return site.model_copy(update={"data": Source(path=raw.write(rows, folder / site.name))})
 
 
 def _shuffled_positions(site: SiteSettings, raw: RawImages | RawTable) -> list[int]:

@@ -52,7 +52,7 @@ def test_a_sites_data_may_change_but_not_the_seeds(resume, tmp_path):
 
 def test_files_may_move(resume, tmp_path):
     shutil.move(tmp_path / "data", tmp_path / "moved")
-    assert resume("moved").settings().sites[0].data == tmp_path / "moved/north.csv"
+    assert resume("moved").settings().sites[0].data.path == tmp_path / "moved/north.csv"
 
 
 def test_a_run_without_its_database_is_not_overwritten(resume):

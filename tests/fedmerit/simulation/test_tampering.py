@@ -38,7 +38,7 @@ def prepare(folder, document, *groups, out="run"):
 
 
 def cells(site):
-    return list(csv.DictReader(site.data.read_text("utf-8").splitlines()))
+    return list(csv.DictReader(site.data.path.read_text("utf-8").splitlines()))
 
 
 def distinct(site, schema):

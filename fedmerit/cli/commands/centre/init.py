@@ -14,16 +14,19 @@ import typer
 from fedcore.errors import InvalidInput
 from fedcore.security.identity import SERVICES
 from fedcore.settings.file import parse_settings
-from fedcore.settings.values import is_torchvision
+from fedcore.settings.source import Source
+from fedcore.settings.values import is_on_disk
 from fedcore.system.files import write_durably
 from fedcore.system.run_folder import RunFolder
 from fedcore.text import counted
 from fedmerit.cli.options import Folder
+from fedmerit.cli.reading_options import ReadingOptions, with_reading_options
 from fedmerit.launch.prepare import issue_central_identities, prepared
 
 TEMPLATE = Path(__file__).with_name("federation.template.toml")
 
 
+@with_reading_options
 def init(
     path: Folder,
     seed_data: Annotated[
@@ -44,14 +47,20 @@ def init(
         list[str] | None,
         typer.Option("--set", metavar="SECTION.KEY=VALUE", help="Any setting. May be repeated."),
     ] = None,
+    test_query: Annotated[
+        str | None, typer.Option(metavar="SQL", help="As --query, which is for the seed data.")
+    ] = None,
+    *,
+    reading: ReadingOptions,
 ) -> None:
     folder, is_new = RunFolder(path.resolve()), not path.exists()
     if folder.federation_file.exists() or folder.settings_file.exists():
         raise InvalidInput(f"{path} already holds a federation. Name another folder.")
+    test_reading = ReadingOptions(reading, query=test_query)
     values: dict[str, object] = {
-        "task.seed_data": [_as_setting(file, folder.root) for file in seed_data],
+        "task.seed_data": [_as_setting(reading.of(file), folder.root) for file in seed_data],
         "task.label": label or None,
-        "task.test_data": _as_setting(test_data, folder.root) if test_data else None,
+        "task.test_data": test_data and _as_setting(test_reading.of(test_data), folder.root),
         "training.random_seed": secrets.randbits(63),
         **{f"network.{name}_port": port + offset for offset, name in enumerate(SERVICES)},
     }
@@ -72,9 +81,16 @@ def init(
     )
 
 
-def _as_setting(file: Path, root: Path) -> str:
+def _as_setting(source: Source, root: Path) -> object:
+    stated = source.model_dump(exclude={"path"}, exclude_none=True)
+    setting = tomlkit.inline_table()
+    setting.update({"path": _as_path(source.path, root), **stated})
+    return setting if stated else setting["path"]
+
+
+def _as_path(file: Path, root: Path) -> str:
     """Relative if it is inside the folder, so that the two can move together."""
-    if is_torchvision(file):
+    if not is_on_disk(file):
         return str(file)
     whole = file.expanduser().resolve()
     return os.fspath(whole.relative_to(root) if whole.is_relative_to(root) else whole)
