@@ -32,9 +32,9 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
     """Put an option for each field of `Reading` in the place of the parameter `reading`."""
 
     @wraps(command)
-    def with_options(**arguments: Any) -> None:
-        given = {name: arguments.pop(name) for name in Reading.model_fields}
-        command(**arguments, reading=ReadingOptions(given))
+    def with_options(*first: Any, **arguments: Any) -> None:
+        given = {name: arguments.pop(name, None) for name in Reading.model_fields}
+        command(*first, **arguments, reading=ReadingOptions(given))
 
     own = [one for one in inspect.signature(command).parameters.values() if one.name != "reading"]
     added = [

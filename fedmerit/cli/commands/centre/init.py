@@ -57,8 +57,10 @@ def init(
     if folder.federation_file.exists() or folder.settings_file.exists():
         raise InvalidInput(f"{path} already holds a federation. Name another folder.")
     test_reading = ReadingOptions(reading, query=test_query)
+    seeds = tomlkit.array()
+    seeds.extend(_as_setting(reading.of(file), folder.root) for file in seed_data)
     values: dict[str, object] = {
-        "task.seed_data": [_as_setting(reading.of(file), folder.root) for file in seed_data],
+        "task.seed_data": seeds,
         "task.label": label or None,
         "task.test_data": test_data and _as_setting(test_reading.of(test_data), folder.root),
         "training.random_seed": secrets.randbits(63),
