@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from fedcore.data import limits
-from fedcore.data.images.cache import cache_folder
 from fedcore.data.images.pictures import PictureArray
 from fedcore.data.images.pixels import to_bytes
 from fedcore.data.messages import listed, problem, quoted
 from fedcore.samples import Array
 from fedcore.settings.values import TORCHVISION
+from fedcore.system.cache import cache_folder
 
 CONTENT = "It needs `images` (uint8, N×H×W×C), `labels` and, for names, `classes`."
 DATA_SETS = ["CIFAR10", "CIFAR100", "FashionMNIST", "KMNIST", "MNIST", "SVHN"]

@@ -4,28 +4,19 @@ import hashlib
 import os
 import shutil
 import tempfile
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import PIL
-import platformdirs
 
 from fedcore.data.messages import note, problem
 from fedcore.messages.schema import ImageShape
 from fedcore.samples import Array
+from fedcore.system.cache import cache_folder, sweep
 
 IN_MEMORY_BYTES = 256 * 2**20
-KEPT_SECONDS = 7 * 86_400
-ABANDONED_SECONDS = 3_600
-
-
-def cache_folder(name: str) -> Path:
-    root = Path(os.environ.get("FEDMERIT_CACHE") or platformdirs.user_cache_path("fedmerit"))
-    (root / name).mkdir(mode=0o700, parents=True, exist_ok=True)
-    return root / name
 
 
 def _fingerprint(files: Iterable[Path]) -> str:
@@ -39,12 +30,10 @@ def _fingerprint(files: Iterable[Path]) -> str:
 
 
 def _sweep(folder: Path, owner: str, current: Path) -> None:
-    for entry in folder.iterdir():
-        with suppress(OSError):  # Another process may be sweeping too.
-            age = time.time() - entry.stat().st_mtime
-            outdated = entry.name.startswith(owner) and entry != current
-            if outdated or age > (ABANDONED_SECONDS if entry.suffix == ".part" else KEPT_SECONDS):
-                entry.unlink()
+    sweep(folder)
+    for outdated in set(folder.glob(f"{owner}*")) - {current}:
+        with suppress(OSError):  # Another process may be sweeping too, or reading it.
+            outdated.unlink()
 
 
 def mapped(
