@@ -25,7 +25,7 @@ def test_a_crop_is_torchvisions(size, interpolation):
     resized = transforms.Resize(33, transforms.InterpolationMode(interpolation))(image)
     expected = np.asarray(transforms.CenterCrop(28)(resized), int)
     found = fit(image, square(28, fit="crop", margin=5, interpolation=interpolation))
-    assert np.abs(found - expected).max() <= 2  # each of the two passes rounds
+    assert np.abs(found - expected).mean() < 0.5  # rounding; a shift of one pixel gives over 20
 
 
 def test_padding_keeps_the_whole_image_in_the_middle():
