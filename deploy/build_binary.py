@@ -27,11 +27,12 @@ NOT_INSTALLED = {
     "uvicorn",
 }
 # Those of partner_cli.py, which imports them by name.
-COMMAND_MODULES = ["join", "verify", "check"]
+COMMAND_MODULES = ["join", "verify", "check", "predict", "evaluate"]
 NOT_BUNDLED = [
     "coordinator",
     "gan_service",
     "contribution_service",
+    "fedmerit.inference.onnx",
     "tkinter",
     "pyarrow.flight",
 ]

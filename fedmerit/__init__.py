@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from fedmerit.api import read_report as read_report
     from fedmerit.api import run as run
     from fedmerit.api import simulate as simulate
+    from fedmerit.inference.evaluation import Evaluation as Evaluation
+    from fedmerit.inference.explanation import Explanation as Explanation
     from fedmerit.inference.model import Model as Model
     from fedmerit.inference.model import Predictions as Predictions
     from fedmerit.inference.model import load_model as load_model
@@ -28,6 +30,8 @@ _HOMES = {
     "read_report": "fedmerit.api",
     "run": "fedmerit.api",
     "simulate": "fedmerit.api",
+    "Evaluation": "fedmerit.inference.evaluation",
+    "Explanation": "fedmerit.inference.explanation",
     "Model": "fedmerit.inference.model",
     "Predictions": "fedmerit.inference.model",
     "load_model": "fedmerit.inference.model",

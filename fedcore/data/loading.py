@@ -69,9 +69,6 @@ def load_inputs(data: AnyData, schema: Schema) -> Inputs:
     return _inputs(open_any(data, schema, labelled=False), schema)
 
 
-encode_inputs = load_inputs
-
-
 def open_any(data: AnyData, schema: Schema, labelled: bool = True) -> Table | Pictures:
     """Like `open_for`, and also for an array of images or a table's columns."""
     if isinstance(data, str | PathLike | Source):

@@ -16,11 +16,16 @@ _NUMBER = re.compile(r"(?:\+|(-))?0*(\d+)(?:[.,](\d+)(?:e0)?)?")
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W_])[\s_-]+(?=[^\W_])")
 
 
+def folded(text: str) -> str:
+    """In lower case, with plain letters, digits, dashes and quotes, and nothing invisible."""
+    plain = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
+    return plain.casefold().translate(_PUNCTUATION)
+
+
 @lru_cache(maxsize=1 << 16)
 def key(name: str) -> str:
     """'Credit Limit' is 'credit_limit' and '1.0' is '1', but 'A-' is not 'A', nor '1-2' '12'."""
-    text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", name))
-    text = text.casefold().translate(_PUNCTUATION).strip().strip('"')
+    text = folded(name).strip().strip('"')
     if number := _NUMBER.fullmatch(text):
         sign, whole, fraction = number.groups("")
         # '1,000' may be a thousand, and the code '1.10' need not be '1.1'.

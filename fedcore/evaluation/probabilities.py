@@ -12,7 +12,7 @@ Decision = Literal["likeliest", "balanced"]
 
 def log_prior(class_shares: Sequence[float], *, balanced: bool) -> Array:
     """What the logits lack. Training with `balance_classes` keeps the class shares out of them."""
-    return np.log(class_shares) if balanced and len(class_shares) else np.zeros(1)
+    return np.log(class_shares if balanced and len(class_shares) else [1]).astype(np.float32)
 
 
 def true_probabilities(logits: Array, class_shares: Sequence[float], *, balanced: bool) -> Array:
@@ -20,9 +20,11 @@ def true_probabilities(logits: Array, class_shares: Sequence[float], *, balanced
 
     Without `class_shares`, the logits are taken as they are.
     """
-    values = logits + log_prior(class_shares, balanced=balanced).astype(np.float32)
-    values -= values.max(axis=1, keepdims=True)
-    np.exp(values, out=values)
+    return softmax(logits + log_prior(class_shares, balanced=balanced))
+
+
+def softmax(logits: Array) -> Array:
+    values = np.exp(logits - logits.max(axis=1, keepdims=True))
     return np.asarray(values / values.sum(axis=1, keepdims=True))
 
 

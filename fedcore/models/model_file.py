@@ -2,7 +2,9 @@
 
 import json
 from pathlib import Path
+from typing import Annotated, Self
 
+from pydantic import Field, model_validator
 from safetensors import SafetensorError, safe_open
 
 from fedcore.errors import InvalidInput
@@ -11,7 +13,7 @@ from fedcore.messages.tasks import Architecture
 from fedcore.models.tensors import Tensors, file_pieces, read_tensors
 from fedcore.record import Record
 
-FORMAT = 1
+FORMAT = 2
 # safetensors orders several keys at random, and equal models should hash alike.
 METADATA_KEY = "fedmerit"
 
@@ -20,6 +22,16 @@ class ModelCard(Record):
     format: int = FORMAT
     data_schema: Schema
     architecture: Architecture
+    # Of the federation's samples. Empty in format 1, and for a run that began with that format.
+    class_shares: list[Annotated[float, Field(gt=0)]] = []
+    # Whether training kept the class shares out of the network's logits.
+    balance_classes: bool = False
+
+    @model_validator(mode="after")
+    def _a_share_for_each_class(self) -> Self:
+        if len(self.class_shares) not in (0, len(self.data_schema.classes)):
+            raise ValueError("there must be one share for each class")
+        return self
 
 
 def pack_model(tensors: Tensors, card: ModelCard) -> list[memoryview]:

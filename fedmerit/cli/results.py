@@ -1,12 +1,6 @@
 """A run's results in the terminal. Users' names stay text."""
 
-import sys
-from collections.abc import Iterable, Mapping
-
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from collections.abc import Mapping
 
 from coordinator.reporting.groups import grouped
 from coordinator.reporting.holds import Cause, holds
@@ -14,23 +8,9 @@ from fedcore.messages.reports import Report, SiteReport
 from fedcore.rules import RULES
 from fedcore.system.run_folder import RunFolder
 from fedcore.text import printable
+from fedmerit.cli.text_table import show_table
 
-PLAIN_WIDTH = 120
 MARGINAL = "Marginal is a site's share by Shapley value: what its data adds to the others'."
-
-
-def show_table(rows: Iterable[Mapping[str, str]], title: str | None = None) -> None:
-    """A name, a word, and figures. Only the name is ever folded, and nothing is cut."""
-    table = Table(box=box.SIMPLE_HEAD, title=title, title_justify="left", collapse_padding=True)
-    for row in rows:
-        if not table.columns:
-            for at, heading in enumerate(row):
-                table.add_column(
-                    heading, justify="left" if at < 2 else "right", no_wrap=at > 0, overflow="fold"
-                )
-        table.add_row(*(Text(printable(cell)) for cell in row.values()))
-    width = None if sys.stdout.isatty() else PLAIN_WIDTH
-    Console(markup=False, highlight=False, emoji=False, width=width).print(table)
 
 
 def show_report(report: Report, folder: RunFolder) -> None:

@@ -17,6 +17,7 @@ from fedcore.samples import Array
 MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n", "?", "-"}
 )
+MISSING_VALUES = MISSING | {"none", ".", "--"}  # among numbers and dates
 
 
 @dataclass(frozen=True)
@@ -103,4 +104,4 @@ def tidy(text: pa.Array) -> pa.Array:
         text = pc.replace_substring_regex(pc.utf8_normalize(text, "NFKC"), r"\p{Cf}", "")
         text = pc.replace_substring_regex(text, "[\u2010\u2013\u2014\u2212]", "-")
     text = pc.utf8_lower(pc.utf8_trim_whitespace(text))
-    return pc.if_else(pc.is_in(text, pa.array([*MISSING, "none", ".", "--"])), None, text)
+    return pc.if_else(pc.is_in(text, pa.array([*MISSING_VALUES])), None, text)

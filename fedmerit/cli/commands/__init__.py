@@ -50,6 +50,9 @@ COMMANDS = {
     "health": Command("centre.health", "Exit 0 if a service answers its gRPC health check."),
     "check": Command("check", "Show how a data set is read. Nothing is sent anywhere."),
     "predict": Command("predict", "Classify samples, and write CSV to standard output."),
+    "evaluate": Command(
+        "evaluate", "Measure a trained model's accuracy, AUC and calibration on labelled samples."
+    ),
     "export": Command(
         "export", "Write a trained model as ONNX, with its classes and preprocessing."
     ),

@@ -62,7 +62,13 @@ def save_table(path, columns):
 
 def save_model(path, schema, **options):
     settings = ModelSettings(**options)
-    card = ModelCard(data_schema=schema, architecture=settings.architecture)
+    shares = np.linspace(1, 3, len(schema.classes)) / (2 * len(schema.classes))
+    card = ModelCard(
+        data_schema=schema,
+        architecture=settings.architecture,
+        class_shares=shares.tolist(),
+        balance_classes=True,
+    )
     with seeded(0):
         network = build_classifier(schema, settings.architecture, settings.code)
     # An untrained CNN answers nearly alike for every image, which would hide a wrong export.

@@ -13,7 +13,8 @@ from fedcore.system.run_folder import RunFolder
 from fedcore.text import printable
 from fedmerit.cli import report_files
 from fedmerit.cli.options import AsJson, Folder
-from fedmerit.cli.results import show_holds, show_reasons, show_table, value_cells
+from fedmerit.cli.results import show_holds, show_reasons, value_cells
+from fedmerit.cli.text_table import show_table
 
 
 def report(

@@ -9,50 +9,56 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 
+import onnx
 import torch
 from torch import Tensor, nn
 
 from fedcore.errors import InvalidInput
-from fedcore.messages.schema import ENCODING, IMAGE_ENCODING, Schema
-from fedcore.models.model_file import METADATA_KEY
+from fedcore.evaluation.probabilities import log_prior
+from fedcore.messages.schema import ENCODING, IMAGE_ENCODING
+from fedcore.models.model_file import METADATA_KEY, ModelCard
 from fedcore.models.user_code import one_line
 from fedcore.training.batches import scale_pixels
-
-try:
-    import onnx
-    import onnxscript  # noqa: F401  (torch's exporter needs it)
-except ImportError:
-    raise InvalidInput(
-        "Export needs onnx and onnxscript. In fedmerit's folder, run: pip install '.[export]'"
-    ) from None
+from fedmerit.inference.onnx.columns import COLUMNS_ENCODING, input_columns, with_columns
+from fedmerit.inference.onnx.graph import OPSET
 
 OUTPUT = "probabilities"
 
 
 class Exported(nn.Module):
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, card: ModelCard) -> None:
         super().__init__()
         self.network = copy.deepcopy(network).cpu()
+        self.prior = nn.Buffer(
+            torch.from_numpy(log_prior(card.class_shares, balanced=card.balance_classes))
+        )
 
     def forward(self, batch: Tensor) -> Tensor:
         logits: Tensor = self.network(scale_pixels(batch) if batch.ndim == 4 else batch)
-        return logits.float().softmax(dim=1)
+        return (logits.float() + self.prior).softmax(dim=1)
 
 
-def write_onnx(network: nn.Module, schema: Schema, path: Path) -> tuple[Path, Path]:
+def write_onnx(
+    network: nn.Module, card: ModelCard, path: Path, *, columns: bool
+) -> tuple[Path, Path]:
+    schema = card.data_schema
+    if columns and schema.image:
+        raise InvalidInput("This model takes images, which have no columns. Export it without.")
     if path.suffix != ".onnx" or not path.parent.is_dir():
         raise InvalidInput(f"Cannot write {path}. Name a .onnx file in a folder that exists.")
     name, dtype = ("images", torch.uint8) if schema.image else ("features", torch.float32)
-    about = {
+    example = torch.zeros(2, *schema.sample_shape, dtype=dtype)
+    graph = _convert(Exported(network, card).eval(), example, name)
+    about: dict[str, object] = {
         "input": name,
-        "output": OUTPUT,
         "encoding": IMAGE_ENCODING if schema.image else ENCODING,
-        **schema.model_dump(mode="json"),
     }
+    if columns:
+        graph = with_columns(graph, schema)
+        inputs = {name: column.name for name, column in input_columns(schema, OUTPUT).items()}
+        about = {"inputs": inputs, "encoding": COLUMNS_ENCODING}
+    about |= {"output": OUTPUT, "class_shares": card.class_shares, **schema.model_dump(mode="json")}
     description = json.dumps(about, indent=1, ensure_ascii=False)
-    graph = _convert(
-        Exported(network).eval(), torch.zeros(2, *schema.sample_shape, dtype=dtype), name
-    )
     onnx.helper.set_model_props(graph, {METADATA_KEY: description})
     onnx.save(graph, path)
     # Not report.json or schema.json, whatever the model is called.
@@ -70,6 +76,7 @@ def _convert(module: nn.Module, example: Tensor, name: str) -> onnx.ModelProto:
                 input_names=[name],
                 output_names=[OUTPUT],
                 dynamic_shapes=({0: "samples"},),
+                opset_version=OPSET,
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
