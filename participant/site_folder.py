@@ -197,7 +197,8 @@ def task_digest(task: Task) -> str:
 def _append(path: Path, line: str, *, durably: bool) -> None:
     with open(path, "a+b", opener=partial(os.open, mode=0o600)) as file:
         # A line that a crash cut short must not swallow this one.
-        is_whole = not file.tell() or os.pread(file.fileno(), 1, file.tell() - 1) == b"\n"
+        file.seek(max(0, file.tell() - 1))
+        is_whole = file.read() in (b"", b"\n")
         file.write((b"" if is_whole else b"\n") + line.encode() + b"\n")
         file.flush()
         if durably:

@@ -3,6 +3,7 @@
 import re
 import secrets
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from fedcore.errors import InvalidInput, NotFound
@@ -90,7 +91,9 @@ class ModelStore:
         self._partial.keep_only(wanted)
         for path in self._folder.glob("*.safetensors"):
             if path.stem not in wanted:
-                path.unlink(missing_ok=True)
+                # Windows keeps a file that is still mapped. The next call deletes it.
+                with suppress(PermissionError):
+                    path.unlink(missing_ok=True)
                 self._checked.pop(path.stem, None)
 
     def place(self, sha256: str) -> Path:

@@ -3,8 +3,7 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 
 
@@ -43,20 +42,15 @@ def sha256_of_file(path: Path) -> str:
 
 
 def move_durably(source: Path, target: Path) -> None:
-    _sync(source)
+    _sync(source, os.O_RDWR)  # Windows flushes only what is open for writing
     source.replace(target)
-    _sync(target.parent)
+    if os.name == "posix":  # Windows cannot open a folder
+        _sync(target.parent, os.O_RDONLY)
 
 
-def _sync(path: Path) -> None:
-    with _opened(path) as descriptor:
-        os.fsync(descriptor)
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDONLY)
+def _sync(path: Path, flags: int) -> None:
+    descriptor = os.open(path, flags)
     try:
-        yield descriptor
+        os.fsync(descriptor)
     finally:
         os.close(descriptor)

@@ -1,10 +1,13 @@
 """Locks between processes, which end with their holder."""
 
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
+
+import portalocker
+from portalocker import LockFlags
 
 from fedcore.errors import InvalidInput
 
@@ -16,10 +19,9 @@ def exclusive(path: Path, refusal: str | None) -> Iterator[None]:
     If another holds it, raise `refusal`, or wait when there is none.
     """
     with path.open("a") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | (fcntl.LOCK_NB if refusal else 0))
-        except BlockingIOError:
-            raise InvalidInput(refusal) from None
+        manner = LockFlags.NON_BLOCKING if refusal else LockFlags(0)
+        if not _take(file, LockFlags.EXCLUSIVE | manner):
+            raise InvalidInput(refusal)
         file.truncate(0)
         print(os.getpid(), file=file, flush=True)
         yield
@@ -30,8 +32,17 @@ def holder_of(lock: Path) -> int | None:
     if not lock.exists():
         return None
     with lock.open() as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return int(file.read() or 0) or None
-    return None
+        is_free = _take(file, LockFlags.SHARED | LockFlags.NON_BLOCKING)
+        return None if is_free else int(file.read() or 0) or None
+
+
+def _take(file: IO[str], flags: LockFlags) -> bool:
+    try:
+        portalocker.lock(file, flags)
+    except portalocker.AlreadyLocked:
+        return False
+    except portalocker.LockException as error:
+        raise InvalidInput(
+            f"{file.name} cannot be locked ({error.__cause__}). Use a folder on a local disk."
+        ) from None
+    return True

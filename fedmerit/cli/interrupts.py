@@ -15,7 +15,9 @@ def catch_interrupts() -> None:
     # A script's background job starts with SIGINT ignored, and could then not be stopped with it.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as nohup leaves it
+    if sys.platform == "win32":
+        signal.signal(signal.SIGBREAK, _interrupt)
+    elif signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as nohup leaves it
         signal.signal(signal.SIGHUP, _interrupt)
 
 

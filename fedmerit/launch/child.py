@@ -1,7 +1,6 @@
 """The command line, in a process that a launcher owns."""
 
 import os
-import signal
 import sys
 
 from fedcore.system.background import in_background
@@ -11,7 +10,7 @@ from fedmerit.cli.app import main
 def _end_with_launcher() -> None:
     os.read(sys.stdin.fileno(), 1)
     # At once, so that a new launcher finds the locks free. Nothing is lost by it.
-    os.kill(os.getpid(), signal.SIGKILL)
+    os._exit(1)
 
 
 if __name__ == "__main__":

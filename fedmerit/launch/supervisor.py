@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -101,4 +102,4 @@ def _last_error(log: Path) -> str:
         last = file.read().decode(errors="replace").rstrip().rpartition("\n")[2]
     if last.startswith(ERROR_PREFIX):
         return last.removeprefix(ERROR_PREFIX)
-    return f"See {log}." if os.statvfs(log).f_bavail else str(DiskFull())
+    return f"See {log}." if shutil.disk_usage(log.parent).free else str(DiskFull())
