@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -27,6 +28,9 @@ REMINDER_SECONDS = 30.0
 
 def connect(address: str, service: Service, identity: Identity, *, proxy: str = "") -> grpc.Channel:
     """The server is known by its role, so it can move to another address."""
+    if proxy:
+        # gRPC lets no_proxy overrule even a proxy that it is given, unless this is set.
+        os.environ["no_grpc_proxy"] = "nothing.invalid"  # noqa: SIM112
     credentials = grpc.ssl_channel_credentials(
         identity.authority, identity.key, identity.certificate
     )

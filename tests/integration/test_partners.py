@@ -26,7 +26,8 @@ def test_partners_join_a_centre_that_starts_after_them(tmp_path):
 
         def start(name, *arguments):
             command = [*kit.FEDMERIT, *arguments]
-            return held.enter_context(kit.started(command, tmp_path, f"{name}.log"))
+            env = kit.PLAIN | {"no_proxy": "127.0.0.1"}  # which --proxy overrules
+            return held.enter_context(kit.started(command, tmp_path, f"{name}.log", env))
 
         def join(name, *options):
             return start(
