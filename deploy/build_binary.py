@@ -20,7 +20,6 @@ NOT_INSTALLED = {
     "torch",
     "torchvision",
     "scipy",
-    "loky",
     "prometheus-client",
     "tomlkit",
     "starlette",

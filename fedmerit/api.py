@@ -9,6 +9,7 @@ from fedcore.errors import InvalidInput
 from fedcore.messages.reports import REPORT_FORMAT, Report, Update
 from fedcore.settings import Settings
 from fedcore.settings.file import load_settings, parse_settings
+from fedcore.system.device_choice import computing_on
 from fedcore.system.run_folder import Place, RunFolder
 from fedmerit.launch.prepare import prepared, require_sites
 
@@ -16,15 +17,21 @@ Watcher = Callable[[Update], None]
 
 
 def run(
-    settings: Place | Mapping[str, Any], out: Place, *, on_update: Watcher = lambda update: None
+    settings: Place | Mapping[str, Any],
+    out: Place,
+    *,
+    device: str | None = None,
+    on_update: Watcher = lambda update: None,
 ) -> Report:
     """Run a federation as real processes over gRPC. An unfinished run in `out` is resumed.
 
     `settings` is a federation.toml, or its content with paths relative to the working directory.
+    `device` is auto, cpu, cuda or cuda:N, as for `--device`.
     """
     from fedmerit.launch.services import running_services
 
     with (
+        computing_on(device),
         prepared(_read_settings(settings), Path(out)) as folder,
         running_services(folder) as services,
     ):
@@ -36,6 +43,7 @@ def simulate(
     out: Place,
     *,
     scheduler: str | None = None,
+    device: str | None = None,
     on_update: Watcher = lambda update: None,
 ) -> Report:
     """Like `run`, on a pool of workers with no process for each site.
@@ -44,7 +52,7 @@ def simulate(
     """
     from fedmerit import simulation
 
-    with prepared(_read_settings(settings), Path(out)) as folder:
+    with computing_on(device), prepared(_read_settings(settings), Path(out)) as folder:
         return simulation.simulate(folder, on_update, scheduler=scheduler)
 
 

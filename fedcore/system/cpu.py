@@ -2,6 +2,9 @@
 
 import ctypes
 import os
+import sys
+
+import loky
 
 # glibc would hand each batch's memory back to the kernel and fault it in again.
 TRIM_THRESHOLD, MMAP_THRESHOLD = 128 << 20, 32 << 20
@@ -9,9 +12,14 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
 
 
 def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """Those that the process may run on, and no more than its container's quota."""
+    return int(loky.cpu_count())
+
+
+def keep_to_usable_cores() -> None:
+    """Before torch loads. It would start a thread for each of the host's cores, quota or not."""
+    if (cores := usable_cores()) < (os.cpu_count() or 1):
+        os.environ.setdefault("OMP_NUM_THREADS", str(cores))
 
 
 def threads_each(processes: int) -> int:
@@ -48,5 +56,5 @@ def share_one_heap() -> None:
 
 
 def _tune_allocator(option: int, value: int) -> None:
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(option, value)

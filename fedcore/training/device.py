@@ -1,28 +1,69 @@
 """Where torch computes, and in what precision."""
 
+import logging
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 
 import torch
+from torch.nn import functional
+
+from fedcore.errors import InvalidInput
+from fedcore.system.device_choice import chosen_device
+from fedcore.system.logs import fields
+
+logger = logging.getLogger("fedmerit")
 
 _GLOBAL_GENERATOR = threading.RLock()
 
 
-@cache
 def best_device() -> torch.device:
-    if not torch.cuda.is_available():
+    """The device that was asked for, or else a GPU that works, or else the CPU."""
+    return _device_for(chosen_device())
+
+
+@cache
+def _device_for(choice: str) -> torch.device:
+    if choice == "cpu" or (choice == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
-    torch.backends.cudnn.deterministic = True
-    return torch.device("cuda")
+    gpu = torch.device("cuda" if choice == "auto" else choice)
+    if not (fault := _fault_of(gpu)):
+        torch.backends.cudnn.deterministic = True
+        return gpu
+    if choice != "auto":
+        raise InvalidInput(f"The device {choice} cannot be used: {fault}. Try the device cpu.")
+    logger.warning("Using the CPU, since the GPU cannot be used: %s", fault, extra=fields("no_gpu"))
+    return torch.device("cpu")
+
+
+def _fault_of(gpu: torch.device) -> str:
+    """torch calls a GPU available even if it has no code for it, or the GPU is full or taken."""
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if (gpu.index or 0) >= count:
+        seen = f"only cuda:0 to cuda:{count - 1}" if count else "no GPU"
+        return f"torch {torch.__version__} sees {seen} here"
+    try:
+        _compute_on(gpu)
+    except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+        return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+    return ""
+
+
+def _compute_on(device: torch.device) -> None:
+    """With torch's own kernels, cuBLAS and cuDNN, each of which may lack code for a GPU."""
+    square = torch.ones(1, 1, 4, 4, device=device)
+    functional.conv2d(square @ square, square).sum().item()
 
 
 @cache
 def has_bf16(device: torch.device) -> bool:
     """Emulated bf16 is far slower than float32, so only the real thing counts."""
     if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+        with torch.cuda.device(device):
+            return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    if not hasattr(torch.cpu, "get_capabilities"):  # torch 2.6 is one of those without it
+        return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
     capabilities = torch.cpu.get_capabilities()
     return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
 
@@ -40,7 +81,8 @@ def seeded(seed: int) -> Iterator[None]:
 
     The generator is put back afterwards, since this may be a user's own process.
     """
-    with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=[]):
+    gpus = [device] if (device := best_device()).type == "cuda" else []
+    with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=gpus):
         # Seeding every kind of device records a stack trace for each that is not in use.
-        (torch.default_generator if best_device().type == "cpu" else torch).manual_seed(seed)
+        (torch if gpus else torch.default_generator).manual_seed(seed)
         yield

@@ -50,7 +50,8 @@ class Sgd(Optimiser):
             [self.parameters[index] for index in reached],
             gradients,
             [self._velocities[index] for index in reached] if self._momentum else [],
-            fused=self._fused,
+            # In torch 2.6, a fused step on the CPU leaves 16-bit parameters as they are.
+            fused=self._fused and all(gradient.itemsize > 2 for gradient in gradients),
             weight_decay=self._decay,
             momentum=self._momentum,
             lr=self.rate,

@@ -9,7 +9,9 @@ import sys
 import typer
 
 from fedcore.errors import FedmeritError, Refused, disk_errors
+from fedcore.system.cpu import keep_to_usable_cores
 from fedcore.system.logs import configure_logs
+from fedcore.system.open_files import raise_open_file_limit
 from fedcore.system.progress import show_progress_with
 from fedmerit.cli.interrupts import catch_interrupts
 from fedmerit.cli.progress import show_progress
@@ -23,6 +25,8 @@ def enter(app: typer.Typer) -> None:
     # numpy's own threads would only compete with torch's.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    keep_to_usable_cores()
+    raise_open_file_limit()
     # Importing torch makes a million objects, and collecting among them slows it by a fifth.
     gc.set_threshold(100_000)
     configure_logs("text")

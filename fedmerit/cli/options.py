@@ -5,6 +5,23 @@ from typing import Annotated
 
 import typer
 
+from fedcore.system.device_choice import DEVICE_VARIABLE, computing_on
+
+
+def _use_device(context: typer.Context, device: str) -> str:
+    context.with_resource(computing_on(device))
+    return device
+
+
+# A command only has to take this option. It is in force until the command ends.
+Device = Annotated[
+    str,
+    typer.Option(
+        callback=_use_device,
+        envvar=DEVICE_VARIABLE,
+        help="auto, cpu, cuda or cuda:N. With auto, a GPU is used if it works.",
+    ),
+]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The federation's folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 File = Annotated[Path, typer.Argument(help="A federation.toml with its sites listed.")]

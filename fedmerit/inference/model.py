@@ -19,6 +19,7 @@ from fedcore.models.model_file import ModelCard, unpack_model
 from fedcore.models.networks import blank_classifier
 from fedcore.models.state_dict import set_state
 from fedcore.samples import Array
+from fedcore.system.device_choice import computing_on
 from fedcore.system.progress import tracked
 from fedcore.system.run_folder import Place, RunFolder
 from fedcore.training.loop import predict_logits
@@ -156,11 +157,12 @@ class Model:
         )
 
 
-def load_model(path: Place, *, model_code: Place | None = None) -> Model:
+def load_model(path: Place, *, model_code: Place | None = None, device: str | None = None) -> Model:
     """`path` is a run's folder or its model.safetensors. A custom model needs `model_code`."""
     file = RunFolder(Path(path)).model_file if Path(path).is_dir() else Path(path)
     tensors, card = unpack_model(file)
     code = None if model_code is None else Path(model_code)
-    network = blank_classifier(card.data_schema, card.architecture, code)
+    with computing_on(device):
+        network = blank_classifier(card.data_schema, card.architecture, code)
     set_state(network, tensors)
     return Model(card, network.eval())

@@ -18,6 +18,7 @@ from distributed.comm.addressing import resolve_address
 from distributed.exceptions import WorkerStartTimeoutError
 
 from fedcore.errors import Incompatible, InvalidInput, Unreachable
+from fedcore.system.device_choice import chosen_device, computing_on
 from fedcore.system.workers import Job, Result, SharedValue, shared_values_in
 from fedmerit.simulation.packed_values import Packed, pack
 from fedmerit.simulation.pool import JobKillsWorkers, Pool, use_threads
@@ -53,6 +54,7 @@ class ClusterPool(Pool):
     ) -> Iterator[tuple[int, Result]]:
         uses = Counter(value for job in jobs for value in shared_values_in(job))
         passing: dict[SharedValue, Future[Packed]] = {}
+        device = None if chosen_device() == "auto" else chosen_device()  # None: each worker's own
 
         def argument(part: object) -> Packed | Future[Packed]:
             if not isinstance(part, SharedValue):
@@ -71,7 +73,7 @@ class ClusterPool(Pool):
                 most = JOBS_FOR_EACH_WORKER * self._count_workers()
             for index, job in islice(waiting, max(0, most - len(running))):
                 parts = map(argument, (work, *job))
-                running[self._submit(work.__name__, _run_job, threads, *parts)] = index
+                running[self._submit(work.__name__, _run_job, threads, device, *parts)] = index
             for future, index in done.items():
                 yield index, self._result(future)
             if not running:
@@ -129,8 +131,8 @@ def _itself(value: Packed) -> Packed:
     return value
 
 
-def _run_job(threads: int, work: Packed, *arguments: Packed) -> Any:
-    with _one_job_at_a_time:
+def _run_job(threads: int, device: str | None, work: Packed, *arguments: Packed) -> Any:
+    with _one_job_at_a_time, computing_on(device):
         use_threads(threads)
         return work.value(*(argument.value for argument in arguments))
 

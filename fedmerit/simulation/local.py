@@ -10,6 +10,7 @@ from itertools import chain
 
 from fedcore.system.background import in_background
 from fedcore.system.cpu import threads_each, usable_cores
+from fedcore.system.device_choice import chosen_device
 from fedcore.system.workers import Job, Result, shared_values_in
 from fedmerit.simulation.local_worker import BatchResult, LocalWorker
 from fedmerit.simulation.pool import Pool
@@ -39,7 +40,7 @@ class Backlog:
 class LocalPool(Pool):
     def __init__(self, sites: int) -> None:
         threads, count = threads_each(sites), min(usable_cores(), sites)
-        self._workers = [_warm_worker(number, threads) for number in range(count)]
+        self._workers = [_warm_worker(number, threads, chosen_device()) for number in range(count)]
         self._owners: dict[tuple[str, ...], LocalWorker] = {}
         self._running: dict[Future[BatchResult], tuple[LocalWorker, list[int]]] = {}
         self._busy, self._stopped = threading.Lock(), threading.Event()
@@ -83,9 +84,9 @@ class LocalPool(Pool):
 
 
 @cache
-def _warm_worker(number: int, threads: int) -> LocalWorker:
+def _warm_worker(number: int, threads: int, device: str) -> LocalWorker:
     """The next run in this process need not wait for torch to load."""
-    return LocalWorker(threads)
+    return LocalWorker(threads, device)
 
 
 def _load_site_code() -> None:

@@ -13,6 +13,7 @@ from loky.process_executor import ShutdownExecutorError
 
 from fedcore.errors import FedmeritError
 from fedcore.system.cpu import process_environment
+from fedcore.system.device_choice import DEVICE_VARIABLE
 from fedcore.system.workers import Job, SharedValue, shared_values_in
 from fedmerit.simulation.pool import JobKillsWorkers, use_threads
 
@@ -31,9 +32,12 @@ class BatchResult(NamedTuple):
 class LocalWorker:
     """It has an executor of its own, since in a shared one its death would end the others."""
 
-    def __init__(self, threads: int) -> None:
-        # A worker grows by the data that it keeps, which loky would take for a leak.
-        self._environment = process_environment(threads) | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
+    def __init__(self, threads: int, device: str) -> None:
+        self._environment = process_environment(threads) | {
+            DEVICE_VARIABLE: device,
+            # A worker grows by the data that it keeps, which loky would take for a leak.
+            "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",
+        }
         self._process, self._in_use = self._new_process(), threading.Lock()
         self._held: set[_Key] = set()
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from fedmerit.cli.following import concluding, follow, keep_answering
+from fedmerit.cli.options import Device
 from fedmerit.demo.federations import CREDITS, demo_settings
 from fedmerit.launch.prepare import prepared
 from fedmerit.launch.services import running_services
@@ -20,6 +21,7 @@ def demo(
             min=1, max=65533, help="The coordinator's. The other two services take the next two."
         ),
     ] = 7450,
+    device: Device = "auto",
 ) -> None:
     out = out or Path("runs", name)
     print(CREDITS[name], flush=True)

@@ -9,7 +9,7 @@ import typer
 
 from fedcore.text import counted, printable
 from fedmerit.cli.commands.predict import DecisionOption, ModelCode, ModelFile
-from fedmerit.cli.options import AsJson
+from fedmerit.cli.options import AsJson, Device
 from fedmerit.cli.reading_options import ReadingOptions, with_reading_options
 from fedmerit.cli.text_table import show_table
 from fedmerit.inference.evaluation import Evaluation
@@ -26,6 +26,7 @@ def evaluate(
     ],
     decision: DecisionOption = "likeliest",
     model_code: ModelCode = None,
+    device: Device = "auto",
     as_json: AsJson = False,
     *,
     reading: ReadingOptions,

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from fedmerit.cli.commands.predict import ModelCode, ModelFile
+from fedmerit.cli.options import Device
 from fedmerit.inference.model import load_model
 
 
@@ -19,6 +20,7 @@ def export(
         bool, typer.Option("--columns", help="Take a table's raw columns, and encode them inside.")
     ] = False,
     model_code: ModelCode = None,
+    device: Device = "auto",
 ) -> None:
     trained = load_model(model, model_code=model_code)
     graph, description = trained.export(

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from fedcore.evaluation.probabilities import Decision
+from fedmerit.cli.options import Device
 from fedmerit.cli.prediction_csv import write_predictions
 from fedmerit.cli.reading_options import ReadingOptions, with_reading_options
 from fedmerit.inference.model import load_model
@@ -44,6 +45,7 @@ def predict(
         typer.Option(min=1, metavar="N", help=f"Explain with N columns, instead of {REASONS}."),
     ] = None,
     model_code: ModelCode = None,
+    device: Device = "auto",
     *,
     reading: ReadingOptions,
 ) -> None:

@@ -9,7 +9,7 @@ from fedcore.system.cpu import keep_freed_memory
 from fedmerit import simulation
 from fedmerit.cli.display import live_progress
 from fedmerit.cli.following import concluding
-from fedmerit.cli.options import AsJson, File, Out, TensorBoard
+from fedmerit.cli.options import AsJson, Device, File, Out, TensorBoard
 from fedmerit.launch.prepare import prepared, require_sites
 
 Scheduler = Annotated[
@@ -26,6 +26,7 @@ def simulate(
     scheduler: Scheduler = None,
     as_json: AsJson = False,
     tensorboard: TensorBoard = None,
+    device: Device = "auto",
 ) -> None:
     keep_freed_memory()
     settings = require_sites(load_settings(file))

@@ -203,3 +203,13 @@ def test_a_sites_mark_is_a_keyed_hash_of_what_it_trains_on(monkeypatch):
     for secret in (b"one", b"another"):
         mark = Site("any", samples, federation, secret=secret, model=Bias()).claim().data_mark
         assert mark == hmac.digest(secret, b"data mark" + content, "sha256").hex()
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("optimiser", [AdamW, Sgd])
+def test_a_parameter_of_16_bits_trains(optimiser, dtype):
+    parameter = nn.Parameter(torch.ones(64, dtype=dtype))
+    descent = optimiser([parameter], 0.25, 0.9)
+    parameter.sum().backward()
+    descent.step()
+    assert parameter.tolist() == pytest.approx([0.75] * 64, abs=0.01)

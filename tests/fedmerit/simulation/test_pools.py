@@ -18,6 +18,7 @@ from distributed import Client, LocalCluster
 import fedmerit
 from fedcore.errors import FedmeritError, Incompatible, InvalidInput, Unreachable
 from fedcore.models.store import check_sha256
+from fedcore.system.device_choice import chosen_device, computing_on
 from fedcore.system.workers import SharedValue
 from fedmerit.simulation import cluster as cluster_module
 from fedmerit.simulation import local_worker
@@ -130,6 +131,13 @@ def test_a_lasting_value_is_loaded_once(pool):
     values = [SharedValue(uuid.uuid4, lasting=True) for _ in range(20)]
     jobs = [(value,) for value in values]
     assert pool.map(str, jobs) == pool.map(str, jobs)
+
+
+def test_the_chosen_device_reaches_a_clusters_workers(cluster):
+    with closing(ClusterPool(cluster.scheduler_address)) as pool:
+        with computing_on("cuda:7"):
+            assert pool.map(chosen_device, [()]) == ["cuda:7"]
+        assert pool.map(chosen_device, [()]) == ["auto"]
 
 
 def test_an_error_on_a_worker_keeps_its_kind_and_message(pool):

@@ -19,7 +19,7 @@ from fedcore.settings.values import is_on_disk
 from fedcore.system.files import write_durably
 from fedcore.system.run_folder import RunFolder
 from fedcore.text import counted
-from fedmerit.cli.options import Folder
+from fedmerit.cli.options import Device, Folder
 from fedmerit.cli.reading_options import ReadingOptions, with_reading_options
 from fedmerit.launch.prepare import issue_central_identities, prepared
 
@@ -50,6 +50,7 @@ def init(
     test_query: Annotated[
         str | None, typer.Option(metavar="SQL", help="As --query, which is for the seed data.")
     ] = None,
+    device: Device = "auto",
     *,
     reading: ReadingOptions,
 ) -> None:

@@ -15,7 +15,7 @@ from fedcore.system.cpu import share_one_heap
 from fedcore.system.locks import exclusive
 from fedcore.system.logs import LogFormat, configure_logs, fields
 from fedcore.system.run_folder import RunFolder
-from fedmerit.cli.options import Folder
+from fedmerit.cli.options import Device, Folder
 from fedmerit.launch.prepare import refreshed
 
 PACKAGES = {
@@ -26,7 +26,10 @@ PACKAGES = {
 
 
 def serve(
-    service: Annotated[Service, typer.Argument()], path: Folder, log_format: LogFormat = "json"
+    service: Annotated[Service, typer.Argument()],
+    path: Folder,
+    log_format: LogFormat = "json",
+    device: Device = "auto",
 ) -> None:
     configure_logs(log_format)
     if service == "coordinator":
@@ -36,6 +39,10 @@ def serve(
     Identity.load(
         folder.tls / service
     )  # a folder for another service is refused before torch loads
+    if service != "coordinator":
+        from fedcore.training.device import best_device
+
+        best_device()  # one that cannot be used is refused now, and not in the middle of a run
     with ExitStack() as held:
         refusal = f"A {service} service is already running in {path}."
         held.enter_context(exclusive(folder.lock_of(service), refusal))
