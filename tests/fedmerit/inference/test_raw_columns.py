@@ -4,21 +4,25 @@ import json
 import random
 import unicodedata
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
+import pyarrow as pa
 import pytest
 from onnx import TensorProto, helper
 
 import fedmerit
 from fedcore.data import names
-from fedcore.data.tables.table import MISSING, MISSING_VALUES
+from fedcore.data.tables.dates import read_dates
+from fedcore.data.tables.table import MISSING, MISSING_VALUES, Table
 from fedcore.messages.schema import Column, ImageShape, Schema
 from fedcore.messages.tasks import Architecture
 from fedcore.models.model_file import ModelCard
 from fedcore.models.networks import blank_classifier
-from fedmerit.inference.onnx.graph import OPSET
+from fedmerit.inference.onnx import dates
+from fedmerit.inference.onnx.graph import OPSET, Graph
 from fedmerit.inference.onnx.spellings import spellings
 
 CATEGORIES = [
@@ -166,21 +170,33 @@ def test_a_cell_that_predict_refuses_gives_nan_in_its_row_alone(exported, column
     np.testing.assert_allclose(serve(columns), expected, atol=1e-6, rtol=0)
 
 
+def run_on(cells, build):
+    outputs = build(graph := Graph("_"))
+    whole = helper.make_graph(
+        graph.nodes,
+        "part",
+        [helper.make_tensor_value_info("cells", TensorProto.STRING, [None])],
+        list(map(helper.make_empty_tensor_value_info, outputs)),
+        graph.constants,
+    )
+    model = helper.make_model_gen_version(whole, opset_imports=[helper.make_opsetid("", OPSET)])
+    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"cells": cells})
+
+
+def test_dates_of_any_century_are_read_to_the_millisecond():
+    draw = random.Random(1)
+    moments = [datetime(1000, 1, 1) + timedelta(days=draw.uniform(0, 3e6)) for _ in range(2000)]
+    moments += [datetime(year, 3, 1) - timedelta(hours=1) for year in (1900, 2000, 2023, 2024)]
+    cells = [moment.strftime(draw.choice(DATE_FORMS)) for moment in moments]
+    days, _ = run_on(cells, lambda graph: dates.read_dates(graph, "cells"))
+    expected = read_dates(Table(Path(), {"day": pa.array(cells)}, np.arange(len(cells))), "day")
+    np.testing.assert_allclose(days, expected, atol=1e-8, rtol=0)
+
+
 def test_a_pattern_matches_the_spellings_that_have_its_key():
     draw, known = random.Random(1), [*CATEGORIES, *sorted(MISSING)]
     cells = [respelt(name, draw) for name in known for _ in range(100)]
-    nodes = [
-        helper.make_node("RegexFullMatch", ["cells"], [f"is_{at}"], pattern=spellings(name))
-        for at, name in enumerate(known)
-    ]
-    graph = helper.make_graph(
-        nodes,
-        "spellings",
-        [helper.make_tensor_value_info("cells", TensorProto.STRING, [None])],
-        [helper.make_tensor_value_info(node.output[0], TensorProto.BOOL, [None]) for node in nodes],
-    )
-    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", OPSET)])
-    found = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"cells": cells})
+    found = run_on(cells, lambda graph: [graph.matches("cells", spellings(name)) for name in known])
     wrong = {
         (name, cell)
         for name, matches in zip(known, found, strict=True)
