@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.csv
 from numpy.typing import NDArray
 
+from fedcore.data.images.depth import Depth
 from fedcore.data.images.pictures import PictureArray, Pictures, usual_shape
 from fedcore.data.inference import count_classes
 from fedcore.data.sources import file_errors, open_source
@@ -17,6 +18,7 @@ from fedcore.data.tables.encoding import encode_labels, label_column
 from fedcore.data.tables.numbers import count_numbers, read_numbers
 from fedcore.data.tables.table import Table, matches
 from fedcore.errors import InvalidInput
+from fedcore.messages.schema import ImageFit
 from fedcore.samples import Array
 from fedcore.settings.source import Data
 
@@ -43,12 +45,20 @@ class Dataset(ABC):
 class _ImageDataset(Dataset):
     is_images = True
 
-    def __init__(self, source: Pictures, classes: list[str], image_size: int | None) -> None:
+    def __init__(
+        self,
+        source: Pictures,
+        classes: list[str],
+        size: int | None,
+        fit: ImageFit | None,
+        bits: int | None,
+    ) -> None:
         self.classes, self.labels = classes, source.labels_among(classes)
+        shape = usual_shape([source], size, fit, bits)
         if isinstance(source, PictureArray):
-            self._images = source.array
+            self._images = source.as_bytes(Depth(shape.bits))
         else:
-            self._images = source.fitted(usual_shape([source], image_size))
+            self._images = source.fitted(shape)
 
     def write(
         self, rows: Array, labels: Array, stem: Path, images: Distortion | None = None
@@ -112,6 +122,8 @@ def open_dataset(
     label: str = "",
     *,
     image_size: int | None = None,
+    image_fit: ImageFit | None = None,
+    image_bits: int | None = None,
     ignore: Sequence[str] = (),
     categories: Sequence[str] = (),
 ) -> Dataset:
@@ -121,4 +133,4 @@ def open_dataset(
     if isinstance(source, Table):
         return _TableDataset(source, classes, label, [*ignore, *categories])
     with file_errors(source.path):
-        return _ImageDataset(source, classes, image_size)
+        return _ImageDataset(source, classes, image_size, image_fit, image_bits)

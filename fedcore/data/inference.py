@@ -11,7 +11,7 @@ from fedcore.data.tables.columns import IDENTIFIER, infer_columns
 from fedcore.data.tables.encoding import class_counts, label_column
 from fedcore.data.tables.table import Table
 from fedcore.errors import InvalidInput
-from fedcore.messages.schema import Schema
+from fedcore.messages.schema import ImageFit, Schema
 from fedcore.settings.source import Data
 
 
@@ -21,6 +21,8 @@ def infer_schema(
     *,
     label: str = "",
     image_size: int | None = None,
+    image_fit: ImageFit | None = None,
+    image_bits: int | None = None,
     ignore: Sequence[str] = (),
     categories: Sequence[str] = (),
 ) -> Schema:
@@ -37,7 +39,8 @@ def infer_schema(
     counts = count_classes(sources, label)
     _require_classes(sources[0].path, counts)
     if sets:
-        return Schema(classes=list(counts), image=usual_shape(sets, image_size))
+        image = usual_shape(sets, image_size, image_fit, image_bits)
+        return Schema(classes=list(counts), image=image, label=label)
     return table_schema(tables, list(counts), label, ignore, categories)
 
 

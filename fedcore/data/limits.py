@@ -12,6 +12,9 @@ CLASSES = 1_000
 IMAGES = 5_000_000
 PIXELS = 64_000_000
 NPZ_BYTES = 8 * 2**30
+# An archive of images may unpack to this size, or to this many times its own if that is more.
+UNPACKED_BYTES = 2**30
+UNPACKED_RATIO = 100
 
 
 def require(path: Path, count: int, limit: int, things: str, cure: str) -> None:

@@ -94,10 +94,9 @@ def open_any(data: AnyData, schema: Schema, labelled: bool = True) -> Table | Pi
 
 
 def _inputs(source: Table | Pictures, schema: Schema) -> Inputs:
-    path, features = source.path, _features(source, schema)
+    features = _features(source, schema)
     if isinstance(source, PictureFiles):
-        below = len(path.parts) - (source.files == [path])
-        ids = [printable("/".join(file.parts[below:])) for file in source.files]
+        ids = [printable(source.name(at)) for at in range(len(source))]
         return Inputs(features, "file", ids)
     if isinstance(source, Table) and (name := _id_column(source, schema)):
         return Inputs(features, name, source.text(name).to_pylist())

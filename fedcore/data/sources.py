@@ -4,18 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
-
-from fedcore.data.images.arrays import read_npz, read_torchvision
-from fedcore.data.images.folders import LAYOUT, read_folder
-from fedcore.data.images.pictures import PictureFiles, Pictures
-from fedcore.data.images.pixels import SUFFIXES
+from fedcore.data.images.opening import holds_images, open_images
+from fedcore.data.images.pictures import Pictures
 from fedcore.data.messages import problem
 from fedcore.data.tables.files import read_table
 from fedcore.data.tables.table import Table
 from fedcore.messages.schema import Schema
 from fedcore.settings.source import Data, as_source
-from fedcore.settings.values import is_torchvision
 
 
 @contextmanager
@@ -34,18 +29,9 @@ def open_source(
     source = as_source(data)
     path, columns = source.path, [column.name for column in schema.columns] if schema else []
     with file_errors(path):
-        if is_torchvision(path):
-            return read_torchvision(path)
-        path.stat()
-        if path.is_dir():
-            return read_folder(path, labelled)
-        if path.suffix.lower() == ".npz":
-            return read_npz(path, labelled)
-        if path.suffix.lower() not in SUFFIXES:
-            return read_table(path, [label, *columns])
-    if labelled:
-        raise problem(path, f"a single image has no class. {LAYOUT}")
-    return PictureFiles(path, [], np.empty(0, int), [path])
+        if holds_images(path):
+            return open_images(path, label, schema, labelled)
+        return read_table(path, [label, *columns])
 
 
 def open_for(data: Data, schema: Schema, labelled: bool = True) -> Table | Pictures:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedcore.data import names
+from fedcore.data.images.duplicates import report_duplicates
 from fedcore.data.images.pictures import usual_shape
 from fedcore.data.inference import count_classes, table_schema
 from fedcore.data.loading import encode
@@ -58,14 +59,17 @@ def summarise(
         elif schema is None:
             assert not isinstance(source, Table)
             classes = list(count_classes([source], ""))
-            schema = Schema(classes=classes, image=usual_shape([source]))
+            schema = Schema(classes=classes, image=usual_shape([source]), label=label)
 
         if isinstance(source, Table) and not schema.label:
             encode_features(source, schema)
             note(source.path, "no label is named, so classes are not checked. Add --label COLUMN.")
             counts = []
         else:
-            counts = encode(source, schema).label_counts(len(schema.classes))
+            samples = encode(source, schema)
+            counts = samples.label_counts(len(schema.classes))
+            if not isinstance(source, Table):
+                report_duplicates(source, samples, schema.classes)
     return Summary(
         samples=len(source),
         classes=dict(zip(schema.classes, counts, strict=True)),

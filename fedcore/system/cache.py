@@ -1,6 +1,7 @@
 """The machine's cache, for files that can be made or fetched again."""
 
 import os
+import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -23,4 +24,12 @@ def sweep(folder: Path) -> None:
         with suppress(OSError):  # Another process may be sweeping too.
             age = time.time() - entry.stat().st_mtime
             if age > (ABANDONED_SECONDS if entry.suffix == ".part" else KEPT_SECONDS):
-                entry.unlink()
+                remove(entry)
+
+
+def remove(entry: Path) -> None:
+    if entry.is_dir():
+        # Renamed first, so that half of a folder never passes for the whole.
+        shutil.rmtree(entry.rename(entry.with_suffix(".part")))
+    else:
+        entry.unlink()

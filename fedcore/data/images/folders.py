@@ -1,99 +1,84 @@
-"""Find the pictures in a folder, and their classes in its subfolders' names."""
+"""Give each picture of a folder its class."""
 
-import os
-from pathlib import Path
+from collections.abc import Collection
+from itertools import count
 
 import numpy as np
 
-from fedcore.data import limits, names
+from fedcore.data import names
+from fedcore.data.images.depth import Depth
+from fedcore.data.images.label_table import labels_from_table
+from fedcore.data.images.levels import all_known, lies_above_classes, subfolders
+from fedcore.data.images.listing import Listing, Parts
 from fedcore.data.images.pictures import PictureFiles
-from fedcore.data.images.pixels import SUFFIXES
-from fedcore.data.messages import listed, note, problem, warn
-from fedcore.text import counted, printable
+from fedcore.data.messages import listed, note, problem
+from fedcore.text import printable
 
-# Pictures that cannot be decoded. Skipping them as stray files would lose samples.
-UNSUPPORTED = {
-    ".heic",
-    ".heif",
-    ".avif",
-    ".jxl",
-    ".jp2",
-    ".dcm",
-    ".dng",
-    ".cr2",
-    ".nef",
-    ".ppm",
-    ".pgm",
-}
-SYSTEM_FILES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
-SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
-LAYOUT = "Put each image in a subfolder that is named after its class."
+LAYOUT = (
+    "Put each image in a subfolder that is named after its class, "
+    "or put a CSV file of file names and labels beside the images."
+)
 
 
-def _walk(root: Path) -> list[tuple[str, ...]]:
-    """Each picture's path below `root`, as parts."""
-    found: list[tuple[str, ...]] = []
-    hidden: list[str] = []
-    stray: list[str] = []
-
-    def visit(parts: tuple[str, ...], ancestors: frozenset[Path]) -> None:
-        folder = root.joinpath(*parts)
-        if (real := folder.resolve()) in ancestors:
-            raise problem(folder, "this link leads back to a folder above it. Remove it.")
-        with os.scandir(folder) as scan:
-            entries = sorted(scan, key=lambda entry: entry.name)
-        for entry in entries:
-            inner, suffix = (*parts, entry.name), "." + entry.name.rpartition(".")[2].lower()
-            if entry.name.startswith(".") or entry.name.lower() in SYSTEM_FILES:
-                hidden.append("/".join(inner))
-            elif entry.is_dir():
-                visit(inner, ancestors | {real})
-            elif suffix in SUFFIXES:
-                found.append(inner)
-            elif suffix in UNSUPPORTED:
-                raise problem(
-                    Path(entry), "this image format is not read. Convert it to PNG or JPEG."
-                )
-            else:
-                stray.append("/".join(inner))
-        limits.require(root, len(found), limits.IMAGES, "images", "Use a sample of them.")
-
-    visit((), frozenset())
-    if hidden:
-        note(root, f"skipped {counted(len(hidden), 'hidden or system file')}: {listed(hidden, 3)}.")
-    if stray:
-        warn(root, f"skipped {counted(len(stray), 'file')} of another kind: {listed(stray, 5)}.")
-    if not found:
+def read_folder(
+    listing: Listing, label: str, classes: list[str], labelled: bool = True
+) -> PictureFiles:
+    """`classes` are the schema's, if there is one."""
+    source, root, faults = listing.source, listing.root, listing.faults
+    if not listing.images:
+        faults.refuse()
+        others = f", only {listed(map('/'.join, listing.others), 3)}" if listing.others else ""
         raise problem(
-            root,
-            f"there are no JPEG, PNG, WebP, BMP or TIFF images here. {LAYOUT} "
-            "For a table, name the file itself.",
+            source, f"there are no JPEG, PNG, TIFF or other images here{others}. {LAYOUT}"
         )
-    return found
+    if labelled:
+        pictures = _labelled(listing, *_find_labels(listing, label, classes))
+    else:
+        files = [root.joinpath(*parts) for parts in listing.images]
+        pictures = PictureFiles(source, [], np.empty(0, int), files, root)
+    listing.note_skipped()
+    if classes:
+        pictures.add_unknown_classes(classes, faults)
+    if faults:  # Reading finds the broken files too, and then raises all.
+        list(pictures.each(1, Depth(None), faults))
+    return pictures
 
 
-def read_folder(root: Path, labelled: bool) -> PictureFiles:
-    found = _walk(root)
-    if not labelled:
-        return PictureFiles(root, [], np.empty(0, int), [root.joinpath(*parts) for parts in found])
-    if loose := [parts[0] for parts in found if len(parts) == 1]:
-        raise problem(root, f"no class is given for {listed(loose, 3)}. {LAYOUT}")
-    classes = sorted({parts[0] for parts in found}, key=lambda name: (names.sort_key(name), name))
-    if SPLITS.issuperset(map(names.key, classes)) and all(len(parts) > 2 for parts in found):
-        raise problem(
-            root, f"the folders {listed(classes)} are splits, not classes. Name one of them."
-        )
-    # Samples come in the same order however the folders are spelled.
+def _labelled(listing: Listing, labels: dict[Parts, str], empty: list[str]) -> PictureFiles:
+    classes = sorted(set(labels.values()), key=lambda name: (names.sort_key(name), name))
     position = {name: at for at, name in enumerate(classes)}
-    found.sort(key=lambda parts: position[parts[0]])
-    labels = np.array([position[parts[0]] for parts in found])
-    empty = sorted(
-        entry.name
-        for entry in root.iterdir()
-        if entry.is_dir()
-        and entry.name not in position
-        and not (entry.name.startswith(".") or entry.name.lower() in SYSTEM_FILES)
+    # Samples come in the same order however the classes are spelled.
+    found = sorted(
+        (parts for parts in listing.images if parts in labels),
+        key=lambda parts: position[labels[parts]],
     )
     return PictureFiles(
-        root, [*map(printable, classes + empty)], labels, [root.joinpath(*parts) for parts in found]
+        listing.source,
+        [*map(printable, classes + empty)],
+        np.array([position[labels[parts]] for parts in found], int),
+        [listing.root.joinpath(*parts) for parts in found],
+        listing.root,
     )
+
+
+def _find_labels(
+    listing: Listing, label: str, classes: Collection[str]
+) -> tuple[dict[Parts, str], list[str]]:
+    """The images' classes, and the classes whose folders hold none."""
+    for level in count():
+        tops = subfolders(listing, level).keys() - {""}
+        are_classes = bool(tops) and all_known(tops, classes)
+        if label or not are_classes:
+            labels = labels_from_table(listing, level, label, are_classes or len(tops) > 1)
+            if labels is not None:
+                return labels, []
+        if not lies_above_classes(listing, level, classes):
+            break
+    above = {parts[:level] for parts in listing.images}
+    if level and len(above) == 1:
+        note(listing.source, f"the class folders are in {listed(map('/'.join, above))}.")
+    if loose := ["/".join(parts) for parts in listing.images if len(parts) == level + 1]:
+        listing.faults.add(f"no class is given for {listed(loose, 3)}. {LAYOUT}")
+    beside = {p[-1] for p in listing.folders if len(p) == level + 1 and p[:-1] in above}
+    labels = {parts: parts[level] for parts in listing.images if len(parts) > level + 1}
+    return labels, sorted(beside - tops)

@@ -85,9 +85,11 @@ def _show(summary: Summary) -> None:
 
     if image := summary.image:
         colour = "grey" if image.channels == 1 else "colour"
+        fit = {"stretch": "", "crop": ", cropped", "pad": ", padded"}[image.fit]
+        depth = f", with {2**image.bits - 1:,} as white" if image.bits and image.bits < 16 else ""
         console.print(
             f"{counted(summary.samples, 'image')}, read as {image.width} wide, "
-            f"{image.height} high, {colour}"
+            f"{image.height} high, {colour}{fit}{depth}"
         )
     else:
         labelled = f", labelled by {printable(summary.label)}" if summary.label else ""

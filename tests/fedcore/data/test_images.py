@@ -15,7 +15,9 @@ from fedcore.messages.schema import ImageShape, Schema
 COLOUR = np.random.default_rng(0).integers(0, 256, (6, 12, 16, 3), np.uint8)
 GREY = COLOUR[0, ..., 0]
 LABELS = np.array([0, 0, 0, 1, 1, 1])
-SCHEMA = Schema(classes=["big cat", "dog"], image=ImageShape(height=12, width=16, channels=3))
+SCHEMA = Schema(
+    classes=["big cat", "dog"], image=ImageShape(height=12, width=16, channels=3, bits=16)
+)
 
 
 def folder(root, images=COLOUR, classes=("big cat", "dog"), suffix="png", **options):
