@@ -15,9 +15,13 @@ from fedcore.samples import Array
 
 Blocks = list[Array]
 
-BLOCK_SHAPE = (64, 96)
+BLOCK_ROWS = 64
+BLOCK_VALUES = BLOCK_ROWS * 96  # so a matrix of few rows gives more columns
 MOST_BLOCKS = 12
 SMALLEST_TESTED_SIDE = 16
+# The rows of an output layer's gradient sum to zero. With this many columns for each row, that
+# alone gives a structure of 12.
+WIDE = 24
 ROUNDING = 0.002  # a residual under this share of the update is no residual
 NOISE_SIGMAS = 8.0
 FAINTEST_LIVE_UNIT = 0.1  # of the row or column that changed most
@@ -36,8 +40,9 @@ class Probe:
         matrices = [name for name in names if start[name].ndim > 1] or list(names)
         self._picks = {}
         for name in sorted(matrices, key=lambda name: -start[name].size)[:MOST_BLOCKS]:
-            sides = zip(_matrix(start[name]).shape, BLOCK_SHAPE, strict=True)
-            self._picks[name] = np.ix_(*(random.permutation(side)[:most] for side, most in sides))
+            rows, columns = map(random.permutation, _matrix(start[name]).shape)
+            rows = rows[:BLOCK_ROWS]
+            self._picks[name] = np.ix_(rows, columns[: BLOCK_VALUES // max(len(rows), 1)])
         self.start = self._blocks(start)
 
     def update(self, model: Tensors) -> Blocks:
@@ -64,15 +69,15 @@ def relative_size(update: Blocks, start: Blocks) -> float:
 def most_structure(blocks: Blocks) -> float:
     """It is infinite if no block is large enough to tell, and exact only where it is low.
 
-    Blocks of few rows can show structure, though not its absence. Over thousands of steps a hidden
-    layer wanders just like noise, while the last layer's rows still move against each other.
+    Over thousands of steps a hidden layer wanders just like noise, while the last layer's rows
+    still move against each other. So blocks of few rows show that there is no structure only if
+    one is wide, and none is left untested.
     """
-    tested = [
-        block
-        for block in blocks
-        if len(block) > 1 and block.shape[1] >= SMALLEST_TESTED_SIDE and block.any()
-    ]
-    if all(len(block) < SMALLEST_TESTED_SIDE for block in tested):
+    changed = [block for block in blocks if block.any()]
+    tested = [one for one in changed if len(one) > 1 and one.shape[1] >= SMALLEST_TESTED_SIDE]
+    is_tall = any(len(block) >= SMALLEST_TESTED_SIDE for block in tested)
+    is_wide = any(block.shape[1] >= WIDE * len(block) for block in tested)
+    if not (is_tall or (is_wide and len(tested) == len(changed))):
         return np.inf
     most = -np.inf
     for block in tested:

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from contribution_service.screening import update_statistics as updates
 
@@ -23,3 +24,22 @@ def test_dead_units_do_not_pass_for_noise_once_weight_decay_is_taken_out():
     start, update = random.normal(size=(64, 96)), np.zeros((64, 96))
     update[:2] = random.normal(size=96)
     assert updates.structure_beyond([update - 0.01 * start], [start]) > updates.NOISE_SIGMAS
+
+
+@pytest.mark.parametrize("shape", [(2, 384), (10, 384), (4, 512), (8, 384)])
+def test_noise_shows_in_an_output_layer_alone_and_in_factors_of_low_rank(shape):
+    random = np.random.default_rng(0)
+    start = {"weight": random.normal(size=shape)}
+    probe, noise = updates.Probe(start, ["weight"], 0), random.normal(size=shape)
+
+    def structure_of(change):
+        return updates.most_structure(probe.update({"weight": start["weight"] + change}))
+
+    assert structure_of(noise) < updates.NOISE_SIGMAS
+    # The least that a softmax leaves, however long it has trained.
+    assert updates.NOISE_SIGMAS < structure_of(noise - noise.mean(axis=0)) < np.inf
+
+
+def test_a_narrow_hidden_layer_is_not_judged_without_its_output_layer():
+    random = np.random.default_rng(0)
+    assert updates.most_structure([random.normal(size=s) for s in [(4, 200), (2, 4)]]) == np.inf
