@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pyarrow as pa
 import pytest
 import torch
@@ -28,6 +27,7 @@ from fedmerit.cli.commands.export import export
 from fedmerit.cli.commands.predict import predict
 from fedmerit.cli.csv_cells import as_cell
 from fedmerit.inference import model as trained
+from tests.fedmerit.inference.runtime import onnx_session
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "custom_model.py"
 COLUMNS = {
@@ -222,7 +222,7 @@ def encoded_as_described(about):
 def test_onnx_runtime_matches_predict_on_a_table(model, table, tmp_path):
     invoke(export, model)
     about = json.loads((tmp_path / "model.onnx.json").read_text(encoding="utf-8"))
-    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    session = onnx_session(tmp_path / "model.onnx")
     (answers,) = session.run([about["output"]], {about["input"]: encoded_as_described(about)})
     np.testing.assert_allclose(answers, probabilities(model, table), atol=2e-6)
     assert json.loads(session.get_modelmeta().custom_metadata_map["fedmerit"]) == about
@@ -241,7 +241,7 @@ def test_onnx_runtime_matches_predict_on_images(tmp_path, photos, name, mode):
         np.atleast_3d(Image.open(file).convert(mode).resize((16, 12), Image.Resampling.BILINEAR))
         for file in sorted(photos.iterdir())
     ]
-    session = onnxruntime.InferenceSession(tmp_path / "out.onnx")
+    session = onnx_session(tmp_path / "out.onnx")
     expected = probabilities(model, photos, *options)
     assert np.ptp(expected[:, 0]) > 1e-3
     for count in (1, 5):

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import pyarrow as pa
 import pytest
 from onnx import TensorProto, helper
@@ -24,6 +23,7 @@ from fedcore.models.networks import blank_classifier
 from fedmerit.inference.onnx import dates
 from fedmerit.inference.onnx.graph import OPSET, Graph
 from fedmerit.inference.onnx.spellings import spellings
+from tests.fedmerit.inference.runtime import onnx_session
 
 CATEGORIES = [
     *(
@@ -127,7 +127,7 @@ def model_of(schema):
 def exported(tmp_path_factory):
     model = model_of(SCHEMA)
     graph, about = model.export(tmp_path_factory.mktemp("onnx") / "model.onnx", columns=True)
-    inputs, session = json.loads(about.read_text())["inputs"], onnxruntime.InferenceSession(graph)
+    inputs, session = json.loads(about.read_text())["inputs"], onnx_session(graph)
 
     def serve(columns):
         return session.run(None, {name: np.array(columns[inputs[name]]) for name in inputs})[0]
@@ -180,7 +180,7 @@ def run_on(cells, build):
         graph.constants,
     )
     model = helper.make_model_gen_version(whole, opset_imports=[helper.make_opsetid("", OPSET)])
-    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"cells": cells})
+    return onnx_session(model.SerializeToString()).run(None, {"cells": cells})
 
 
 def test_dates_of_any_century_are_read_to_the_millisecond():
