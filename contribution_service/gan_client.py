@@ -6,10 +6,12 @@ import grpc
 import numpy as np
 
 from fedcore.errors import NotFound, Unreachable
+from fedcore.messages.schema import Schema
 from fedcore.messages.scoring import ExamOrder, GanProgress
 from fedcore.models.store import ModelStore
 from fedcore.rpc.messages import from_message, to_message
 from fedcore.rpc.model_service import RemoteModels
+from fedcore.rpc.schema_service import RemoteSchema
 from fedcore.rpc.statuses import remote_errors
 from fedcore.samples import Samples
 from fedcore.stubs import gan_pb2 as wire
@@ -17,12 +19,13 @@ from fedcore.stubs import gan_pb2_grpc
 
 
 class GanClient:
-    def __init__(self, channel: grpc.Channel, models: ModelStore, classes: list[str]) -> None:
-        self._stub, self._classes = gan_pb2_grpc.GanServiceStub(channel), classes
-        self._remote = RemoteModels(channel, models)
+    def __init__(self, channel: grpc.Channel, models: ModelStore, schema: Schema) -> None:
+        self._stub, self._schema = gan_pb2_grpc.GanServiceStub(channel), schema
+        self._remote, self._remote_schema = RemoteModels(channel, models), RemoteSchema(channel)
 
     def train(self, order: ExamOrder) -> Iterator[GanProgress]:
         with remote_errors():
+            self._remote_schema.push(self._schema)
             self._remote.prune([order.joint_model])
             self._remote.push([order.joint_model])
             for response in self._stub.Train(
@@ -44,4 +47,4 @@ class GanClient:
         features = np.concatenate(
             [np.frombuffer(batch.data, batch.dtype).reshape(batch.shape) for batch in batches]
         )
-        return Samples(features, np.full(len(features), self._classes.index(class_name)))
+        return Samples(features, np.full(len(features), self._schema.classes.index(class_name)))

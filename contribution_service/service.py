@@ -8,25 +8,28 @@ from contribution_service.servicer import ContributionServicer
 from fedcore.models.store import ModelStore
 from fedcore.rpc.client import connect
 from fedcore.rpc.model_service import ModelServicer
+from fedcore.rpc.schema_service import SchemaServicer
 from fedcore.rpc.server import start_server
 from fedcore.security.identity import Identity
-from fedcore.stubs import contribution_pb2_grpc, models_pb2_grpc
+from fedcore.stubs import contribution_pb2_grpc, models_pb2_grpc, schema_pb2_grpc
 from fedcore.system.run_folder import RunFolder
 
 
 def start(folder: RunFolder) -> grpc.Server:
-    settings, schema = folder.settings(), folder.schema()
+    settings = folder.settings()
     identity = Identity.load(folder.tls / "contribution")
     models = ModelStore(folder.cache("contribution"))
-    gan = GanClient(
-        connect(settings.network.address("gan"), "gan", identity), models, schema.classes
+    gan = connect(settings.network.address("gan"), "gan", identity)
+    current = SchemaServicer(
+        folder.schema(),
+        lambda schema: open_scorer(settings, schema, models, GanClient(gan, models, schema)),
     )
-    scorer = open_scorer(settings, schema, models, gan)
-    receiver = ModelServicer(models, scorer.model_layout)
+    receiver = ModelServicer(models, lambda: current.core().model_layout())
 
     def register(server: grpc.Server) -> None:
-        servicer = ContributionServicer(scorer)
+        servicer = ContributionServicer(current.core)
         contribution_pb2_grpc.add_ContributionServiceServicer_to_server(servicer, server)
+        schema_pb2_grpc.add_SchemaServiceServicer_to_server(current, server)
         models_pb2_grpc.add_ModelServiceServicer_to_server(receiver, server)
 
     # One request names every site's model, label counts and sketch.

@@ -1,6 +1,6 @@
 """The contribution service over gRPC."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from contribution_service.core import LocalScorer
 from fedcore.errors import InvalidInput
@@ -15,15 +15,15 @@ SEED_LIMIT = 1 << 63  # a feature map holds its seed as an int64
 
 
 class ContributionServicer(contribution_pb2_grpc.ContributionServiceServicer):
-    def __init__(self, scorer: LocalScorer) -> None:
+    def __init__(self, scorer: Callable[[], LocalScorer]) -> None:
         self._scorer = scorer
 
     def DrawModel(self, request: wire.DrawModelRequest, context: Context) -> wire.DrawModelResponse:
-        sha256, parameters = self._scorer.draw_model(request.seed, for_audit=request.for_audit)
+        sha256, parameters = self._scorer().draw_model(request.seed, for_audit=request.for_audit)
         return wire.DrawModelResponse(sha256=sha256, parameters=parameters)
 
     def Screen(self, request: wire.ScreenRequest, context: Context) -> wire.ScreenResponse:
-        findings = self._scorer.screen(from_message(request, Screening))
+        findings = self._scorer().screen(from_message(request, Screening))
         return wire.ScreenResponse(findings=[to_message(found, wire.Finding) for found in findings])
 
     def DrawFeatureMap(
@@ -31,24 +31,26 @@ class ContributionServicer(contribution_pb2_grpc.ContributionServiceServicer):
     ) -> wire.DrawFeatureMapResponse:
         if request.seed >= SEED_LIMIT:
             raise InvalidInput("The seed of a feature map must be under 2^63.")
-        return wire.DrawFeatureMapResponse(feature_map=self._scorer.draw_feature_map(request.seed))
+        return wire.DrawFeatureMapResponse(
+            feature_map=self._scorer().draw_feature_map(request.seed)
+        )
 
     def Value(self, request: wire.ValueRequest, context: Context) -> wire.ValueResponse:
-        worths = self._scorer.value(from_message(request, Valuing))
+        worths = self._scorer().value(from_message(request, Valuing))
         return wire.ValueResponse(sites=[to_message(worth, wire.SiteWorth) for worth in worths])
 
     def Weigh(self, request: wire.WeighRequest, context: Context) -> wire.WeighResponse:
-        return wire.WeighResponse(weights=self._scorer.weigh(from_message(request, Weighing)))
+        return wire.WeighResponse(weights=self._scorer().weigh(from_message(request, Weighing)))
 
     def PrepareExam(
         self, request: wire.PrepareExamRequest, context: Context
     ) -> Iterator[wire.PrepareExamResponse]:
-        for progress in self._scorer.exam_progress(from_message(request.exam, ExamOrder)):
+        for progress in self._scorer().exam_progress(from_message(request.exam, ExamOrder)):
             yield wire.PrepareExamResponse(progress=to_message(progress, gan_pb2.GanProgress))
 
     def Score(self, request: wire.ScoreRequest, context: Context) -> wire.ScoreResponse:
-        return to_message(self._scorer.score(from_message(request, Scoring)), wire.ScoreResponse)
+        return to_message(self._scorer().score(from_message(request, Scoring)), wire.ScoreResponse)
 
     def Measure(self, request: wire.MeasureRequest, context: Context) -> wire.MeasureResponse:
-        measurement = self._scorer.measure(request.model)
+        measurement = self._scorer().measure(request.model)
         return wire.MeasureResponse(measurement=to_message(measurement, wire.Measurement))

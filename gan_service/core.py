@@ -5,6 +5,7 @@ What takes long to import waits for the first exam, which some runs never order.
 
 import threading
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 from fedcore.errors import InvalidInput, NotFound
@@ -41,6 +42,7 @@ class ExamGenerator:
             counts = self._latest[1].label_counts(len(self._schema.classes))
         yield GanProgress(step=self._recipe.steps, steps=self._recipe.steps, sample_counts=counts)
 
+    @cached_property
     def model_layout(self) -> ModelLayout:
         from fedcore.models.networks import blank_classifier
         from fedcore.models.state_dict import take_state

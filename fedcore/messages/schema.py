@@ -1,4 +1,4 @@
-"""How every site turns its files into the same tensors. It is taken from the seed data."""
+"""How every site turns its files into the same tensors."""
 
 from typing import Literal, NamedTuple
 
@@ -53,9 +53,11 @@ class Column(Record):
     categories: list[str] = Field(default_factory=list)
     missing: bool = False
     reason: str = ""
-    # These two do not enter the encoding. They show when a site writes its numbers another way.
+    # These do not enter the encoding. They show when a site writes its values another way.
     unit: str = ""
     typical: float = Field(default=0.0, ge=0)
+    complete: bool = False  # as far as is known, `categories` are nearly all that there are
+    commonest: str = ""  # of the categories in the seed data, if that is known
 
 
 class Block(NamedTuple):
@@ -72,6 +74,7 @@ class Schema(Record):
     label: str = ""
     columns: list[Column] = Field(default_factory=list)
     id_column: str = ""
+    provisional: bool = False  # it is the seed data's, and the sites have yet to refine it
 
     @property
     def used_columns(self) -> list[Column]:

@@ -51,6 +51,7 @@ ACCESS: dict[str, set[Role]] = {
     "ModelService/PutModel": _SCORING | _GENERATING,
     "ModelService/GetModel": _SCORING | _GENERATING,
     "ModelService/PruneModels": _SCORING | _GENERATING,
+    "SchemaService/UseSchema": {"coordinator", "contribution"},
     "Health/Check": _CENTRE,
     "Health/Watch": _CENTRE,
 }

@@ -1,7 +1,6 @@
 """Both ends of ModelService, which keeps the next service's model cache in step."""
 
 from collections.abc import Callable, Collection, Iterator
-from functools import cache
 from pathlib import Path
 
 import grpc
@@ -17,7 +16,7 @@ from fedcore.stubs import models_pb2_grpc
 class ModelServicer(models_pb2_grpc.ModelServiceServicer):
     def __init__(self, models: ModelStore, model_layout: Callable[[], ModelLayout]) -> None:
         """Only an upload needs the blueprint, and some runs send a service none."""
-        self._models, self._model_layout = models, cache(model_layout)
+        self._models, self._model_layout = models, model_layout
 
     def ListMissingModels(
         self, request: wire.ListMissingModelsRequest, context: Context

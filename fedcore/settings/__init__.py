@@ -61,6 +61,12 @@ class TaskSettings(Record):
     image_size: Annotated[int, Field(ge=8, le=MAX_IMAGE_SIDE)] | None = None
     ignore_columns: list[str] = []
     category_columns: list[str] = []
+    categories: dict[str, list[Annotated[str, Field(coerce_numbers_to_str=True)]]] = {}
+    refine_schema: bool = True
+
+    @property
+    def read_as_categories(self) -> list[str]:
+        return [*self.category_columns, *self.categories]
 
 
 class TrainingSettings(Record):

@@ -19,9 +19,44 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
+class UseSchemaRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATA_SCHEMA_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def data_schema(self) -> Global___Schema: ...
+    def __init__(
+        self,
+        *,
+        data_schema: Global___Schema | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["data_schema", b"data_schema"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data_schema", b"data_schema"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UseSchemaRequest: _TypeAlias = UseSchemaRequest  # noqa: Y015
+
+@_typing.final
+class UseSchemaResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UseSchemaResponse: _TypeAlias = UseSchemaResponse  # noqa: Y015
+
+@_typing.final
 class Schema(_message.Message):
     """How every site turns its files into the same tensors. It goes to every site, so it holds
-    only names and rounded summary statistics of the seed data.
+    only names, common categories and rounded summary statistics.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -31,10 +66,13 @@ class Schema(_message.Message):
     LABEL_FIELD_NUMBER: _builtins.int
     COLUMNS_FIELD_NUMBER: _builtins.int
     ID_COLUMN_FIELD_NUMBER: _builtins.int
+    PROVISIONAL_FIELD_NUMBER: _builtins.int
     label: _builtins.str
     """The table column that holds the class."""
     id_column: _builtins.str
     """The ignored column that identifies a row in predictions, if there is one."""
+    provisional: _builtins.bool
+    """The sites may still propose changes. It is frozen before the first model is drawn."""
     @_builtins.property
     def classes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Class names. A sample's label is a position in this list."""
@@ -55,10 +93,11 @@ class Schema(_message.Message):
         label: _builtins.str = ...,
         columns: _abc.Iterable[Global___Column] | None = ...,
         id_column: _builtins.str = ...,
+        provisional: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["image", b"image"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "columns", b"columns", "id_column", b"id_column", "image", b"image", "label", b"label"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "columns", b"columns", "id_column", b"id_column", "image", b"image", "label", b"label", "provisional", b"provisional"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -137,6 +176,8 @@ class Column(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     UNIT_FIELD_NUMBER: _builtins.int
     TYPICAL_FIELD_NUMBER: _builtins.int
+    COMPLETE_FIELD_NUMBER: _builtins.int
+    COMMONEST_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Matched without regard to letter case, spaces, hyphens and underscores."""
     type: _builtins.str
@@ -153,6 +194,10 @@ class Column(_message.Message):
     """The currency or per cent sign on the seed data's numbers, if they have one."""
     typical: _builtins.float
     """The median size of the seed data's non-zero numbers, to one digit. 0 if there is none."""
+    complete: _builtins.bool
+    """As far as is known, `categories` are nearly all that there are."""
+    commonest: _builtins.str
+    """The seed data's commonest category, or empty."""
     @_builtins.property
     def categories(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Values that get a feature of their own. One more feature stands for all others."""
@@ -170,11 +215,87 @@ class Column(_message.Message):
         reason: _builtins.str = ...,
         unit: _builtins.str = ...,
         typical: _builtins.float = ...,
+        complete: _builtins.bool = ...,
+        commonest: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["categories", b"categories", "center", b"center", "knee", b"knee", "missing", b"missing", "name", b"name", "reason", b"reason", "scale", b"scale", "type", b"type", "typical", b"typical", "unit", b"unit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["categories", b"categories", "center", b"center", "commonest", b"commonest", "complete", b"complete", "knee", b"knee", "missing", b"missing", "name", b"name", "reason", b"reason", "scale", b"scale", "type", b"type", "typical", b"typical", "unit", b"unit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Column: _TypeAlias = Column  # noqa: Y015
+
+@_typing.final
+class Proposal(_message.Message):
+    """What a site asks to have changed in a provisional schema. docs/schema.md has the rules."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class DoublingsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    ADDITIONS_FIELD_NUMBER: _builtins.int
+    DOUBLINGS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def additions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Addition]:
+        """At most 512, the commonest first."""
+
+    @_builtins.property
+    def doublings(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """By the name of a number or date column: how often to double its scale, from -20 to 20."""
+
+    def __init__(
+        self,
+        *,
+        additions: _abc.Iterable[Global___Addition] | None = ...,
+        doublings: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["additions", b"additions", "doublings", b"doublings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Proposal: _TypeAlias = Proposal  # noqa: Y015
+
+@_typing.final
+class Addition(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COLUMN_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    column: _builtins.str
+    """Spelt as in the schema."""
+    value: _builtins.str
+    """A category of at most 100 characters, or empty to say that many cells are missing."""
+    def __init__(
+        self,
+        *,
+        column: _builtins.str = ...,
+        value: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["column", b"column", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Addition: _TypeAlias = Addition  # noqa: Y015

@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from fedcore.stubs import schema_pb2 as fedmerit_dot_v1_dot_schema__pb2
 
 GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
@@ -22,3 +23,79 @@ if _version_not_supported:
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
+
+
+class SchemaServiceStub:
+    """How the contribution service and the GAN service learn of a schema that the sites have refined.
+    """
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.UseSchema = channel.unary_unary(
+                '/fedmerit.v1.SchemaService/UseSchema',
+                request_serializer=fedmerit_dot_v1_dot_schema__pb2.UseSchemaRequest.SerializeToString,
+                response_deserializer=fedmerit_dot_v1_dot_schema__pb2.UseSchemaResponse.FromString,
+                _registered_method=True)
+
+
+class SchemaServiceServicer:
+    """How the contribution service and the GAN service learn of a schema that the sites have refined.
+    """
+
+    def UseSchema(self, request, context):
+        """From now until it restarts, the service reads its data by this schema.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_SchemaServiceServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'UseSchema': grpc.unary_unary_rpc_method_handler(
+                    servicer.UseSchema,
+                    request_deserializer=fedmerit_dot_v1_dot_schema__pb2.UseSchemaRequest.FromString,
+                    response_serializer=fedmerit_dot_v1_dot_schema__pb2.UseSchemaResponse.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'fedmerit.v1.SchemaService', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('fedmerit.v1.SchemaService', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class SchemaService:
+    """How the contribution service and the GAN service learn of a schema that the sites have refined.
+    """
+
+    @staticmethod
+    def UseSchema(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fedmerit.v1.SchemaService/UseSchema',
+            fedmerit_dot_v1_dot_schema__pb2.UseSchemaRequest.SerializeToString,
+            fedmerit_dot_v1_dot_schema__pb2.UseSchemaResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)

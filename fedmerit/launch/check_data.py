@@ -3,6 +3,7 @@
 from typing import Any
 
 from fedcore.data import infer_schema, load_samples
+from fedcore.data.refinement.declared import with_declared
 from fedcore.data.seed_set import check_suppliers, load_seeds
 from fedcore.errors import InvalidInput
 from fedcore.messages.schema import Schema
@@ -10,6 +11,7 @@ from fedcore.settings import Settings, SiteSettings
 from fedcore.settings.model import ModelSettings
 from fedcore.system.progress import tracked
 from fedcore.system.run_folder import RunFolder
+from fedmerit.launch.refinement import refined_by, starting_schema
 from fedmerit.simulation.attacks.tampering import with_tampered_data
 from fedmerit.simulation.split import split_into_files
 
@@ -23,8 +25,9 @@ def check_data(requested: Settings, folder: RunFolder) -> tuple[Settings, Schema
         label=task.label,
         image_size=task.image_size,
         ignore=task.ignore_columns,
-        categories=task.category_columns,
+        categories=task.read_as_categories,
     )
+    schema = starting_schema(with_declared(schema, task.categories), settings)
     if settings.model != ModelSettings():  # checking the built-in model would only load torch
         from contribution_service.initial_models import draw_start
 
@@ -37,7 +40,7 @@ def check_data(requested: Settings, folder: RunFolder) -> tuple[Settings, Schema
         _complete(site, settings, schema, folder)
         for site in tracked(settings.sites, "Checking the sites' data", len(settings.sites))
     ]
-    return settings.model_copy(update={"sites": sites}), schema
+    return settings.model_copy(update={"sites": sites}), refined_by(sites, schema)
 
 
 def _complete(

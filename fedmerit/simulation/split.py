@@ -24,7 +24,7 @@ def split_into_files(settings: Settings, folder: Path) -> Settings:
         task.label,
         image_size=task.image_size,
         ignore=task.ignore_columns,
-        categories=task.category_columns,
+        categories=task.read_as_categories,
     )
     random = np.random.default_rng(derive_seed(settings.training.random_seed, "split"))
     available = RowsByClass(data.labels, len(data.classes), random)

@@ -20,6 +20,7 @@ from fedcore.samples import Array
 # Nothing that fewer seed rows share enters the schema.
 CROWD = 3
 MOST_CATEGORIES = 64
+COMPLETE_SHARE = 0.95  # if more seed rows have rare values, other data will have yet others
 IDENTIFIER = "it identifies rows"
 
 _ID_WORD = re.compile(r"(?:^|[\W_])(?:id|uuid|guid)$|^id[\W_]|(?:编号|序号|账号|卡号|单号)$", re.I)
@@ -150,7 +151,15 @@ def _category(name: str, parts: list[tuple[Table, str]], rows: int) -> Column:
         return _ignored(name, f"no value is shared by {CROWD} seed rows")
     kept = sorted(common[:MOST_CATEGORIES], key=names.sort_key)
     names.note_merged(parts[0][0].path, f"values of {quoted(name)}", (value for value, _ in pairs))
-    return Column(name=name, type="category", categories=kept, missing=filled < rows)
+    complete = len(kept) > 1 and sum(counts[value] for value in kept) >= COMPLETE_SHARE * filled
+    return Column(
+        name=name,
+        type="category",
+        categories=kept,
+        missing=filled < rows,
+        complete=complete,
+        commonest=common[0],
+    )
 
 
 def _scaled(column: Column, values: Array) -> Column:

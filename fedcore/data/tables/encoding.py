@@ -4,14 +4,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedcore.data import limits, names
-from fedcore.data.messages import listed, note, problem, quoted, warn
+from fedcore.data.messages import all_problems, going_on, listed, note, problem, quoted, warn
 from fedcore.data.tables.dates import read_dates
 from fedcore.data.tables.numbers import read_with_unit
 from fedcore.data.tables.table import MISSING, Table
 from fedcore.data.tables.units import check_unit, size_remark
+from fedcore.messages.proposal import rows_needed
 from fedcore.messages.schema import CLIP, Column, Schema
 from fedcore.samples import Array
 from fedcore.text import counted
+
+# So few rows, as in a file to classify, may all be unusual by chance.
+FEWEST_TO_STOP = 20
 
 
 def label_column(table: Table, label: str) -> str:
@@ -55,37 +59,44 @@ def encode_labels(table: Table, label: str, classes: list[str]) -> NDArray[np.in
     return np.asarray(labels)
 
 
+@all_problems()
 def encode_features(table: Table, schema: Schema) -> Array:
     _match_columns(table, schema)
     (width,) = schema.sample_shape
     limits.require(
         table.path, len(table) * width, limits.ENCODED_VALUES, "encoded values", "Use fewer rows."
     )
-    # Filled a feature at a time, which is several times quicker when features are contiguous.
-    features = np.zeros((width, len(table)), np.float32)
-    blocks, rows = iter(schema.blocks()), np.arange(len(table))
+    features, rows = np.zeros((len(table), width), np.float32), np.arange(len(table))
+    # Numbers are gathered a column at a time, which is several times quicker when contiguous.
+    places = [block.start for block in schema.blocks() if block.kind == "number"]
+    numbers = np.zeros((len(places), len(table)), np.float32)
+    blocks, unfilled = iter(schema.blocks()), iter(numbers)
     for column in schema.used_columns:
         name, start = table.require(column.name, "for the model"), next(blocks).start
-        if column.type == "category":
-            choices, missing = _choices(table, name, column)
-            features[start + choices, rows] = 1
-        else:
-            features[start], missing = _scaled(table, name, column)
-        if column.missing:
-            features[next(blocks).start + missing, rows] = 1
-        if missing.all() and len(table) > 1:
-            warn(table.path, f"column {quoted(name)} is empty.")
-        elif missing.any():
-            found = f"column {quoted(name)} has {counted(int(missing.sum()), 'missing cell')}"
-            stand_in = "'other'" if column.type == "category" else "a typical value"
-            if column.missing:
-                note(table.path, f"{found}.")
+        flags = next(blocks).start if column.missing else None
+        with going_on():
+            if column.type == "category":
+                choices, missing = _choices(table, name, column, schema.provisional)
+                features[rows, start + choices] = 1
             else:
-                warn(table.path, f"{found}, read as {stand_in} since the seed data has none.")
-    result = np.empty((len(table), width), np.float32)
+                next(unfilled)[:], missing = _scaled(table, name, column)
+            if flags is not None:
+                features[rows, flags + missing] = 1
+            _note_missing(table, name, column, int(missing.sum()), schema.provisional)
     for start in range(0, len(table), 4096):
-        result[start : start + 4096] = features[:, start : start + 4096].T
-    return result
+        features[start : start + 4096, places] = numbers[:, start : start + 4096].T
+    return features
+
+
+def _note_missing(table: Table, name: str, column: Column, count: int, provisional: bool) -> None:
+    found = f"column {quoted(name)} has {counted(count, 'missing cell')}"
+    if count == len(table) > 1:
+        warn(table.path, f"column {quoted(name)} is empty.")
+    elif count and (column.missing or (provisional and count >= rows_needed(len(table)))):
+        note(table.path, f"{found}.")
+    elif count:
+        stand_in = "'other'" if column.type == "category" else "a typical value"
+        warn(table.path, f"{found}, read as {stand_in} since the schema expects none.")
 
 
 def _match_columns(table: Table, schema: Schema) -> None:
@@ -104,33 +115,75 @@ def _match_columns(table: Table, schema: Schema) -> None:
         warn(table.path, f"columns that the seed data lacks are left out: {listed(extra)}.")
 
 
-def _choices(table: Table, name: str, column: Column) -> tuple[Array, Array]:
+def _choices(table: Table, name: str, column: Column, provisional: bool) -> tuple[Array, Array]:
     values, codes = table.distinct(name)
     keys = [names.key(value) for value in values]
     known, other = names.positions(column.categories), len(column.categories)
     choices = np.array([known.get(key, other) for key in keys])
-    missing = np.array([key in MISSING for key in keys])
-    if (unseen := (choices == other) & ~missing).any():
-        count = int(unseen[codes].sum())
-        (warn if count > len(table) / 2 else note)(
-            table.path,
-            f"column {quoted(name)} has values that are rare or absent in the seed data, read as "
-            f"'other' in {counted(count, 'row')}: "
-            f"{listed(sorted(values[at] for at in np.flatnonzero(unseen)), 5)}.",
-        )
+    missing, counts = np.array([key in MISSING for key in keys]), np.bincount(codes)
+    unseen = np.flatnonzero((choices == other) & ~missing)
+    unknown = names.merged((values[at], int(counts[at])) for at in unseen)
+    filled = int(counts[~missing].sum())
+    if provisional:
+        needed = rows_needed(len(table))
+        common = {value: unknown.pop(value) for value in list(unknown) if unknown[value] >= needed}
+        _note_common(table, name, column, common, filled)
+    _check_unknown(table, name, column, unknown, filled)
     return choices[codes], missing[codes]
 
 
-def _scaled(table: Table, name: str, column: Column) -> tuple[Array, Array]:
+def _note_common(
+    table: Table, name: str, column: Column, counts: dict[str, int], filled: int
+) -> None:
+    found = (
+        f"column {quoted(name)} has common values that the seed data lacks, which a site proposes "
+        f"as new categories: {listed(counts, 5)}."
+    )
+    if column.complete and sum(counts.values()) > filled / 2:
+        warn(table.path, f"{found} If they mean {listed(column.categories, 5)}, write them so.")
+    elif counts:
+        note(table.path, found)
+
+
+def _check_unknown(
+    table: Table, name: str, column: Column, counts: dict[str, int], filled: int
+) -> None:
+    """One value in all rows, like a site's own region, says no less when it is read as 'other'."""
+    rows = sum(counts.values())
+    if column.complete and len(counts) > 1 and rows > filled / 2 and rows >= FEWEST_TO_STOP:
+        raise problem(
+            table.path,
+            f"most of column {quoted(name)} matches no category: it has {listed(counts, 5)}, and "
+            f"the schema has {listed(column.categories, 5)}. Check the file's text encoding, or "
+            "write the values as the schema does. If they really are other categories, declare "
+            "them in task.categories before the run begins, or empty those cells.",
+        )
+    if counts:
+        (warn if rows > len(table) / 2 else note)(
+            table.path,
+            f"column {quoted(name)} has values that the schema lacks, read as 'other' in "
+            f"{counted(rows, 'row')}: {listed(counts, 5)}.",
+        )
+
+
+def read_values(table: Table, name: str, column: Column) -> Array:
+    """Of a number or date column, with NaN for missing cells."""
     if column.type == "date":
-        values = read_dates(table, name)
-    else:
-        numbers = read_with_unit(table, name, column.typical)
-        check_unit(table, name, numbers, column)
-        values = numbers.values
-    missing = np.isnan(values)
+        return read_dates(table, name)
+    numbers = read_with_unit(table, name, column.typical)
+    check_unit(table, name, numbers, column)
+    return numbers.values
+
+
+def standard_scores(values: Array, column: Column) -> Array:
+    """Before they are clipped."""
     with np.errstate(over="ignore"):
-        scaled = (np.arcsinh(values / column.knee) - column.center) / column.scale
+        return np.asarray((np.arcsinh(values / column.knee) - column.center) / column.scale)
+
+
+def _scaled(table: Table, name: str, column: Column) -> tuple[Array, Array]:
+    values = read_values(table, name, column)
+    scaled, missing = standard_scores(values, column), np.isnan(values)
     scaled[missing] = 0
     if remark := size_remark(values, column):
         warn(table.path, f"column {quoted(name)} {remark}. If its unit differs, convert it.")

@@ -1,0 +1,1 @@
+"""How the seed data's schema comes to fit the members' tables. docs/schema.md describes it."""
