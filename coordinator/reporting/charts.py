@@ -7,6 +7,7 @@ from typing import NamedTuple
 MOST_POINTS = 200
 MOST_TICKS = 6
 LABEL_HEIGHT = 7.5
+NARROWEST_AXIS = 0.02  # on a narrower one, chance would look like a trend
 
 Series = Sequence[tuple[int, float]]
 
@@ -29,19 +30,27 @@ class Chart(NamedTuple):
     values: list[Tick]
 
 
-def line_chart(series: Mapping[str, Series], last_round: int) -> Chart:
-    """Values are fractions, and the axis starts at zero."""
-    highest = max(value for points in series.values() for _, value in points) or 1.0
-    step = _step(highest)
-    steps = math.ceil(highest / step)
-    placed = {name: plotted(points, last_round, steps * step) for name, points in series.items()}
+def line_chart(series: Mapping[str, Series], last_round: int, *, from_zero: bool = True) -> Chart:
+    values = [value for points in series.values() for _, value in points]
+    lowest, highest = 0.0 if from_zero else min(values), max(values) or 1.0
+    step = _step(highest if from_zero else max(highest - lowest, NARROWEST_AXIS))
+    first = math.floor(lowest / step)
+    steps = max(1, math.ceil(highest / step) - first)
+    placed = {
+        name: plotted(
+            [(at, value - first * step) for at, value in points], last_round, steps * step
+        )
+        for name, points in series.items()
+    }
     labels = _spread({name: points[-1][1] for name, points in placed.items()})
     stride = math.ceil(_step(last_round))
     rounds = sorted({1, *range(stride, last_round + 1, stride)})
     return Chart(
         lines=[Line(name, placed[name], series[name][-1][1], labels[name]) for name in series],
         rounds=[Tick(number, _across(number, last_round)) for number in rounds],
-        values=[Tick(n * step, round(100 - 100 * n / steps, 1)) for n in range(steps + 1)],
+        values=[
+            Tick((first + n) * step, round(100 - 100 * n / steps, 1)) for n in range(steps + 1)
+        ],
     )
 
 

@@ -131,7 +131,19 @@ class Overview:
     @cached_property
     def accuracies(self) -> list[tuple[int, float]]:
         rounds = self.report.rounds
-        return [(one.round, one.test_accuracy) for one in rounds if one.test_accuracy is not None]
+        tested = [(one.round, one.test_accuracy) for one in rounds if one.test_accuracy is not None]
+        return tested or self.by_round("accuracy")
+
+    def by_round(self, figure: str) -> list[tuple[int, float]]:
+        values = [
+            (one.round, one.figures and getattr(one.figures, figure)) for one in self.report.rounds
+        ]
+        return [(number, value) for number, value in values if value is not None]
+
+    @property
+    def measured_on(self) -> str:
+        is_own = any(one.measured_on == "holdouts" for one in self.report.rounds)
+        return "the sites\u2019 holdouts, as the sites report them" if is_own else "the test data"
 
     def shares_of(self, site: str) -> list[tuple[int, float]]:
         return [(mark, shares.get(site, 0.0)) for mark, shares in self.history.items()]

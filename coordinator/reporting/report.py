@@ -19,6 +19,8 @@ def round_report(entry: entries.Round) -> RoundReport:
         round=entry.number,
         seconds=entry.seconds,
         test_accuracy=entry.test_accuracy,
+        figures=entry.figures and entry.figures.model_copy(update={"calibration": []}),
+        measured_on=entry.measured_on,
         scored=entry.scoring is not None,
         weights={site: one.weight for site, one in uploads.items() if one.weight is not None},
         refused={
@@ -93,6 +95,8 @@ def _report_of(events: Iterable[entries.Event], planned: int) -> tuple[LedgerSta
             sha256=ledger.ends[-1].model_sha256 if is_over else "",
             test_accuracy=last.test_accuracy if last else None,
             balanced_accuracy=last.balanced_accuracy if last else None,
+            figures=last.figures if last else None,
+            measured_on=last.measured_on if last else "",
         ),
         rounds=rounds,
         sites=sites.lines(),

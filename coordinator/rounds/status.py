@@ -7,7 +7,7 @@ from typing import Any
 from coordinator.reporting.report import round_report
 from coordinator.store.entries import round_entry
 from coordinator.store.run_store import RunStore
-from fedcore.messages.reports import Status, Update
+from fedcore.messages.reports import RoundReport, Status, Update
 
 QUIET_SECONDS = 20.0  # after which a watcher is checked for life
 PAUSE_SECONDS = 0.2  # between two updates within a round
@@ -38,6 +38,12 @@ class StatusFeed:
             if (absent := [service] if service else []) != self._absent:
                 self._absent = absent
                 self._publish()
+
+    def last_round(self) -> RoundReport | None:
+        record = self._store.latest_round()
+        if record and record.phase != "finished":
+            record = self._store.committed_round(record.number - 1)
+        return round_report(round_entry(record, 0)) if record else None
 
     def watch(
         self, is_wanted: Callable[[], bool] = lambda: True, after: int = 0

@@ -15,8 +15,10 @@ class OperatorServicer(operator_pb2_grpc.OperatorServiceServicer):
         self._coordinator, self._roster = coordinator, coordinator.roster
 
     def GetStatus(self, request: wire.GetStatusRequest, context: Context) -> wire.GetStatusResponse:
-        status = to_message(self._coordinator.status_feed.status, wire.Status)
-        return wire.GetStatusResponse(status=status)
+        feed = self._coordinator.status_feed
+        status, last = to_message(feed.status, wire.Status), feed.last_round()
+        last_round = to_message(last, wire.RoundReport) if last else None
+        return wire.GetStatusResponse(status=status, last_round=last_round)
 
     def WatchStatus(
         self, request: wire.WatchStatusRequest, context: Context

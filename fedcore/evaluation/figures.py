@@ -1,10 +1,15 @@
 """The figures that say how good a model is. docs/evaluation.md defines each."""
 
+from typing import Literal
+
 import numpy as np
 
 from fedcore.evaluation.sums import CALIBRATION_BINS, Sums, ranked_classes, sum_up
 from fedcore.record import Record
 from fedcore.samples import Array
+
+# The samples on which a round's model was measured: the centre's test data, or the sites' holdouts.
+MeasuredOn = Literal["", "test", "holdouts"]
 
 
 class CalibrationBin(Record):

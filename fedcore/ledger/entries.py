@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from fedcore.evaluation.figures import Figures, MeasuredOn
 from fedcore.record import Record
 
 LEDGER_FORMAT = 2
@@ -125,6 +126,8 @@ class Round(Record):
     seconds: float = 0.0
     test_accuracy: float | None = None
     balanced_accuracy: float | None = None
+    figures: Figures | None = None
+    measured_on: MeasuredOn = ""
     uploads: dict[str, Upload]
     scoring: Scoring | None = None
     # The reasons, by site. An excluded site forfeits its pay, unless it is also held.

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from fedcore.evaluation.figures import Figures, MeasuredOn
 from fedcore.messages.scoring import ClassResult, ExamClass, GanProgress
 from fedcore.messages.tasks import TaskId
 from fedcore.record import Record
@@ -56,6 +57,8 @@ class RoundReport(Record):
     round: int
     seconds: float
     test_accuracy: float | None = None
+    figures: Figures | None = None
+    measured_on: MeasuredOn = ""
     scored: bool
     weights: dict[str, float]
     refused: dict[str, str]
@@ -73,6 +76,8 @@ class ModelReport(Record):
     test_accuracy: float | None = None
     balanced_accuracy: float | None = None
     class_accuracy: dict[str, float] = {}
+    figures: Figures | None = None
+    measured_on: MeasuredOn = ""
 
 
 class Earning(Record):

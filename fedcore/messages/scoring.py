@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Protocol
 
 from pydantic import Field
 
+from fedcore.evaluation.figures import Figures
 from fedcore.messages.preview import ExamPreview
 from fedcore.messages.tasks import Count
 from fedcore.messages.valuation import SiteWorth, Valuing
@@ -153,6 +154,7 @@ class Measurement(Record):
     accuracy: float | None = None
     balanced_accuracy: float | None = None
     class_accuracy: dict[str, float] = {}
+    figures: Figures | None = None
 
 
 class Scorer(Protocol):

@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from fedcore.stubs import evaluation_pb2 as _evaluation_pb2
 from fedcore.stubs import gan_pb2 as _gan_pb2
 from fedcore.stubs import preview_pb2 as _preview_pb2
 from google.protobuf import descriptor as _descriptor
@@ -357,21 +358,25 @@ class Measurement(_message.Message):
     ACCURACY_FIELD_NUMBER: _builtins.int
     BALANCED_ACCURACY_FIELD_NUMBER: _builtins.int
     CLASS_ACCURACY_FIELD_NUMBER: _builtins.int
+    FIGURES_FIELD_NUMBER: _builtins.int
     accuracy: _builtins.float
     """Unset without test data."""
     balanced_accuracy: _builtins.float
     @_builtins.property
     def class_accuracy(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]: ...
+    @_builtins.property
+    def figures(self) -> _evaluation_pb2.Figures: ...
     def __init__(
         self,
         *,
         accuracy: _builtins.float | None = ...,
         balanced_accuracy: _builtins.float | None = ...,
         class_accuracy: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        figures: _evaluation_pb2.Figures | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_accuracy", b"_accuracy", "_balanced_accuracy", b"_balanced_accuracy", "accuracy", b"accuracy", "balanced_accuracy", b"balanced_accuracy"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_accuracy", b"_accuracy", "_balanced_accuracy", b"_balanced_accuracy", "accuracy", b"accuracy", "balanced_accuracy", b"balanced_accuracy", "figures", b"figures"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_accuracy", b"_accuracy", "_balanced_accuracy", b"_balanced_accuracy", "accuracy", b"accuracy", "balanced_accuracy", b"balanced_accuracy", "class_accuracy", b"class_accuracy"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_accuracy", b"_accuracy", "_balanced_accuracy", b"_balanced_accuracy", "accuracy", b"accuracy", "balanced_accuracy", b"balanced_accuracy", "class_accuracy", b"class_accuracy", "figures", b"figures"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__accuracy: _TypeAlias = _typing.Literal["accuracy"]  # noqa: Y015
     _WhichOneofArgType__accuracy: _TypeAlias = _typing.Literal["_accuracy", b"_accuracy"]  # noqa: Y015
@@ -882,15 +887,23 @@ class MeasureRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     MODEL_FIELD_NUMBER: _builtins.int
+    CLASS_SHARES_FIELD_NUMBER: _builtins.int
     model: _builtins.str
+    @_builtins.property
+    def class_shares(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Of the federation's samples, to make the probabilities true. Without them, the logits are
+        taken as they are.
+        """
+
     def __init__(
         self,
         *,
         model: _builtins.str = ...,
+        class_shares: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["class_shares", b"class_shares", "model", b"model"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

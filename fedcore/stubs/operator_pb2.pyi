@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from fedcore.stubs import contribution_pb2 as _contribution_pb2
+from fedcore.stubs import evaluation_pb2 as _evaluation_pb2
 from fedcore.stubs import gan_pb2 as _gan_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -345,10 +346,14 @@ class RoundReport(_message.Message):
     REFUSED_FIELD_NUMBER: _builtins.int
     EXCLUDED_FIELD_NUMBER: _builtins.int
     HELD_FIELD_NUMBER: _builtins.int
+    FIGURES_FIELD_NUMBER: _builtins.int
+    MEASURED_ON_FIELD_NUMBER: _builtins.int
     round: _builtins.int
     seconds: _builtins.float
     test_accuracy: _builtins.float
     scored: _builtins.bool
+    measured_on: _builtins.str
+    """"test" for the centre's test data, or else "holdouts" for the sites' holdouts."""
     @_builtins.property
     def weights(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """The weight of each accepted upload."""
@@ -363,6 +368,10 @@ class RoundReport(_message.Message):
     def held(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The evidence against each site whose pay is held from this round."""
 
+    @_builtins.property
+    def figures(self) -> _evaluation_pb2.Figures:
+        """Of the round's model, without the calibration bins. Unset if it was not measured."""
+
     def __init__(
         self,
         *,
@@ -374,10 +383,12 @@ class RoundReport(_message.Message):
         refused: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         excluded: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         held: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        figures: _evaluation_pb2.Figures | None = ...,
+        measured_on: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_test_accuracy", b"_test_accuracy", "test_accuracy", b"test_accuracy"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_test_accuracy", b"_test_accuracy", "figures", b"figures", "test_accuracy", b"test_accuracy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_test_accuracy", b"_test_accuracy", "excluded", b"excluded", "held", b"held", "refused", b"refused", "round", b"round", "scored", b"scored", "seconds", b"seconds", "test_accuracy", b"test_accuracy", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_test_accuracy", b"_test_accuracy", "excluded", b"excluded", "figures", b"figures", "held", b"held", "measured_on", b"measured_on", "refused", b"refused", "round", b"round", "scored", b"scored", "seconds", b"seconds", "test_accuracy", b"test_accuracy", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__test_accuracy: _TypeAlias = _typing.Literal["test_accuracy"]  # noqa: Y015
     _WhichOneofArgType__test_accuracy: _TypeAlias = _typing.Literal["_test_accuracy", b"_test_accuracy"]  # noqa: Y015
@@ -413,12 +424,19 @@ class ModelReport(_message.Message):
     TEST_ACCURACY_FIELD_NUMBER: _builtins.int
     BALANCED_ACCURACY_FIELD_NUMBER: _builtins.int
     CLASS_ACCURACY_FIELD_NUMBER: _builtins.int
+    FIGURES_FIELD_NUMBER: _builtins.int
+    MEASURED_ON_FIELD_NUMBER: _builtins.int
     sha256: _builtins.str
     """Of model.safetensors. Empty until the run is over."""
     test_accuracy: _builtins.float
     balanced_accuracy: _builtins.float
+    measured_on: _builtins.str
     @_builtins.property
     def class_accuracy(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]: ...
+    @_builtins.property
+    def figures(self) -> _evaluation_pb2.Figures:
+        """As in RoundReport, with the calibration bins."""
+
     def __init__(
         self,
         *,
@@ -426,10 +444,12 @@ class ModelReport(_message.Message):
         test_accuracy: _builtins.float | None = ...,
         balanced_accuracy: _builtins.float | None = ...,
         class_accuracy: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        figures: _evaluation_pb2.Figures | None = ...,
+        measured_on: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_balanced_accuracy", b"_balanced_accuracy", "_test_accuracy", b"_test_accuracy", "balanced_accuracy", b"balanced_accuracy", "test_accuracy", b"test_accuracy"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_balanced_accuracy", b"_balanced_accuracy", "_test_accuracy", b"_test_accuracy", "balanced_accuracy", b"balanced_accuracy", "figures", b"figures", "test_accuracy", b"test_accuracy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_balanced_accuracy", b"_balanced_accuracy", "_test_accuracy", b"_test_accuracy", "balanced_accuracy", b"balanced_accuracy", "class_accuracy", b"class_accuracy", "sha256", b"sha256", "test_accuracy", b"test_accuracy"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_balanced_accuracy", b"_balanced_accuracy", "_test_accuracy", b"_test_accuracy", "balanced_accuracy", b"balanced_accuracy", "class_accuracy", b"class_accuracy", "figures", b"figures", "measured_on", b"measured_on", "sha256", b"sha256", "test_accuracy", b"test_accuracy"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__balanced_accuracy: _TypeAlias = _typing.Literal["balanced_accuracy"]  # noqa: Y015
     _WhichOneofArgType__balanced_accuracy: _TypeAlias = _typing.Literal["_balanced_accuracy", b"_balanced_accuracy"]  # noqa: Y015
@@ -606,16 +626,22 @@ class GetStatusResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     STATUS_FIELD_NUMBER: _builtins.int
+    LAST_ROUND_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def status(self) -> Global___Status: ...
+    @_builtins.property
+    def last_round(self) -> Global___RoundReport:
+        """The latest that is committed."""
+
     def __init__(
         self,
         *,
         status: Global___Status | None = ...,
+        last_round: Global___RoundReport | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["status", b"status"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["last_round", b"last_round", "status", b"status"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["last_round", b"last_round", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

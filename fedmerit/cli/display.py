@@ -10,7 +10,7 @@ from fedcore.messages.reports import RoundReport, Update
 from fedcore.natural_order import natural_order
 from fedcore.text import printable
 from fedmerit.cli.progress import bar, time_left
-from fedmerit.cli.status_line import activity
+from fedmerit.cli.status_line import activity, main_figures
 from fedmerit.cli.tensorboard import event_files
 
 PLAIN_SECONDS = 10  # between lines about one round, when there is no bar to redraw
@@ -52,9 +52,7 @@ def live_progress(tensorboard: Path | None = None) -> Iterator[Callable[[Update]
 
 
 def _round_lines(entry: RoundReport, rounds: int) -> Iterator[str]:
-    parts = [f"{entry.seconds:.1f} s"]
-    if entry.test_accuracy is not None:
-        parts.append(f"accuracy {entry.test_accuracy:.1%}")
+    parts = [f"{entry.seconds:.1f} s", *main_figures(entry.model_dump())]
     if entry.scored:
         parts.append("scored")
     if entry.refused:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from coordinator.reporting.groups import grouped
 from coordinator.reporting.holds import Cause, holds
-from fedcore.messages.reports import Report, SiteReport
+from fedcore.messages.reports import ModelReport, Report, SiteReport
 from fedcore.rules import RULES
 from fedcore.system.run_folder import RunFolder
 from fedcore.text import printable
@@ -27,11 +27,23 @@ def show_report(report: Report, folder: RunFolder) -> None:
     rule = RULES[report.rule]
     summary = rule.summary_for(rule.version if is_valued else 1, folder.settings().payment.split)
     show_reasons(summary, sites)
-    if (accuracy := report.model.test_accuracy) is not None:
-        print(f"Test accuracy: {accuracy:.1%} (balanced: {report.model.balanced_accuracy:.1%})")
+    show_figures(report.model)
     for note in report.notes:
         print(printable(note))
     show_holds(holds(report, None), can_act=not folder.is_simulation)
+
+
+def show_figures(model: ModelReport) -> None:
+    if figures := model.figures:
+        auc = "" if figures.auc is None else f"AUC: {figures.auc:.3f}. "
+        print(
+            f"{'Test' if model.measured_on == 'test' else 'Holdout'} accuracy: "
+            f"{figures.accuracy:.1%} (balanced: {figures.balanced_accuracy:.1%}). Always answering "
+            f"the commonest class gives {figures.majority_accuracy:.1%}.\n{auc}"
+            f"Log loss: {figures.log_loss:.3f}. Calibration error: {figures.calibration_error:.3f}."
+        )
+    elif model.test_accuracy is not None:  # all that an earlier release measured
+        print(f"Test accuracy: {model.test_accuracy:.1%} (balanced: {model.balanced_accuracy:.1%})")
 
 
 def value_cells(site: SiteReport) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""A run's status in one line."""
+"""A run's status, and a round's figures, in one line."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -29,3 +29,17 @@ def activity(status: Mapping[str, Any], most_names: int | None = None) -> str:
     if gan := status.get("gan"):
         parts.append(f"GAN step {gan['step']} of {gan['steps']}")
     return printable(f"Round {max(status['round'], 1)}/{status['rounds']}: {', '.join(parts)}")
+
+
+def main_figures(entry: Mapping[str, Any]) -> list[str]:
+    """`entry` has the fields of a RoundReport. Accuracy alone misleads if one class is common."""
+    if not (figures := entry.get("figures")):
+        accuracy = entry.get("test_accuracy")  # all that an earlier release measured
+        return [] if accuracy is None else [f"accuracy {accuracy:.1%}"]
+    where = "holdout " if entry["measured_on"] == "holdouts" else ""
+    auc = [] if figures.get("auc") is None else [f"AUC {figures['auc']:.3f}"]
+    return [
+        f"{where}accuracy {figures['accuracy']:.1%}",
+        *auc,
+        f"log loss {figures['log_loss']:.3f}",
+    ]

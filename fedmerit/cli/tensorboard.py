@@ -8,6 +8,8 @@ from pathlib import Path
 from fedcore.errors import InvalidInput
 from fedcore.messages.reports import Update
 
+FIGURES = {"accuracy", "balanced_accuracy", "auc", "log_loss", "brier", "calibration_error"}
+
 
 @contextmanager
 def event_files(folder: Path) -> Iterator[Callable[[Update], None]]:
@@ -23,9 +25,11 @@ def event_files(folder: Path) -> Iterator[Callable[[Update], None]]:
 
     def write(update: Update) -> None:
         for entry in update.committed:
+            figures = entry.figures.model_dump(include=FIGURES) if entry.figures else {}
             scalars = {
                 "round/seconds": entry.seconds,
                 "round/test_accuracy": entry.test_accuracy,
+                **{f"{entry.measured_on}/{name}": value for name, value in figures.items()},
                 "round/refused_uploads": len(entry.refused),
                 **{f"weight/{site}": weight for site, weight in entry.weights.items()},
                 **{f"weight/{site}": 0.0 for site in entry.refused},

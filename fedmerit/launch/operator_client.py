@@ -36,6 +36,10 @@ class OperatorClient:
     def status(self) -> wire.Status:
         return self._call(self._service.GetStatus, wire.GetStatusRequest()).status
 
+    def last_round(self) -> wire.RoundReport:
+        """Empty until a round is committed."""
+        return self._call(self._service.GetStatus, wire.GetStatusRequest()).last_round
+
     def sites(self) -> list[wire.SiteEntry]:
         return list(self._call(self._service.ListSites, wire.ListSitesRequest()).sites)
 

@@ -13,7 +13,7 @@ from fedcore.system.run_folder import RunFolder
 from fedcore.text import printable
 from fedmerit.cli import report_files
 from fedmerit.cli.options import AsJson, Folder
-from fedmerit.cli.results import show_holds, show_reasons, value_cells
+from fedmerit.cli.results import show_figures, show_holds, show_reasons, value_cells
 from fedmerit.cli.text_table import show_table
 
 
@@ -60,6 +60,7 @@ def _show(view: Overview) -> None:
     )
     print("Sites in one quality group are in name order, and not ranked.")
     show_reasons(view.summary, view.sites)
+    show_figures(view.report.model)
     if view.payout and not view.payout.unearned:
         _show_payments(view, view.payout)
     for caution in view.cautions:
