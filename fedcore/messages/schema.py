@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field
 
+from fedcore.messages.backbone import Backbone
 from fedcore.record import Record
 
 MAX_IMAGE_SIDE = 1024
@@ -75,6 +76,16 @@ class Schema(Record):
     columns: list[Column] = Field(default_factory=list)
     id_column: str = ""
     provisional: bool = False  # it is the seed data's, and the sites have yet to refine it
+    backbone: Backbone | None = None
+    # When only the output layer trains, the backbone is a step of reading the data. Images of this
+    # shape become rows of its features, and `image` is None as for any table.
+    image_before_backbone: ImageShape | None = None
+
+    @property
+    def of_files(self) -> "Schema":
+        """By which files are read, before any backbone."""
+        image = self.image or self.image_before_backbone
+        return self.model_copy(update={"image": image, "image_before_backbone": None})
 
     @property
     def used_columns(self) -> list[Column]:
@@ -87,6 +98,8 @@ class Schema(Record):
         def add(kind: Literal["number", "choice"], width: int) -> None:
             blocks.append(Block(kind, blocks[-1].start + blocks[-1].width if blocks else 0, width))
 
+        for _ in self.backbone.center if self.backbone and self.image_before_backbone else ():
+            add("number", 1)
         for column in self.used_columns:
             if column.type == "category":
                 add("choice", len(column.categories) + 1)

@@ -67,6 +67,8 @@ class Schema(_message.Message):
     COLUMNS_FIELD_NUMBER: _builtins.int
     ID_COLUMN_FIELD_NUMBER: _builtins.int
     PROVISIONAL_FIELD_NUMBER: _builtins.int
+    BACKBONE_FIELD_NUMBER: _builtins.int
+    IMAGE_BEFORE_BACKBONE_FIELD_NUMBER: _builtins.int
     label: _builtins.str
     """The table column that holds the class."""
     id_column: _builtins.str
@@ -85,6 +87,16 @@ class Schema(_message.Message):
     def columns(self) -> _containers.RepeatedCompositeFieldContainer[Global___Column]:
         """A table's other columns, in the order in which they are encoded."""
 
+    @_builtins.property
+    def backbone(self) -> Global___Backbone:
+        """Set if the classifier is built on a pretrained network."""
+
+    @_builtins.property
+    def image_before_backbone(self) -> Global___ImageShape:
+        """Set in place of `image` if only the output layer trains. Images of this shape go through the
+        backbone once, and the samples are rows of its standardised features.
+        """
+
     def __init__(
         self,
         *,
@@ -94,14 +106,134 @@ class Schema(_message.Message):
         columns: _abc.Iterable[Global___Column] | None = ...,
         id_column: _builtins.str = ...,
         provisional: _builtins.bool = ...,
+        backbone: Global___Backbone | None = ...,
+        image_before_backbone: Global___ImageShape | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["image", b"image"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["backbone", b"backbone", "image", b"image", "image_before_backbone", b"image_before_backbone"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "columns", b"columns", "id_column", b"id_column", "image", b"image", "label", b"label", "provisional", b"provisional"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["backbone", b"backbone", "classes", b"classes", "columns", b"columns", "id_column", b"id_column", "image", b"image", "image_before_backbone", b"image_before_backbone", "label", b"label", "provisional", b"provisional"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Schema: _TypeAlias = Schema  # noqa: Y015
+
+@_typing.final
+class Backbone(_message.Message):
+    """A pretrained network without its output layer."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BLUEPRINT_FIELD_NUMBER: _builtins.int
+    PREPROCESSING_FIELD_NUMBER: _builtins.int
+    TRAIN_FIELD_NUMBER: _builtins.int
+    SHA256_FIELD_NUMBER: _builtins.int
+    FILE_BYTES_FIELD_NUMBER: _builtins.int
+    CENTER_FIELD_NUMBER: _builtins.int
+    SCALE_FIELD_NUMBER: _builtins.int
+    train: _builtins.str
+    """The part that trains and is sent: "all", "head" or "lora"."""
+    sha256: _builtins.str
+    """Of the safetensors file of its weights, which DownloadBackbone sends."""
+    file_bytes: _builtins.int
+    scale: _builtins.float
+    @_builtins.property
+    def blueprint(self) -> Global___Blueprint: ...
+    @_builtins.property
+    def preprocessing(self) -> Global___Preprocessing: ...
+    @_builtins.property
+    def center(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The output layer takes (features - center) / scale."""
+
+    def __init__(
+        self,
+        *,
+        blueprint: Global___Blueprint | None = ...,
+        preprocessing: Global___Preprocessing | None = ...,
+        train: _builtins.str = ...,
+        sha256: _builtins.str = ...,
+        file_bytes: _builtins.int = ...,
+        center: _abc.Iterable[_builtins.float] | None = ...,
+        scale: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["blueprint", b"blueprint", "preprocessing", b"preprocessing"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blueprint", b"blueprint", "center", b"center", "file_bytes", b"file_bytes", "preprocessing", b"preprocessing", "scale", b"scale", "sha256", b"sha256", "train", b"train"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Backbone: _TypeAlias = Backbone  # noqa: Y015
+
+@_typing.final
+class Blueprint(_message.Message):
+    """How to build a backbone. It selects among networks that are installed, and names no file."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LIBRARY_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    library: _builtins.str
+    """"timm", "transformers" or "torchvision"."""
+    version: _builtins.str
+    """The library's version at the centre."""
+    kind: _builtins.str
+    """One of the library's architectures."""
+    options: _builtins.str
+    """A JSON object whose values are numbers, single words, or lists of these."""
+    def __init__(
+        self,
+        *,
+        library: _builtins.str = ...,
+        version: _builtins.str = ...,
+        kind: _builtins.str = ...,
+        options: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "library", b"library", "options", b"options", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Blueprint: _TypeAlias = Blueprint  # noqa: Y015
+
+@_typing.final
+class Preprocessing(_message.Message):
+    """An image is resized to a square of `frame` pixels, of which the central `side` are kept."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SIDE_FIELD_NUMBER: _builtins.int
+    FRAME_FIELD_NUMBER: _builtins.int
+    INTERPOLATION_FIELD_NUMBER: _builtins.int
+    MEAN_FIELD_NUMBER: _builtins.int
+    DEVIATION_FIELD_NUMBER: _builtins.int
+    side: _builtins.int
+    frame: _builtins.int
+    interpolation: _builtins.str
+    """"bilinear" or "bicubic"."""
+    @_builtins.property
+    def mean(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For each channel, of pixels from 0 to 1."""
+
+    @_builtins.property
+    def deviation(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    def __init__(
+        self,
+        *,
+        side: _builtins.int = ...,
+        frame: _builtins.int = ...,
+        interpolation: _builtins.str = ...,
+        mean: _abc.Iterable[_builtins.float] | None = ...,
+        deviation: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deviation", b"deviation", "frame", b"frame", "interpolation", b"interpolation", "mean", b"mean", "side", b"side"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Preprocessing: _TypeAlias = Preprocessing  # noqa: Y015
 
 @_typing.final
 class ImageShape(_message.Message):
