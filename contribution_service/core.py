@@ -239,7 +239,7 @@ class LocalScorer:
                 self._answers(start, self._seed_pieces),
                 seed,
                 previous=self._models.read(previous) if previous else None,
-                batch_size=0 if is_audit else self._settings.training.batch_size,
+                training=None if is_audit else self._settings.training,
                 fresh=self._starts.fresh if is_audit else None,
                 first_step=first_step,
             )

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from fedcore.errors import InvalidInput
 from fedcore.messages.schema import Schema
 from fedcore.models.model_file import ModelCard, read_card
-from fedcore.models.names import CUSTOM, DEFAULT
+from fedcore.models.names import BUILT_IN, CUSTOM
 from fedcore.models.networks import build_classifier
 from fedcore.models.state_dict import take_state
 from fedcore.models.tensors import NEVER_NEGATIVE, ModelLayout, Tensors
@@ -100,7 +100,7 @@ def _is_public(path: Path, card: ModelCard | None, settings: ModelSettings) -> b
     """A run's final model has a card, and its other models are named by their hash."""
     from_a_run = card or re.fullmatch(r"[0-9a-f]{64}\.safetensors", path.name)
     # Nobody publishes weights for the built-in networks.
-    return not (from_a_run or settings.private_weights or settings.name == DEFAULT)
+    return not (from_a_run or settings.private_weights or settings.name in BUILT_IN)
 
 
 def _check_task(path: Path, earlier: Schema, schema: Schema) -> bool:

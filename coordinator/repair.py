@@ -30,11 +30,14 @@ def repair_models(run: RunContext, final_file: Path) -> None:
         store.discard_round(record.number)
         repair_models(run, final_file)
         return
-    # The joint model before this one only helps to spot a replay, for one round.
-    earlier = "start_model" if record.phase == "finished" else "previous_model"
-    if (model := getattr(record, earlier)) and model not in models:
-        _warn(f"The earlier joint model {model} is damaged or missing. The run does not need it")
-        store.save_round(record.model_copy(update={earlier: ""}))
+    # The joint model before this one only helps to spot a replay, and the mean gives momentum.
+    is_finished = record.phase == "finished"
+    for earlier in ("start_model", "mean") if is_finished else ("previous_model", "previous_mean"):
+        if (model := getattr(record, earlier)) and model not in models:
+            _warn(
+                f"The earlier joint model {model} is damaged or missing. The run does not need it"
+            )
+            store.save_round(record := record.model_copy(update={earlier: ""}))
 
 
 def _work_of(run: RunContext, record: Round) -> set[str]:
@@ -42,7 +45,7 @@ def _work_of(run: RunContext, record: Round) -> set[str]:
     tasks = [TaskId(round=record.number, kind=kind) for kind in ("train", "audit")]
     deliveries = [record.uploads, record.audits, *map(run.store.deliveries, tasks)]
     sent = {one.model for by_site in deliveries for one in by_site.values()}
-    return (sent | {record.model, record.audit_start}) - {""}
+    return (sent | {record.model, record.mean, record.audit_start}) - {""}
 
 
 def _restore_joint(run: RunContext, model: str, final_file: Path) -> None:

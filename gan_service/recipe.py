@@ -25,7 +25,7 @@ class GanRecipe:
 
 
 def recipe_for(settings: Settings) -> GanRecipe:
-    gan, published = settings.gan, settings.rule.uses_published_gan
+    gan, published = settings.gan, settings.rule.is_published
     # The audited exam keeps doubtful samples, since real data has them too.
     threshold = None if published else float("inf")
     return GanRecipe(

@@ -18,6 +18,7 @@ from fedcore.models.networks import build_classifier
 from fedcore.models.state_dict import set_state
 from fedcore.models.tensors import Tensors
 from fedcore.samples import Samples
+from fedcore.settings.defaults import learning_rate
 from fedcore.settings.file import parse_settings
 from fedcore.training.loop import predict_logits
 from fedmerit.launch.prepare import prepared
@@ -71,7 +72,9 @@ class World:
         self._rounds, self._offset = settings.training.rounds, 1000 * repeat
         seed = case.seed + self._offset
         self._origin = draw_start(self.schema, settings.model, seed, for_audit=False)
-        recipe = round_recipe(settings, images=images, number=1, samples=1, parameters=1)
+        recipe = round_recipe(
+            settings, rate=learning_rate(settings, self.schema), number=1, samples=1, parameters=1
+        )
         self._recipe = recipe.model_copy(update={"max_update_norm": None})
 
     def exchanges(self, coalition: Coalition) -> Iterator[Exchange]:

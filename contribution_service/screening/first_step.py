@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from contribution_service.screening.update_statistics import Blocks
-from fedcore.settings import TrainingSettings
+from fedcore.settings.training import TrainingSettings
 
 # With none, a site whose loss collapses after one step stops there.
 LEAST_MOMENTUM = 0.5

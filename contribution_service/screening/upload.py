@@ -14,6 +14,7 @@ from contribution_service.screening.first_step import FirstStep
 from fedcore.messages.scoring import Submission
 from fedcore.models.tensors import Tensors
 from fedcore.samples import Array
+from fedcore.settings.training import TrainingSettings
 
 SMALLEST_TELLING_UPDATE = 0.001  # of the model's length
 
@@ -33,12 +34,12 @@ class Baseline:
         seed: int,
         *,
         previous: Tensors | None = None,
-        batch_size: int = 0,
+        training: TrainingSettings | None = None,
         fresh: Sequence[str] | None = None,
         first_step: FirstStep | None = None,
     ) -> None:
         self.seeds, self.weights, self.first_step = seeds, structure.weights, first_step
-        self.start, self.before, self.batch_size, self.fresh = start, before, batch_size, fresh
+        self.start, self.before, self.training, self.fresh = start, before, training, fresh
         self.probe = updates.Probe(start, structure.trainable, seed)
         self.last_step = self.probe.update(previous) if previous else None
         zeros = {name: np.zeros(()) for name in start}
@@ -80,9 +81,9 @@ class Upload:
     @property
     def batches(self) -> int:
         """In one pass over the site's samples. An audit's training is the same for all: zero."""
-        size = self.baseline.batch_size
+        training = self.baseline.training
         samples = self.submission.training_samples or self.submission.credited_samples
-        return -(-samples // size) if size else 0
+        return training.batches_for(samples) if training else 0
 
     @property
     def is_faint(self) -> bool:

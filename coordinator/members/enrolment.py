@@ -10,7 +10,7 @@ from fedcore.errors import InvalidInput, Refused
 from fedcore.security.authority import LIFETIME, Authority
 from fedcore.security.certificates import Caller, PublicKey, caller_of, fingerprint
 from fedcore.security.identity import Identity
-from fedcore.settings import MAX_SITES
+from fedcore.settings.training import MAX_SITES
 from fedcore.settings.values import check_site_name, composed
 
 MAX_INVITE_DAYS = 90

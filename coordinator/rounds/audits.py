@@ -88,7 +88,7 @@ class Audits:
             run.store.commit_audit(
                 record.scores, entry.model_copy(update=run.sanctions()._asdict())
             )
-        run.keep_only(last.start_model, last.model)
+        run.keep_only(*last.lasting_models)
 
     def _audited_counts(self, record: Round) -> dict[str, SampleCount]:
         """A site may have joined with other data between its upload and its audit model."""
@@ -126,8 +126,7 @@ class Audits:
 
     def _recipe(self) -> Recipe:
         run = self._run
-        images = run.schema.image is not None
-        return audit_recipe(run.settings, images=images, parameters=run.origin.parameters)
+        return audit_recipe(run.settings, run.schema, parameters=run.origin.parameters)
 
     def _exam_order(self, record: Round) -> ExamOrder:
         return ExamOrder(joint_model=record.model, seed=self._run.seed("exam", record.number))

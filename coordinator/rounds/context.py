@@ -71,8 +71,8 @@ class RunContext:
         return self.settings.rule.sanctions(self.ledger, active)
 
     def keep_only(self, *models: str) -> None:
-        self.models.keep_only(set(models))
-        self.scorer.keep_only(set(models))
+        self.models.keep_only(kept := set(models) - {""})
+        self.scorer.keep_only(kept)
 
 
 def finding_of(site: str, delivery: Delivery) -> Finding:

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from coordinator.rounds.audits import Audits
+from coordinator.rounds.class_shares import class_shares
 from coordinator.rounds.context import RunContext, finding_of
 from coordinator.rounds.divergence import blames_the_rate, rate_too_high
+from coordinator.rounds.momentum import with_momentum
 from coordinator.rounds.quorum import fewest_sites
-from coordinator.rounds.recipes import learning_rate, round_recipe
+from coordinator.rounds.recipes import round_recipe
 from coordinator.rounds.valuation import Valuations
 from coordinator.store.entries import round_entry
 from coordinator.store.records import Round, sample_counts
@@ -19,6 +21,7 @@ from fedcore.messages.scoring import AcceptedUpload, Screening, Submission, Weig
 from fedcore.messages.tasks import Recipe, TaskId
 from fedcore.models.tensors import Tensors
 from fedcore.payment.shares import copy_group
+from fedcore.settings.defaults import learning_rate
 from fedcore.text import counted
 
 Aggregator = Callable[[Path, Sequence[tuple[Path, float]]], Tensors]
@@ -40,7 +43,7 @@ class RoundLoop:
         run, record, rounds = self._run, self._store.latest_round(), self._settings.training.rounds
         if record and record.phase == "finished" and record.number >= rounds:
             # In case the last process stopped just before it deleted the uploads.
-            run.keep_only(record.start_model, record.model)
+            run.keep_only(*record.lasting_models)
             return record
         # A round that is under way has its sites already, and some may still be training.
         if record is None or record.phase == "finished":
@@ -62,14 +65,16 @@ class RoundLoop:
                 self._run.task_queue.await_sites()
                 return self._begin(previous, start)
             raise FedmeritError(_too_few(able, least))
-        worths = self._valuations.of(counts)
+        worths, has_shares = self._valuations.of(counts), not previous or previous.class_shares
         record = Round(
             number=previous.number + 1 if previous else 1,
             start_model=start,
             previous_model=previous.start_model if previous else "",
+            previous_mean=previous.mean if previous else "",
             counts=counts,
-            learning_rate=learning_rate(self._settings, images=self._run.schema.image is not None),
+            learning_rate=learning_rate(self._settings, self._run.schema),
             worths=worths,
+            class_shares=class_shares(counts, worths) if has_shares else [],
         )
         self._store.save_round(record)
         return record
@@ -96,8 +101,8 @@ class RoundLoop:
             elif record.phase == "audit" or seconds - saved > CHEAP_SECONDS:
                 self._store.save_round(record)
                 saved = seconds
-        # Sites' models are not kept beyond their round. The last step is, to spot replays.
-        self._run.keep_only(record.start_model, record.model)
+        # Sites' models are not kept beyond their round.
+        self._run.keep_only(*record.lasting_models)
         return record
 
     def _collect(self, record: Round) -> Changes:
@@ -110,7 +115,7 @@ class RoundLoop:
         )
         if blames_the_rate(uploads, record.counts, is_last_chance=is_last_chance):
             self._store.discard_round(record.number)
-            self._run.keep_only(record.previous_model or record.start_model, record.start_model)
+            self._run.keep_only(record.previous_model, record.start_model, record.previous_mean)
             raise rate_too_high(record.number, uploads, record.learning_rate)
         return {"phase": "screen", "uploads": uploads}
 
@@ -140,8 +145,13 @@ class RoundLoop:
         uploads = [
             (models.path(record.uploads[site].model), weights[site]) for site in sorted(weights)
         ]
-        model = models.add(self._aggregator(models.path(record.start_model), uploads))
-        changes: Changes = {"phase": "commit", "weights": weights, "model": model}
+        mean = self._aggregator(models.path(record.start_model), uploads)
+        changes: Changes = {"phase": "commit", "weights": weights, "model": models.add(mean)}
+        if weights and (momentum := self._settings.training.server_momentum):
+            carried = with_momentum(
+                mean, models.read(record.previous_mean or record.start_model), momentum
+            )
+            changes |= {"mean": changes["model"], "model": models.add(carried)}
         if self._settings.is_scoring_round(record.number):
             audited = self._settings.rule.examines == "audit"
             return changes | {"phase": "audit" if audited else "score"}
@@ -197,15 +207,15 @@ class RoundLoop:
         )
 
     def _recipes(self, record: Round) -> dict[str, Recipe]:
-        images, parameters = self._run.schema.image is not None, self._run.origin.parameters
+        parameters = self._run.origin.parameters
+        rate = record.learning_rate or learning_rate(self._settings, self._run.schema)
         return {
             site: round_recipe(
                 self._settings,
-                images=images,
+                rate=rate,
                 number=record.number,
                 samples=samples,
                 parameters=parameters,
-                rate=record.learning_rate,
             )
             for site, samples in record.trained_samples.items()
         }

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from coordinator.store.records import Member
 from fedcore.natural_order import natural_order
-from fedcore.settings import Settings, TrainingSettings
+from fedcore.settings import Settings
+from fedcore.settings.training import TrainingSettings
 from fedcore.text import counted
 
 # With one site, the joint model would be that site's own.

@@ -2,45 +2,36 @@
 
 import math
 
+from fedcore.messages.schema import Schema
 from fedcore.messages.tasks import Recipe
 from fedcore.settings import Settings
+from fedcore.settings.defaults import defaults_of
 
-DEFAULT_RATES = {"adam": 0.001, "sgd": 0.01}
-# Table models are small and take few steps a round, so they bear a higher rate.
-TABLE_RATE_FACTOR = 3
 LOWEST_COSINE_RATE = 0.05
 AUDIT_BATCH_SIZE = 32
 
 
-def learning_rate(settings: Settings, *, images: bool) -> float:
-    return settings.training.learning_rate or _default_rate(settings.training.optimiser, images)
-
-
 def round_recipe(
-    settings: Settings, *, images: bool, number: int, samples: int, parameters: int, rate: float = 0
+    settings: Settings, *, rate: float, number: int, samples: int, parameters: int
 ) -> Recipe:
-    """`rate` takes the place of the settings' learning rate."""
-    training, rate = settings.training, rate or learning_rate(settings, images=images)
+    """For a site with so many `samples`. `rate` is that of the first round."""
+    training = settings.training
     if training.schedule == "cosine":
         falling = (1 + math.cos(math.pi * (number - 1) / training.rounds)) / 2
         rate *= max(falling, LOWEST_COSINE_RATE)
-    shared = training.model_dump(include=set(Recipe.model_fields) - {"learning_rate"})
-    recipe = Recipe(learning_rate=rate, **shared)
+    shared = training.model_dump(include=set(Recipe.model_fields))
+    own = {"learning_rate": rate, "batch_size": training.batch_size_for(samples)}
+    recipe = Recipe(**shared | own)
     if not settings.rule.screens:
         return recipe
-    return _bounded(recipe, training.epochs * math.ceil(samples / training.batch_size), parameters)
+    return _bounded(recipe, training.epochs * training.batches_for(samples), parameters)
 
 
-def audit_recipe(settings: Settings, *, images: bool, parameters: int) -> Recipe:
+def audit_recipe(settings: Settings, schema: Schema, *, parameters: int) -> Recipe:
     """The same for every site and for any training settings, so that qualities compare."""
-    steps = settings.scoring.audit_steps
-    rate = _default_rate("adam", images)
+    steps, rate = settings.scoring.audit_steps, defaults_of(settings, schema).audit_rate
     recipe = Recipe(optimiser="adam", learning_rate=rate, batch_size=AUDIT_BATCH_SIZE, steps=steps)
     return _bounded(recipe, steps, parameters)
-
-
-def _default_rate(optimiser: str, images: bool) -> float:
-    return DEFAULT_RATES[optimiser] * (1 if images else TABLE_RATE_FACTOR)
 
 
 def _bounded(recipe: Recipe, steps: int, parameters: int) -> Recipe:

@@ -100,10 +100,15 @@ class Round(Record):
     phase: Phase = "collect"
     start_model: str
     previous_model: str = ""
+    # With server momentum, the mean of the last round's uploads, and that of this round's.
+    previous_mean: str = ""
+    mean: str = ""
     counts: dict[str, SampleCount]
     # As the round began. Its uploads must not be held to the bound of a rate that was set later.
     learning_rate: float = 0.0
     worths: dict[str, SiteWorth] = {}
+    # Of all the sites' samples. A run that began with version 0.1.0 has none.
+    class_shares: list[float] = []
     uploads: dict[str, Delivery] = {}
     findings: dict[str, Finding] = {}
     weights: dict[str, float] = {}
@@ -117,6 +122,11 @@ class Round(Record):
     held: dict[str, str] = {}
     measurement: Measurement = Measurement()
     seconds: float = 0.0
+
+    @property
+    def lasting_models(self) -> list[str]:
+        """Those that the next round needs. The last step is kept to spot replays."""
+        return [self.start_model, self.model, self.mean]
 
     @property
     def accepted(self) -> list[str]:

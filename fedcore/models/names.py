@@ -3,7 +3,10 @@
 import difflib
 
 DEFAULT = "default"
+PLAIN = "plain"
 CUSTOM = "custom"
+# A new run replaces DEFAULT by another of these. In a stored run or model, it stands for PLAIN.
+BUILT_IN = [DEFAULT, PLAIN]
 
 # Left out are the networks that need one fixed image size or give several outputs (ViT, MaxViT,
 # Inception, GoogLeNet), and those with no normalisation layers (AlexNet, SqueezeNet, plain VGG).
@@ -23,14 +26,14 @@ _FAMILIES = {
     "wide_resnet{}_2": "50 101",
 }
 TORCHVISION = [form.format(size) for form, sizes in _FAMILIES.items() for size in sizes.split()]
-NAMES = [DEFAULT, CUSTOM, *TORCHVISION]
+NAMES = [*BUILT_IN, CUSTOM, *TORCHVISION]
 
 
 def check_model_name(name: str) -> str:
     if name not in NAMES:
         (close,) = difflib.get_close_matches(name[:100].lower(), NAMES, n=1) or ["resnet18"]
         raise ValueError(
-            f'a model is "{DEFAULT}", "{CUSTOM}" or one of the torchvision networks that '
+            f'a model is "{DEFAULT}", "{CUSTOM}" or one of the other networks that '
             f'docs/models.md lists, such as "{close}"'
         )
     return name

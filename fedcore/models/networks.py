@@ -28,7 +28,7 @@ def build_classifier(
         return custom_classifier(schema, code)
     if architecture.name in model_names.TORCHVISION:
         return tuned(torchvision_classifier(schema, architecture.name))
-    if architecture.name != model_names.DEFAULT:
+    if architecture.name not in model_names.BUILT_IN:
         raise InvalidInput(
             f"There is no model named {architecture.name[:100]!r}. A newer fedmerit may have it."
         )

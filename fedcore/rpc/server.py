@@ -11,7 +11,7 @@ from fedcore.errors import InvalidInput
 from fedcore.rpc.guard import Guard
 from fedcore.rpc.options import SERVER_OPTIONS
 from fedcore.security.identity import Identity
-from fedcore.settings import MAX_SITES
+from fedcore.settings.training import MAX_SITES
 
 Context = grpc.ServicerContext
 

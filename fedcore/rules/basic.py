@@ -39,7 +39,7 @@ def _latest_scores(spans: Sequence[Span], sites: Mapping[str, Site], split: str)
 class Basic(Rule):
     examines = "upload"
     counts_samples = False
-    uses_published_gan = True
+    is_published = True
     summary = "Shares follow quality: how often the site's model is right on the exam."
     caution = "The basic rule believes every claim, so do not pay by these shares."
     payments = {

@@ -42,7 +42,8 @@ class Rule:
     values_data = False
     # Whether weights and pay grow with a site's samples and rounds.
     counts_samples = True
-    uses_published_gan = False
+    # Whether the GAN and the default network are those of the published method.
+    is_published = False
     # By version. New runs use the highest.
     payments: dict[int, Payment]
     # For reports: how shares come about, and what to know before paying by them.

@@ -5,26 +5,15 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from fedcore.messages.schema import MAX_IMAGE_SIDE, Schema
-from fedcore.messages.tasks import (
-    FEWEST_HELD,
-    MAX_HOLDOUT_SHARE,
-    MAX_SAMPLES,
-    Federation,
-    Optimiser,
-    ShareBasis,
-)
+from fedcore.messages.tasks import Federation, ShareBasis
 from fedcore.record import Record
 from fedcore.rules import RULES
 from fedcore.rules.rule import Rule
 from fedcore.settings.model import File, ModelSettings
 from fedcore.settings.network import NetworkSettings
 from fedcore.settings.source import Source
+from fedcore.settings.training import MAX_SITES, TrainingSettings
 from fedcore.settings.values import SampleCount, Share, SiteName
-
-MAX_SITES = 10_000
-MAX_ROUNDS = 100_000
-DEFAULT_HOLDOUT = 0.1
-YEAR = 365 * 24 * 3600
 
 Behaviour = Literal[
     "honest",
@@ -67,28 +56,6 @@ class TaskSettings(Record):
     @property
     def read_as_categories(self) -> list[str]:
         return [*self.category_columns, *self.categories]
-
-
-class TrainingSettings(Record):
-    rounds: Annotated[int, Field(ge=1, le=MAX_ROUNDS)] = 20
-    random_seed: int = 0
-    min_sites: Annotated[int, Field(ge=1, le=MAX_SITES)] | None = None
-    deadline_seconds: Annotated[float, Field(gt=0, le=YEAR)] = 24 * 3600
-    offline_seconds: Annotated[float, Field(ge=0.5, le=YEAR)] = 300
-    epochs: Annotated[int, Field(ge=0, le=1000)] = 1
-    batch_size: Annotated[int, Field(ge=2, le=65536)] = 32
-    optimiser: Optimiser = "adam"
-    learning_rate: Annotated[float, Field(gt=0)] | None = None
-    schedule: Literal["constant", "cosine"] = "constant"
-    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
-    weight_decay: Annotated[float, Field(ge=0)] = 0.0
-    proximal_mu: Annotated[float, Field(ge=0)] = 0.0
-    augment: bool = False
-    balance_classes: bool = True
-    max_samples: SampleCount | None = None
-    # Filled in when a run's folder is made, so that a run from before holdouts goes on with none.
-    holdout: Annotated[float, Field(ge=0, le=MAX_HOLDOUT_SHARE)] | None = None
-    max_holdout: Annotated[int, Field(ge=FEWEST_HELD, le=MAX_SAMPLES)] = 2000
 
 
 def _known_rule(name: str) -> str:
@@ -209,7 +176,7 @@ class Settings(Record):
             share_sample_size=self.scoring.share_sample_size,
             max_samples=self.training.max_samples or 0,
             wants_summary=self.rule.values_data,
-            holdout=self.training.holdout or 0,
+            holdout=self.training.holdout,
             max_holdout=self.training.max_holdout,
         )
 

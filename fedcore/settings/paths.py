@@ -17,7 +17,7 @@ def with_paths(settings: Settings, change: Callable[[Path], Path]) -> Settings:
         is_file = isinstance(value, Path) and is_on_disk(value)
         return change(value) if is_file else value
 
-    return Settings.model_validate(visit(settings.model_dump()))
+    return Settings.model_validate(visit(settings.model_dump(exclude_unset=True)))
 
 
 def paths_of(settings: Settings) -> list[Path]:

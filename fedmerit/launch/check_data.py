@@ -8,6 +8,7 @@ from fedcore.data.seed_set import check_suppliers, load_seeds
 from fedcore.errors import InvalidInput
 from fedcore.messages.schema import Schema
 from fedcore.settings import Settings, SiteSettings
+from fedcore.settings.defaults import with_defaults
 from fedcore.settings.model import ModelSettings
 from fedcore.system.progress import tracked
 from fedcore.system.run_folder import RunFolder
@@ -28,7 +29,8 @@ def check_data(requested: Settings, folder: RunFolder) -> tuple[Settings, Schema
         categories=task.read_as_categories,
     )
     schema = starting_schema(with_declared(schema, task.categories), settings)
-    if settings.model != ModelSettings():  # checking the built-in model would only load torch
+    settings = with_defaults(settings, schema)
+    if requested.model != ModelSettings():  # checking the built-in model would only load torch
         from contribution_service.initial_models import draw_start
 
         draw_start(schema, settings.model, 1, for_audit=False)

@@ -10,13 +10,19 @@ from coordinator.store.head_file import read_head
 from fedcore.errors import InvalidInput
 from fedcore.security.authority import Authority
 from fedcore.security.identity import CENTRE, SERVICES
-from fedcore.settings import DEFAULT_HOLDOUT, Settings
+from fedcore.settings import Settings
 from fedcore.settings.file import load_settings
 from fedcore.settings.paths import with_paths
 from fedcore.system.files import write_durably
 from fedcore.system.locks import exclusive, holder_of
 from fedcore.system.run_folder import RunFolder
-from fedmerit.launch.resume import check_inputs, is_as_recorded, record_inputs, resumed_settings
+from fedmerit.launch.resume import (
+    check_inputs,
+    is_as_recorded,
+    is_same_request,
+    record_inputs,
+    resumed_settings,
+)
 
 logger = logging.getLogger("fedmerit")
 
@@ -54,7 +60,7 @@ def _refresh(folder: RunFolder) -> None:
         if _lists_sites(earlier):
             return
         requested = _with_random_seed(load_settings(folder.federation_file), folder)
-        if requested == earlier:
+        if is_same_request(requested, earlier):
             if _has_begun(folder):
                 check_inputs(requested, folder)
             return
@@ -109,13 +115,6 @@ def _with_random_seed(requested: Settings, folder: RunFolder) -> Settings:
     return requested.model_copy(update={"training": training})
 
 
-def _with_holdout(settings: Settings) -> Settings:
-    if settings.training.holdout is not None:
-        return settings
-    training = settings.training.model_copy(update={"holdout": DEFAULT_HOLDOUT})
-    return settings.model_copy(update={"training": training})
-
-
 def _is_guessable(random_seed: int) -> bool:
     return abs(random_seed) < 2**32
 
@@ -147,7 +146,8 @@ def _has_begun(folder: RunFolder) -> bool:
 def _save(folder: RunFolder, file: Path, settings: Settings) -> None:
     """Files inside the folder are named from there, so that it can be restored elsewhere."""
     portable = with_paths(settings, folder.inner)
-    write_durably(file, portable.model_dump_json(indent=1).encode())
+    text = portable.model_dump_json(indent=1, exclude_unset=file == folder.requested_file)
+    write_durably(file, text.encode())
 
 
 def _create(requested: Settings, folder: RunFolder) -> None:
@@ -170,7 +170,7 @@ def _create(requested: Settings, folder: RunFolder) -> None:
         _save(folder, folder.requested_file, requested)
     from fedmerit.launch.check_data import check_data  # what reads data is slow to import
 
-    settings, schema = check_data(_with_holdout(requested), folder)
+    settings, schema = check_data(requested, folder)
     if not any(folder.tls.glob("*/*.key")):  # a new authority would shut every site out
         Authority.create(folder.authority)
     record_inputs(requested, folder)

@@ -21,12 +21,17 @@ def record_inputs(requested: Settings, folder: RunFolder) -> None:
     write_durably(folder.inputs_file, json.dumps([digests[path] for path in paths]).encode())
 
 
+def is_same_request(one: Settings, other: Settings) -> bool:
+    """A key of [training] that is left unset may get another value than its usual one."""
+    return one == other and one.training.model_fields_set == other.training.model_fields_set
+
+
 def is_as_recorded(requested: Settings, folder: RunFolder) -> bool:
     """Whether the folder was prepared from these very settings and files."""
     files = (folder.requested_file, folder.inputs_file, folder.settings_file, folder.schema_file)
     return (
         all(file.exists() for file in files)
-        and folder.requested() == requested
+        and is_same_request(folder.requested(), requested)
         and list(map(_digest, paths_of(requested))) == _recorded(folder)
     )
 
@@ -41,9 +46,10 @@ def resumed_settings(requested: Settings, folder: RunFolder) -> Settings:
         )
     moves = _moves(earlier, requested, folder)
     free: dict[str, Any] = {"network": True, "training": set(FREE_IN_TRAINING)}
+    settings = with_paths(folder.settings(), lambda path: moves.get(path, path))
+    earlier = with_paths(earlier, lambda path: moves.get(path, path))
     if changed := _first_difference(
-        with_paths(earlier, lambda path: moves.get(path, path)).model_dump(exclude=free),
-        requested.model_dump(exclude=free),
+        *(_as_run(one, settings).model_dump(exclude=free) for one in (earlier, requested))
     ):
         raise InvalidInput(
             f"{folder.root} holds a run with another {changed}. When a run is resumed, only "
@@ -51,7 +57,6 @@ def resumed_settings(requested: Settings, folder: RunFolder) -> Settings:
             + ANEW
         )
     check_inputs(requested, folder)
-    settings = with_paths(folder.settings(), lambda path: moves.get(path, path))
     changes = requested.training.model_dump(include=set(FREE_IN_TRAINING))
     training = settings.training.model_copy(update=changes)
     return settings.model_copy(update={"training": training, "network": requested.network})
@@ -67,6 +72,12 @@ def check_inputs(requested: Settings, folder: RunFolder) -> None:
                 f"{path} has changed or gone since the run in {folder.root} began, and the scores "
                 "rest on it. Put it back as it was, or name another folder for a new run."
             )
+
+
+def _as_run(requested: Settings, in_force: Settings) -> Settings:
+    """The run keeps its own values for the keys of [training] that are left unset."""
+    given = requested.training.model_dump(exclude_unset=True)
+    return requested.model_copy(update={"training": in_force.training.model_copy(update=given)})
 
 
 def _moves(earlier: Settings, requested: Settings, folder: RunFolder) -> dict[Path, Path]:

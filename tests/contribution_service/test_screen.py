@@ -244,7 +244,7 @@ def test_training_that_diverges_is_nobodys_fault(lab, optimiser, rate, decay):
     parameters = sum(array.size for array in joint.values())
     for number, count in enumerate([300, 100, 40, 300] * 3, 1):
         recipe = round_recipe(
-            settings, images=False, number=number, samples=count, parameters=parameters
+            settings, rate=rate, number=number, samples=count, parameters=parameters
         )
         upload = lab.train(joint, 300 * number, count, seed=number, recipe=recipe)
         if all(np.isfinite(array).all() for array in upload.values()):

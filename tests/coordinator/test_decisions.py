@@ -166,7 +166,7 @@ class TestSchedule:
         assert [n for n in range(1, rounds + 1) if settings.is_scoring_round(n)] == expected
 
     def test_the_cosine_rate_is_half_at_halfway_and_the_bound_follows_it(self):
-        settings = self.settings({"rounds": 10, "schedule": "cosine", "learning_rate": 0.01})
-        recipe = round_recipe(settings, images=True, number=6, samples=16 * 32, parameters=10_000)
+        settings = self.settings({"rounds": 10, "schedule": "cosine"})
+        recipe = round_recipe(settings, rate=0.01, number=6, samples=16 * 32, parameters=10_000)
         assert recipe.learning_rate == pytest.approx(0.005)
         assert recipe.max_update_norm == pytest.approx(2 * 0.005 * 100 * 4)

@@ -48,7 +48,9 @@ def recipe(number=1, **training):
         "scoring": {"rule": "none"},
     }
     settings = parse_settings(document, ".")
-    return round_recipe(settings, images=False, number=number, samples=2, parameters=2)
+    return round_recipe(
+        settings, rate=settings.training.learning_rate, number=number, samples=2, parameters=2
+    )
 
 
 def learned(recipe, labels=(0, 0), start=0.0):

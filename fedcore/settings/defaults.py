@@ -1,0 +1,63 @@
+"""How each network is trained unless the settings say otherwise.
+
+A run's defaults are written into its settings when it is made, so that it keeps them for good.
+"""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from fedcore.errors import InvalidInput
+from fedcore.messages.schema import Schema
+from fedcore.models import names
+from fedcore.models.tensors import read_places
+from fedcore.settings import Settings
+
+SGD_RATE_FACTOR = 10
+EVERY_NETWORK = {"holdout": 0.1}
+
+
+class Defaults(NamedTuple):
+    """The rates are Adam's. `training` has keys of [training]."""
+
+    rate: float
+    audit_rate: float
+    training: dict[str, Any] = {}
+
+
+OTHER_IMAGE_NETWORKS = Defaults(0.001, 0.001)
+# Table models are small and take few steps a round, so they bear a higher rate.
+OTHER_TABLE_NETWORKS = Defaults(0.003, 0.003)
+BY_NETWORK: dict[str, Defaults] = {}
+
+
+def defaults_of(settings: Settings, schema: Schema) -> Defaults:
+    other = OTHER_IMAGE_NETWORKS if schema.image else OTHER_TABLE_NETWORKS
+    return BY_NETWORK.get(settings.model.name, other)
+
+
+def learning_rate(settings: Settings, schema: Schema) -> float:
+    factor = SGD_RATE_FACTOR if settings.training.optimiser == "sgd" else 1
+    return settings.training.learning_rate or factor * defaults_of(settings, schema).rate
+
+
+def with_defaults(settings: Settings, schema: Schema) -> Settings:
+    """Those of a new run, with its network named and all that was left unset filled in."""
+    if settings.model.name == names.DEFAULT:
+        model = settings.model.model_copy(update={"name": _default_network(settings, schema)})
+        settings = settings.model_copy(update={"model": model})
+    defaults = EVERY_NETWORK | defaults_of(settings, schema).training
+    given = settings.training.model_dump(exclude_unset=True)
+    return settings.model_copy(
+        update={"training": settings.training.model_copy(update=defaults | given)}
+    )
+
+
+def _default_network(settings: Settings, schema: Schema) -> str:
+    """The published rule has the published network, and starting weights have their own."""
+    is_plain = settings.rule.is_published
+    if weights := settings.model.weights:
+        with suppress(InvalidInput):  # loading them says what is wrong
+            is_plain = "0.weight" in read_places(weights)
+    if is_plain or schema.image:
+        return names.PLAIN
+    return names.PLAIN

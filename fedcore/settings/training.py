@@ -1,0 +1,50 @@
+"""The [training] section."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from fedcore.messages.tasks import FEWEST_HELD, MAX_HOLDOUT_SHARE, MAX_SAMPLES, Optimiser
+from fedcore.record import Record
+from fedcore.settings.values import SampleCount
+
+MAX_SITES = 10_000
+MAX_ROUNDS = 100_000
+YEAR = 365 * 24 * 3600
+AUTO_BATCHES = 32
+AUTO_BATCH_SIZES = (8, 512)
+
+
+class TrainingSettings(Record):
+    """A new run replaces some of these defaults by its network's, which defaults.py lists."""
+
+    rounds: Annotated[int, Field(ge=1, le=MAX_ROUNDS)] = 20
+    random_seed: int = 0
+    min_sites: Annotated[int, Field(ge=1, le=MAX_SITES)] | None = None
+    deadline_seconds: Annotated[float, Field(gt=0, le=YEAR)] = 24 * 3600
+    offline_seconds: Annotated[float, Field(ge=0.5, le=YEAR)] = 300
+    epochs: Annotated[int, Field(ge=0, le=1000)] = 1
+    batch_size: Annotated[int, Field(ge=2, le=65536)] | Literal["auto"] = 32
+    optimiser: Optimiser = "adam"
+    learning_rate: Annotated[float, Field(gt=0)] | None = None
+    schedule: Literal["constant", "cosine"] = "constant"
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    server_momentum: Annotated[float, Field(ge=0, le=0.95)] = 0.0
+    weight_decay: Annotated[float, Field(ge=0)] = 0.0
+    proximal_mu: Annotated[float, Field(ge=0)] = 0.0
+    augment: bool = False
+    balance_classes: bool = True
+    max_samples: SampleCount | None = None
+    holdout: Annotated[float, Field(ge=0, le=MAX_HOLDOUT_SHARE)] = 0.0
+    max_holdout: Annotated[int, Field(ge=FEWEST_HELD, le=MAX_SAMPLES)] = 2000
+
+    def batch_size_for(self, samples: int) -> int:
+        """With "auto", sites take equally many steps, so a large one's size counts only once."""
+        if self.batch_size != "auto":
+            return self.batch_size
+        least, most = AUTO_BATCH_SIZES
+        return min(max(least, -(-samples // AUTO_BATCHES)), most)
+
+    def batches_for(self, samples: int) -> int:
+        """In one pass over a site's samples."""
+        return -(-samples // self.batch_size_for(samples))
