@@ -26,9 +26,11 @@ from contribution_service.scoring.skill import accuracies
 from fedcore.data import infer_schema, load_samples, open_dataset
 from fedcore.messages.schema import Schema
 from fedcore.messages.tasks import Architecture, Recipe
+from fedcore.models.model_file import ModelCard
 from fedcore.models.networks import build_classifier
 from fedcore.samples import concatenate
 from fedcore.settings.file import parse_settings
+from fedcore.system.run_folder import RunFolder
 from fedcore.training.device import seeded
 from fedcore.training.loop import predict_logits, train
 from fedmerit.cli.prediction_csv import write_predictions
@@ -85,10 +87,12 @@ def _federation(path: Path, label: str, seed: int) -> dict[str, Any]:
 def _federated(document: dict[str, Any]) -> float:
     with tempfile.TemporaryDirectory() as out:
         report = fedmerit.simulate(document, out)
+        test = RunFolder(Path(out)).settings().task.test_data
+        assert test
+        figures = fedmerit.load_model(out).evaluate(test, decision="balanced")
     if refused := [(entry.round, entry.refused) for entry in report.rounds if entry.refused]:
         print(f"  honest uploads were refused: {refused}")
-    assert report.model.balanced_accuracy is not None
-    return report.model.balanced_accuracy
+    return figures.balanced_accuracy
 
 
 def _pooled(
@@ -159,9 +163,10 @@ def _write_images(folder: Path, count: int) -> Path:
 
 def _predict(path: Path, schema: Schema) -> None:
     """What the command does, from the file to CSV. An untrained model takes as long as any."""
-    model = fedmerit.Model(schema, build_classifier(schema, Architecture()))
+    card = ModelCard(data_schema=schema, architecture=Architecture())
+    model = fedmerit.Model(card, build_classifier(schema, card.architecture))
     with Path(os.devnull).open("wb") as output:
-        write_predictions(model.predict_in_pieces(path), output)
+        write_predictions(model.predict_in_pieces(path), output, reasons=0)
 
 
 def _cpu_seconds(work: Callable[[], object]) -> float:
