@@ -50,8 +50,9 @@ def build() -> None:
         "PyInstaller",
         *("--onefile", "--noconfirm", "--log-level=WARN", f"--name={NAME}", f"--paths={ROOT}"),
         *("--workpath=build", "--specpath=build", "--distpath=dist"),
-        # Both load parts of themselves by name, which the analysis cannot see.
+        # These load parts of themselves by name, which the analysis cannot see.
         *("--collect-all=chardet", "--collect-submodules=pyarrow.vendored"),
+        *("--hidden-import=psycopg", "--collect-all=psycopg_binary"),
         *(f"--hidden-import=fedmerit.cli.commands.{module}" for module in COMMAND_MODULES),
         *(f"--exclude-module={module}" for module in NOT_BUNDLED),
         "deploy/partner_cli.py",

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from fedcore.data import limits, names
 from fedcore.data.images.pictures import Pictures, usual_shape
-from fedcore.data.messages import all_problems, listed, problem, warn
+from fedcore.data.messages import all_problems, going_on, listed, problem, warn
 from fedcore.data.sources import open_source
 from fedcore.data.tables.columns import IDENTIFIER, infer_columns
 from fedcore.data.tables.encoding import class_counts, label_column
+from fedcore.data.tables.labels import require_classes
 from fedcore.data.tables.table import Table
 from fedcore.errors import InvalidInput
 from fedcore.messages.schema import ImageFit, Schema
@@ -36,8 +37,10 @@ def infer_schema(
         raise problem(
             tables[0].path, f"it is a table, but {sets[0].path} holds images. Use one kind."
         )
-    counts = count_classes(sources, label)
-    _require_classes(sources[0].path, counts)
+    counts: dict[str, int] = {}
+    with going_on():
+        counts = count_classes(sources, label)
+        _require_classes(sources[0].path, counts)
     if sets:
         image = usual_shape(sets, image_size, image_fit, image_bits)
         return Schema(classes=list(counts), image=image, label=label)
@@ -62,6 +65,9 @@ def table_schema(
 
 
 def count_classes(sources: Sequence[Table | Pictures], label: str) -> dict[str, int]:
+    for source in sources:
+        if isinstance(source, Table):
+            require_classes(source, label_column(source, label))
     pairs = [
         pair
         for source in sources

@@ -15,9 +15,10 @@ from fedcore.data.images.arrays import channels_last
 from fedcore.data.images.pictures import PictureArray, PictureFiles, Pictures
 from fedcore.data.messages import all_problems, going_on, problem
 from fedcore.data.sources import file_errors, open_for
-from fedcore.data.tables.columns import named_like_id
 from fedcore.data.tables.encoding import encode_features, encode_labels
-from fedcore.data.tables.files import from_arrow
+from fedcore.data.tables.formats.arrow import from_arrow
+from fedcore.data.tables.identifiers import named_like_id
+from fedcore.data.tables.labels import labelled_rows
 from fedcore.data.tables.table import Table
 from fedcore.messages.schema import Schema
 from fedcore.samples import Array, Samples
@@ -90,7 +91,8 @@ def open_any(data: AnyData, schema: Schema, labelled: bool = True) -> Table | Pi
         raise problem(
             origin, f"the model takes a path, a data frame or a dict of equal columns ({error})."
         ) from error
-    return from_arrow(origin, cells)
+    table = from_arrow(Source(path=origin), cells)
+    return labelled_rows(table, schema.label) if labelled else table
 
 
 def _inputs(source: Table | Pictures, schema: Schema) -> Inputs:
@@ -101,7 +103,7 @@ def _inputs(source: Table | Pictures, schema: Schema) -> Inputs:
     if isinstance(source, Table) and (name := _id_column(source, schema)):
         return Inputs(features, name, source.text(name).to_pylist())
     if isinstance(source, Table):  # empty rows are skipped, so position alone would mislead
-        return Inputs(features, "row", list(map(str, source.rows.tolist())))
+        return Inputs(features, "row", source.row_names())
     return Inputs(features, "", [])
 
 

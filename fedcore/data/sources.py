@@ -8,6 +8,7 @@ from fedcore.data.images.opening import holds_images, open_images
 from fedcore.data.images.pictures import Pictures
 from fedcore.data.messages import problem
 from fedcore.data.tables.files import read_table
+from fedcore.data.tables.labels import labelled_rows
 from fedcore.data.tables.table import Table
 from fedcore.messages.schema import Schema
 from fedcore.settings.source import Data, as_source
@@ -29,9 +30,10 @@ def open_source(
     source = as_source(data)
     path, columns = source.path, [column.name for column in schema.columns] if schema else []
     with file_errors(path):
-        if holds_images(path):
+        if not source.query and holds_images(path):
             return open_images(path, label, schema, labelled)
-        return read_table(path, [label, *columns])
+        table = read_table(source, [label, *columns], keep_order=not labelled)
+    return labelled_rows(table, label) if labelled else table
 
 
 def open_for(data: Data, schema: Schema, labelled: bool = True) -> Table | Pictures:

@@ -9,7 +9,7 @@ from fedcore.data.images.duplicates import report_duplicates
 from fedcore.data.images.pictures import usual_shape
 from fedcore.data.inference import count_classes, table_schema
 from fedcore.data.loading import encode
-from fedcore.data.messages import all_problems, collected, note
+from fedcore.data.messages import all_problems, collected, going_on, note
 from fedcore.data.sources import open_for, open_source
 from fedcore.data.tables.dates import iso_dates, read_dates
 from fedcore.data.tables.encoding import encode_features
@@ -54,14 +54,16 @@ def summarise(
     with collected() as notes, all_problems():
         source = open_for(data, schema) if schema else open_source(data, label)
         if schema is None and isinstance(source, Table):
-            classes = list(count_classes([source], label)) if label else []
+            classes: list[str] = []
+            with going_on():
+                classes = list(count_classes([source], label)) if label else []
             schema = table_schema([source], classes, label, ignore, categories)
         elif schema is None:
             assert not isinstance(source, Table)
             classes = list(count_classes([source], ""))
             schema = Schema(classes=classes, image=usual_shape([source]), label=label)
 
-        if isinstance(source, Table) and not schema.label:
+        if isinstance(source, Table) and not schema.classes:
             encode_features(source, schema)
             note(source.path, "no label is named, so classes are not checked. Add --label COLUMN.")
             counts = []

@@ -87,6 +87,8 @@ class Source(Reading):
             raise PydanticCustomError(
                 SOURCE_ERROR, "a database needs `query` or --query, like 'SELECT * FROM customers'"
             )
+        if not re.fullmatch(rf"{DATABASE}\w+|(?!{DATABASE}).*", str(self.path), re.S):
+            raise PydanticCustomError(SOURCE_ERROR, "env: is followed by a variable's name alone")
         if self.query and self.path == STANDARD_INPUT:
             raise PydanticCustomError(
                 SOURCE_ERROR, "a query needs a database, and cannot be run on standard input"

@@ -8,10 +8,12 @@ import pyarrow as pa
 
 from fedcore.data.inference import count_classes, table_schema
 from fedcore.data.loading import encode
-from fedcore.data.tables.files import from_arrow, read_table
+from fedcore.data.tables.files import read_table
+from fedcore.data.tables.formats.arrow import from_arrow
 from fedcore.data.tables.table import Table
 from fedcore.messages.schema import ImageShape, Schema
 from fedcore.samples import Samples
+from fedcore.settings.source import Source
 from fedmerit.simulation.attacks.padding import Rows
 from fedmerit.simulation.attacks.raw_files import RawTable
 
@@ -42,7 +44,9 @@ class RawData:
     def _table(self, rows: Rows) -> Table:
         assert self.table
         labels = pa.array(self.classes).take(rows.labels)
-        return from_arrow(Path("rows"), self.table.cells(rows).append_column("label", labels))
+        return from_arrow(
+            Source(path=Path("rows")), self.table.cells(rows).append_column("label", labels)
+        )
 
 
 def read_images(path: Path) -> RawData:
@@ -55,7 +59,7 @@ def read_tables(paths: list[Path], label: str, columns: list[str] | None = None)
     tables = [read_table(path, [label]) for path in paths]
     columns = columns or [name for name in tables[0].columns if name not in (label, *IDENTIFIERS)]
     cells = [pa.table({name: one.text(name) for name in (*columns, label)}) for one in tables]
-    whole = from_arrow(paths[0], pa.concat_tables(cells))
+    whole = from_arrow(Source(path=paths[0]), pa.concat_tables(cells))
     classes = list(count_classes([whole], label))
     raw = RawTable(whole, table_schema([whole], classes, label, (), ()))
     ends = np.cumsum([len(part) for part in tables])

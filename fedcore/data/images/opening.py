@@ -1,6 +1,5 @@
 """Tell image sets from tables, and choose their reader."""
 
-import glob
 import os
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -17,20 +16,21 @@ from fedcore.data.images.pixels import SUFFIXES
 from fedcore.data.messages import listed, problem
 from fedcore.messages.schema import Schema
 from fedcore.settings.values import is_torchvision
+from fedcore.system.patterns import fixed_part, is_pattern, matches, outer_file
 
 IMAGE_FILES = SUFFIXES | UNSUPPORTED | {".npz"}
 SAMPLED_FILES = 200
 
 
 def holds_images(path: Path) -> bool:
-    if is_torchvision(path) or _is_npz(file := _outer_file(path)):
+    if is_torchvision(path) or _is_npz(file := outer_file(path)):
         return True
     if file.is_file() and archives.is_archive(file):
         with archives.members(file) as members:
             pictures, tables = _sampled(map(archives.parts_of, members))
-    elif path.is_dir() or _is_pattern(path):
-        matches = [path] if path.is_dir() else _matches(path)
-        pictures, tables = _sampled((name,) for match in matches for name in _names_in(match))
+    elif path.is_dir() or is_pattern(path):
+        tops = [path] if path.is_dir() else matches(path)
+        pictures, tables = _sampled((name,) for top in tops for name in _names_in(top))
     else:
         return path.suffix.lower() in IMAGE_FILES
     # A folder with neither gets the message that says how to lay out images.
@@ -43,16 +43,16 @@ def open_images(
     """`label` is a column of the table beside the images, if there is one."""
     if is_torchvision(path):
         return read_torchvision(path)
-    file = _outer_file(path)
+    file = outer_file(path)
     inside = path.relative_to(file)
     if file.is_file() and archives.is_archive(file):
         listing = _in_archive(path, archives.unpacked(file), inside)
     elif path.is_dir():
         listing = Listing(path, path)
     elif _is_npz(file):
-        files = sorted(_matches(file)) if _is_pattern(file) else [file]
+        files = sorted(matches(file)) if is_pattern(file) else [file]
         return read_npz(path, files or [file], inside.name, labelled)
-    elif _is_pattern(path):
+    elif is_pattern(path):
         listing = _matching(path, path)
     else:
         path.stat()
@@ -66,34 +66,13 @@ def open_images(
     return read_folder(listing, label, [], labelled)
 
 
-def _outer_file(path: Path) -> Path:
-    """The file that a path such as photos.zip/train leads into, or else the path itself."""
-    return next((parent for parent in path.parents if parent.is_file()), path)
-
-
 def _is_npz(path: Path) -> bool:
     return path.suffix.lower() == ".npz" and not path.is_dir()
 
 
-def _is_pattern(path: Path) -> bool:
-    return glob.escape(str(path)) != str(path) and not path.exists()
-
-
-def _fixed_part(pattern: Path) -> Path:
-    """The longest start that exists, so that brackets in a folder's name are no pattern."""
-    return next(parent for parent in pattern.parents if parent.is_dir())
-
-
-def _matches(pattern: Path) -> Iterator[Path]:
-    root = _fixed_part(pattern)
-    # Path.glob would take in hidden files, and its ** would pass over linked folders.
-    found = glob.iglob(str(pattern.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
-    return (root / match for match in found)
-
-
 def _matching(source: Path, pattern: Path) -> Listing:
-    root = _fixed_part(pattern)
-    return Listing(source, root, (match.parts[len(root.parts) :] for match in _matches(pattern)))
+    root = fixed_part(pattern)
+    return Listing(source, root, (match.parts[len(root.parts) :] for match in matches(pattern)))
 
 
 def _in_archive(source: Path, folder: Path, inside: Path) -> Listing:
@@ -101,7 +80,7 @@ def _in_archive(source: Path, folder: Path, inside: Path) -> Listing:
     if ".." not in inside.parts:
         if place.is_dir():
             return Listing(source, place)
-        if _is_pattern(place):
+        if is_pattern(place):
             return _matching(source, place)
     held = listed(sorted(entry.name for entry in folder.iterdir()))
     raise problem(source, f"the archive has no such folder. It holds {held}.")

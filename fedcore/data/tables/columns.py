@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fedcore.data import names
-from fedcore.data.messages import listed, note, problem, quoted, warn
-from fedcore.data.tables.dates import are_dates, count_dates, read_dates
-from fedcore.data.tables.files import UNNAMED
+from fedcore.data.messages import going_on, listed, note, problem, quoted, warn
+from fedcore.data.tables.dates import are_dates, count_dates, look_like_serial_dates, read_dates
+from fedcore.data.tables.identifiers import mentions_id, named_like_contact, named_like_id
 from fedcore.data.tables.numbers import are_numbers, count_numbers, read_with_unit
-from fedcore.data.tables.table import Table, matches
+from fedcore.data.tables.table import UNNAMED, Table, matches, tidy
 from fedcore.data.tables.units import check_unit
 from fedcore.messages.schema import Column
 from fedcore.samples import Array
@@ -22,23 +23,11 @@ CROWD = 3
 MOST_CATEGORIES = 64
 COMPLETE_SHARE = 0.95  # if more seed rows have rare values, other data will have yet others
 IDENTIFIER = "it identifies rows"
+UNREADABLE = "it cannot be read"
 
-_ID_WORD = re.compile(r"(?:^|[\W_])(?:id|uuid|guid)$|^id[\W_]|(?:编号|序号|账号|卡号|单号)$", re.I)
-_ID_SUFFIX = re.compile(r"(?:[a-z]|[^\x00-\x7f])I[Dd]$")
-_PARTY = "(?:customer|client|cust|user|account|member|patient|order|row|record|serial|card)"
-_ID_KEY = re.compile(rf"{_PARTY}(?:id|no\.?|nr\.?|number|key|#)|index|no\.?|#|kundennummer|客户号")
-_PERSONAL = re.compile(
-    rf"(?:first|last|full|given|family|middle|sur|vor|nach|contact|{_PARTY})?name"
-    r"|email(?:address)?|(?:tele)?phone(?:number)?|mobilenumber|ssn|iban"
-    r"|(?:客户)?姓名|名字|客户名称|手机号码?|电话(?:号码)?|身份证号?码?|邮箱"
-)
+# Like B, V57 or PC 17599. Words such as "unknown" and "about 30" stand for numbers.
+_CODE = r"[A-Z]{1,2}|[A-Z][^a-z]*\d[^a-z]*"
 _ROW_LABELS = re.compile(rf"{UNNAMED} \d+|Unnamed: \d+|__index_level_\d+__")
-
-
-def named_like_id(name: str) -> bool:
-    return bool(
-        _ID_WORD.search(name) or _ID_SUFFIX.search(name) or _ID_KEY.fullmatch(names.key(name))
-    )
 
 
 def infer_columns(
@@ -63,12 +52,14 @@ def infer_columns(
         elif _ROW_LABELS.fullmatch(name):
             column = _ignored(name, "it has no name")
         else:
-            parts = [(table, table.require(name, f"as {first.path} has")) for table in tables]
-            column = _infer_column(name, parts, name in forced)
+            column = _ignored(name, UNREADABLE)
+            with going_on():
+                parts = [(table, table.require(name, f"as {first.path} has")) for table in tables]
+                column = _infer_column(name, parts, name in forced)
         if column.type == "ignored":
             note(first.path, f"column {quoted(name)} is left out of the model: {column.reason}.")
         columns.append(column)
-    if all(column.type == "ignored" for column in columns):
+    if all(column.type == "ignored" and column.reason != UNREADABLE for column in columns):
         raise problem(
             first.path,
             "no column is left to learn from. The seed data needs a column of numbers, of dates "
@@ -93,7 +84,9 @@ def _infer_column(name: str, parts: list[tuple[Table, str]], forced: bool) -> Co
         # An ID that many rows share, like a branch's, is a category.
         shared = len(distinct) <= filled / 4
         return _category(name, parts, rows) if shared else _ignored(name, IDENTIFIER)
-    if _PERSONAL.fullmatch(names.key(name)) and not _is_yes_or_no(name, parts):
+    if mentions_id(name) and _is_unique(parts, filled) and not _any_cell(parts, r"-.*|.*[.,].*"):
+        return _ignored(name, IDENTIFIER)
+    if named_like_contact(name) and not _is_yes_or_no(name, parts):
         return _ignored(name, "it holds names or contact details")
 
     dates = sum(count_dates(*part) for part in parts)
@@ -112,16 +105,46 @@ def _infer_column(name: str, parts: list[tuple[Table, str]], forced: bool) -> Co
     if _any_cell(parts, r"0\d{3,}"):
         note(parts[0][0].path, f"column {quoted(name)} has leading zeros, so it is read as codes.")
         return _category(name, parts, rows)
+    if numbers < filled and (codes := _codes_among_numbers(parts)):
+        found = f"column {quoted(name)} has values like {listed(codes[:3])} among its numbers"
+        warn(
+            parts[0][0].path,
+            f"{found}, so all are read as codes. If they mean no value, empty them.",
+        )
+        return _category(name, parts, rows)
     readings = [read_with_unit(*part) for part in parts]
     values = np.concatenate([reading.values for reading in readings])
     if rows >= 20 and np.all(np.diff(np.sort(values)) == 1):
         return _ignored(name, IDENTIFIER)
+    if look_like_serial_dates(name, values):
+        first, last = np.datetime64("1899-12-30") + np.array(
+            [np.nanmin(values), np.nanmax(values)], int
+        )
+        note(
+            parts[0][0].path,
+            f"column {quoted(name)} is read as numbers, but may be a spreadsheet's serial dates, "
+            f"from {first} to {last}. If so, format it as dates and save the file again.",
+        )
     unit = max(reading.unit for reading in readings)
     column = _scaled(Column(name=name, type="number", unit=unit), values)
     if column.type == "number":
         for (table, own), reading in zip(parts, readings, strict=True):
             check_unit(table, own, reading, column)
     return column
+
+
+def _is_unique(parts: list[tuple[Table, str]], filled: int) -> bool:
+    values = pa.concat_arrays([table.filled_values(own)[0] for table, own in parts])
+    return len(values.unique()) == filled
+
+
+def _codes_among_numbers(parts: list[tuple[Table, str]]) -> list[str]:
+    """One odd value may be a slip, or a mark for no value. Several of the same style are codes."""
+    written = pa.concat_arrays([table.text(own).unique() for table, own in parts]).unique()
+    written = written.filter(tidy(written).is_valid())
+    words = pc.utf8_trim_whitespace(written.filter(~are_numbers(tidy(written)))).unique()
+    codes = words.filter(matches(words, _CODE))
+    return sorted(codes.tolist()) if len(codes) > max(1, len(words) / 2) else []
 
 
 def _most_values(parts: list[tuple[Table, str]], test: Callable[[pa.Array], Array]) -> bool:

@@ -100,6 +100,9 @@ def _plain(table: Table, text: pa.Array) -> Array | None:
         values: Array = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return None
+    if table.reading.decimal:
+        is_foreign = table.reading.decimal == "," and pc.any(pc.match_substring(text, ".")).as_py()
+        return None if is_foreign else values
     # 1.234 may be a whole number with a thousands mark, unless another cell is like 1.5.
     dotted = text.filter(pc.match_substring(text, "."))
     if len(dotted) and all(matches(part, WITH_COMMA).all() for part in (dotted[:100], dotted)):
@@ -142,6 +145,11 @@ def _formatted(table: Table, name: str, text: pa.Array, typical: float) -> Numbe
             "is not a number. Correct or empty the cell or, if the column holds codes, list it "
             "under `category_columns` in federation.toml.",
         )
+    stated = table.reading.decimal
+    if stated and not (fits := point if stated == "." else comma).all():
+        raise table.cell_problem(
+            name, in_rows(~fits), f"is not a number with the stated decimal mark {quoted(stated)}."
+        )
     if not (point.all() or comma.all()):
         odd, usual = sorted([in_rows(~point), in_rows(~comma)], key=np.count_nonzero)
         other = quoted(table.text(name)[int(usual.argmax())].as_py())
@@ -161,14 +169,15 @@ def _formatted(table: Table, name: str, text: pa.Array, typical: float) -> Numbe
 
     divisor = 100 if unit == "%" else 1
 
-    mark = "." if point.all() else ","
-    if point.all() and comma.all() and (doubtful := matches(bare, r".*[.,].*")).any():
+    mark: str = stated or ("." if point.all() else ",")
+    is_open = point.all() and comma.all() and not stated
+    if is_open and (doubtful := matches(bare, r".*[.,].*")).any():
         mark, doubt = _doubtful_mark(table, name, bare, typical * divisor)
         if doubt:
             raise table.cell_problem(
                 name,
                 in_rows(doubtful),
                 f"may have a decimal mark or a thousands mark, and {doubt}. "
-                "Save the column without thousands marks, or with other than three decimals.",
+                "State the decimal mark with `decimal` or --decimal.",
             )
     return Numbers(np.append(_parsed(bare, mark) / divisor, np.nan)[codes], unit)

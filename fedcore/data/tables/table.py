@@ -1,6 +1,6 @@
 """A table as it was found in a file: named columns whose cells know their row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,7 +12,9 @@ from fedcore.data import names
 from fedcore.data.messages import listed, problem, quoted
 from fedcore.errors import InvalidInput
 from fedcore.samples import Array
+from fedcore.settings.source import Reading
 
+UNNAMED = "unnamed column"
 # Compared as keys. 'none' is absent because it is often a real category.
 MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n", "?", "-"}
@@ -26,9 +28,31 @@ class Table:
     columns: dict[str, pa.Array]
     rows: Array  # each row's number as a spreadsheet shows it
     delimiter: str = ""
+    reading: Reading = field(default_factory=Reading)
+    files: pa.Array | None = None  # each row's file, if there are several
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def take(self, kept: Array) -> "Table":
+        """The rows for which `kept` is true."""
+        if kept.all():
+            return self
+        columns = {name: cells.filter(kept) for name, cells in self.columns.items()}
+        files = None if self.files is None else self.files.filter(kept)
+        return replace(self, columns=columns, rows=self.rows[kept], files=files)
+
+    def with_column(self, name: str, cells: pa.Array) -> "Table":
+        return replace(self, columns={**self.columns, name: cells})
+
+    def place(self, at: int) -> str:
+        file = "" if self.files is None else f" of {self.files[at].as_py()}"
+        return f"row {self.rows[at]}{file}"
+
+    def row_names(self) -> list[str]:
+        if self.files is None:
+            return list(map(str, self.rows.tolist()))
+        return list(map("{}:{}".format, self.files.to_pylist(), self.rows.tolist()))
 
     @cached_property
     def _by_key(self) -> dict[str, str]:
@@ -81,9 +105,13 @@ class Table:
         """Point at the first cell for which `wrong` is true. `text` follows its value."""
         first, others = int(wrong.argmax()), int(wrong.sum()) - 1
         more = f" (and {others:,} more)" if others else ""
-        value = quoted(self.text(name)[first].as_py())
-        place = f"row {self.rows[first]}{more}, column {quoted(name)}"
-        return problem(self.path, f"{place}: {value} {text}")
+        value = self.text(name)[first].as_py()
+        place = f"{self.place(first)}{more}, column {quoted(name)}"
+        rest = [
+            other for other in self.text(name).filter(wrong).unique()[:6].tolist() if other != value
+        ]
+        also = f" The others include {listed(rest)}." if rest else ""
+        return problem(self.path, f"{place}: {quoted(value)} {text}{also}")
 
 
 def as_text(cells: pa.Array) -> pa.Array:
