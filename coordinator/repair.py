@@ -38,6 +38,7 @@ def repair_models(run: RunContext, final_file: Path) -> None:
                 f"The earlier joint model {model} is damaged or missing. The run does not need it"
             )
             store.save_round(record := record.model_copy(update={earlier: ""}))
+    _restore_for_holdouts(run, record, final_file)
 
 
 def _work_of(run: RunContext, record: Round) -> set[str]:
@@ -48,21 +49,40 @@ def _work_of(run: RunContext, record: Round) -> set[str]:
     return (sent | {record.model, record.mean, record.audit_start}) - {""}
 
 
+def _restore_for_holdouts(run: RunContext, record: Round, final_file: Path) -> None:
+    if run.settings.training.holdout:
+        _rebuild(run, run.origin.model, final_file)
+    last = record if record.phase == "finished" else run.store.committed_round(record.number - 1)
+    if last and last.holdout and not _rebuild(run, last.holdout.best_model, final_file):
+        best = last.holdout.best_round
+        _warn(f"The model of round {best}, the best so far, is damaged or missing, and is given up")
+        given_up = {"best_round": last.number, "best_model": last.model, "is_clearly_behind": False}
+        run.store.save_round(
+            last.model_copy(update={"holdout": last.holdout.model_copy(update=given_up)})
+        )
+
+
 def _restore_joint(run: RunContext, model: str, final_file: Path) -> None:
+    if not _rebuild(run, model, final_file):
+        raise FedmeritError(
+            f"The joint model {run.models.place(model)} is damaged or missing, and cannot be "
+            "rebuilt. Restore that file from a backup, or start again in a new folder."
+        )
+
+
+def _rebuild(run: RunContext, model: str, final_file: Path) -> bool:
+    """True if the model is whole in the end."""
     if model in run.models:
-        return
+        return True
     if model == run.origin.model:
         run.scorer.draw_model(run.seed("origin"), for_audit=False)
     else:
         with suppress(FileNotFoundError, InvalidInput):  # there is none, or it is damaged too
             if sha256_of(file_pieces(tensors := map_tensors(final_file))) == model:
                 run.models.add(tensors)
-    if model not in run.models:
-        raise FedmeritError(
-            f"The joint model {run.models.place(model)} is damaged or missing, and cannot be "
-            "rebuilt. Restore that file from a backup, or start again in a new folder."
-        )
-    _warn(f"{run.models.place(model)} was damaged or missing, and has been rebuilt")
+    if is_rebuilt := model in run.models:
+        _warn(f"{run.models.place(model)} was damaged or missing, and has been rebuilt")
+    return is_rebuilt
 
 
 def _warn(message: str) -> None:

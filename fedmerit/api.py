@@ -67,6 +67,7 @@ def read_report(path: Place) -> Report:
             raise InvalidInput(
                 f"{file} has format {report['format']}, from a newer fedmerit. Upgrade."
             )
+        report["model"] = {"round": len(report["rounds"])} | report["model"]  # 0.1.0 kept the last
         return Report.model_validate(report)
     except (KeyError, TypeError, ValueError):
         raise InvalidInput(f"{file} is not the report.json of a fedmerit run.") from None

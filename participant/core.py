@@ -9,7 +9,9 @@ import numpy as np
 from torch import nn
 
 from fedcore.errors import Diverged
+from fedcore.evaluation.sums import Sums, sum_up
 from fedcore.holdout.split import Split, split_off
+from fedcore.messages.gain import GainTask
 from fedcore.messages.tasks import Claim, Federation, Task
 from fedcore.models.networks import blank_classifier
 from fedcore.models.state_dict import get_state, set_state
@@ -20,6 +22,7 @@ from fedcore.random_seeds import derive_seed
 from fedcore.samples import Samples
 from fedcore.training.divergence import DivergenceWatch
 from fedcore.training.loop import train
+from participant.gain import Findings, OwnTraining, answers_on
 
 HASHED_BYTES = 1 << 24
 
@@ -30,6 +33,8 @@ class TaskRunner(Protocol):
     def summary(self, feature_map: bytes) -> Tensors: ...
 
     def perform(self, task: Task, start: Tensors) -> Tensors: ...
+
+    def evaluate(self, task: Task, model: Tensors) -> Sums: ...
 
 
 class Site:
@@ -92,6 +97,16 @@ class Site:
         if task.id.kind == "train" and watch.has_diverged(self._model, samples):
             raise Diverged(f"training diverged at the learning rate {task.recipe.learning_rate:g}.")
         return trained
+
+    def evaluate(self, task: Task, model: Tensors) -> Sums:
+        set_state(self._model, model)
+        holdout = self.split.holdout
+        answers = answers_on(holdout, self._model, task.class_shares, task.recipe)
+        return sum_up(answers, holdout.labels)
+
+    def measure_gain(self, task: GainTask, first: Tensors, joint: Tensors) -> Findings:
+        seed = derive_seed(0, self._name)
+        return OwnTraining(self._model, self.split, task, seed).findings(first, joint)
 
     @cached_property
     def _data_mark(self) -> str:

@@ -10,7 +10,7 @@ from coordinator.reporting.budget import point_decimals
 from coordinator.reporting.groups import Group, grouped
 from coordinator.reporting.history import History, share_history
 from coordinator.reporting.holds import Cause, holds
-from coordinator.reporting.report import read_report, with_class_results
+from coordinator.reporting.report import read_report, with_class_results, with_gains
 from coordinator.store.run_store import RunStore
 from fedcore.ledger.entries import Rules
 from fedcore.messages.preview import ExamPreview
@@ -69,7 +69,7 @@ class Overview:
 
     @property
     def is_finished(self) -> bool:
-        return len(self.report.rounds) >= self.rounds_planned
+        return len(self.report.rounds) >= self.rounds_planned or bool(self.report.model.sha256)
 
     @cached_property
     def groups(self) -> list[Group]:
@@ -186,11 +186,12 @@ class Overview:
 
 
 def read_overview(folder: RunFolder, budget: Decimal | None = None, *, full: bool) -> Overview:
-    """Unless it is `full`, its figures and words come from the ledger, which members may have."""
+    """Unless it is `full`, it has only the ledger, which members may have, and the shared gains."""
     settings, schema = folder.settings(), folder.schema()
     with RunStore.snapshot(folder.database) as store:
         ledger, report = read_report(store, settings, len(schema.classes))
         assert ledger.rules
+        report = with_gains(report, store)
         return Overview(
             title=folder.root.resolve().name,
             schema=schema,

@@ -1,6 +1,6 @@
 """`report.json`. All that members may see of it comes from the ledger alone."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from coordinator.store.entries import rules_entry
 from coordinator.store.run_store import RunStore
@@ -11,6 +11,7 @@ from fedcore.messages.reports import ModelReport, Report, RoundReport
 from fedcore.messages.scoring import ClassResult, ExamClass
 from fedcore.rules import RULES
 from fedcore.settings import Settings
+from fedcore.settings.training import TrainingSettings
 
 
 def round_report(entry: entries.Round) -> RoundReport:
@@ -38,9 +39,8 @@ def read_report(store: RunStore, settings: Settings, classes: int) -> tuple[Ledg
         *(one.entry() for one in store.members().values()),
     ]
     # The settings may ask for more rounds than the ledger has been told of.
-    planned = settings.training.rounds
     return _report_of(
-        store.events() if store.ledger_head() else [*opening, *store.events()], planned
+        store.events() if store.ledger_head() else [*opening, *store.events()], settings.training
     )
 
 
@@ -58,8 +58,8 @@ def with_class_results(report: Report, store: RunStore, settings: Settings) -> R
                 if score.fault == "none" or score.finding.site not in classes
             }
             exam = record.scores.exam
-    last = store.committed_round(len(report.rounds))
-    accuracies = last.measurement.class_accuracy if last else {}
+    kept = store.committed_round(report.model.round)
+    accuracies = kept.measurement.class_accuracy if kept else {}
     return report.model_copy(
         update={
             "model": report.model.model_copy(update={"class_accuracy": accuracies}),
@@ -73,13 +73,28 @@ def with_class_results(report: Report, store: RunStore, settings: Settings) -> R
     )
 
 
-def _report_of(events: Iterable[entries.Event], planned: int) -> tuple[LedgerState, Report]:
+def with_gains(report: Report, store: RunStore) -> Report:
+    """Adds the gains that sites have shared of the final model. The ledger has none."""
+    if not (report.model.sha256 and (kept := store.committed_round(report.model.round))):
+        return report
+    gains = {
+        site: member.gain
+        for site, member in store.members().items()
+        if member.gain and member.gain.joint_model == kept.model
+    }
+    return report.model_copy(update={"gains": gains})
+
+
+def _report_of(
+    events: Iterable[entries.Event], training: TrainingSettings
+) -> tuple[LedgerState, Report]:
     """It names a final model once the run is over, and no longer if it is given more rounds."""
-    sites, rounds, last = SiteReports(), [], None
+    sites, rounds, models = SiteReports(), [], {0: ModelReport(sha256="")}
     for event in events:
         sites.add(event)
         if isinstance(event, entries.Round):
-            rounds.append(round_report(last := event))
+            rounds.append(round_report(event))
+            models[event.number] = _model_report(event)
     ledger, notes = sites.ledger, []
     assert ledger.rules
     if RULES[ledger.rules.rule].screens and ledger.rules.settings["scoring"].get("count_repeats"):
@@ -88,21 +103,48 @@ def _report_of(events: Iterable[entries.Event], planned: int) -> tuple[LedgerSta
         notes.append(
             f"Too few uploads counted in round {', '.join(stalled)}, so the model stayed as it was."
         )
-    is_over = ledger.ends and ledger.ends[-1].rounds == planned
+    model, end = models[ledger.rounds], ledger.ends[-1] if ledger.ends else None
+    if (
+        end
+        and end.rounds == ledger.rounds
+        and training.is_over_after(end.rounds, end.stopped_short_of)
+    ):
+        model = models[end.model_round or end.rounds].model_copy(
+            update={"sha256": end.model_sha256}
+        )
+        notes += _end_notes(end)
     return ledger, Report(
         rule=ledger.rules.rule,
-        model=ModelReport(
-            sha256=ledger.ends[-1].model_sha256 if is_over else "",
-            test_accuracy=last.test_accuracy if last else None,
-            balanced_accuracy=last.balanced_accuracy if last else None,
-            figures=last.figures if last else None,
-            measured_on=last.measured_on if last else "",
-        ),
+        model=model,
         rounds=rounds,
         sites=sites.lines(),
         exam=[],
         notes=notes,
     )
+
+
+def _model_report(entry: entries.Round) -> ModelReport:
+    return ModelReport(
+        sha256="",
+        round=entry.number,
+        test_accuracy=entry.test_accuracy,
+        balanced_accuracy=entry.balanced_accuracy,
+        figures=entry.figures,
+        measured_on=entry.measured_on,
+    )
+
+
+def _end_notes(end: entries.End) -> Iterator[str]:
+    if end.stopped_short_of:
+        yield (
+            f"The run stopped early, after {end.rounds:,} of {end.stopped_short_of:,} rounds, "
+            "because the model was getting worse. With training.patience = 0 it goes on."
+        )
+    if end.model_round:
+        yield (
+            f"The final model is that of round {end.model_round:,}, which did clearly better on "
+            "the sites' holdouts than the last. The later rounds are paid all the same."
+        )
 
 
 def _exam_notes(exam: list[ExamClass], wanted: int) -> list[str]:

@@ -1,6 +1,6 @@
 """What every phase of a round works with."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -55,11 +55,19 @@ class RunContext:
         recipes: Mapping[str, Recipe],
         *,
         is_optional: bool = False,
+        class_shares: Sequence[float] = (),
     ) -> dict[str, Delivery]:
         seed = self.seed("task", task_id.kind, task_id.round)
         size = self.models.path(start).stat().st_size
         tasks = {
-            site: Task(id=task_id, start_model=start, model_bytes=size, seed=seed, recipe=recipe)
+            site: Task(
+                id=task_id,
+                start_model=start,
+                model_bytes=size,
+                seed=seed,
+                recipe=recipe,
+                class_shares=list(class_shares),
+            )
             for site, recipe in recipes.items()
         }
         return self.task_queue.collect(task_id, tasks, is_optional=is_optional)
@@ -71,7 +79,9 @@ class RunContext:
         return self.settings.rule.sanctions(self.ledger, active)
 
     def keep_only(self, *models: str) -> None:
-        self.models.keep_only(kept := set(models) - {""})
+        # Sites that measure their gain train alone from the first model.
+        first = self.origin.model if self.settings.training.holdout else ""
+        self.models.keep_only(kept := {*models, first} - {""})
         self.scorer.keep_only(kept)
 
 

@@ -76,4 +76,7 @@ class StatusFeed:
 def _round_to_play(store: RunStore, rounds: int) -> int:
     """Zero until the run has begun, and the last once it is over."""
     latest = store.latest_round()
-    return latest.number + (latest.phase == "finished" and latest.number < rounds) if latest else 0
+    if not latest:
+        return 0
+    is_last = latest.number >= rounds or latest.stopped_short_of == rounds
+    return latest.number + (latest.phase == "finished" and not is_last)

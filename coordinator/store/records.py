@@ -4,7 +4,10 @@ import math
 from collections.abc import Iterable
 from typing import Literal
 
+from fedcore.evaluation.figures import Figures
+from fedcore.evaluation.sums import Sums
 from fedcore.ledger import entries
+from fedcore.messages.gain import Gain
 from fedcore.messages.reports import Phase
 from fedcore.messages.scoring import Finding, Measurement, Scores
 from fedcore.messages.tasks import Claim, Federation
@@ -36,6 +39,8 @@ class Member(Record):
     invites_void_until: float | None = None
     # When a second process with this key was last refused.
     copy_refused_at: float | None = None
+    # The last that it shared.
+    gain: Gain | None = None
 
     @property
     def takes_part(self) -> bool:
@@ -47,9 +52,10 @@ class Member(Record):
 
 
 class Delivery(Record):
-    """How a site ended a task: with a model, or with a problem."""
+    """How a site ended a task: with a model, with sums over its holdout, or with a problem."""
 
     model: str = ""
+    sums: Sums | None = None
     problem: str = ""
     # It never answered, since it was offline or late.
     absent: bool = False
@@ -93,6 +99,27 @@ class Origin(Record):
     parameters: int
 
 
+class SiteFigures(Record):
+    """What one site's holdout says of a model. `score` is the AUC, or else the accuracy."""
+
+    samples: int
+    data_mark: str
+    log_loss: float
+    score: float
+
+
+class HoldoutResult(Record):
+    """What the holdouts say of a round's model, and which round's has been the best so far."""
+
+    # Of all the holdouts together. Unset if there was only one, since members see these.
+    figures: Figures | None
+    sites: dict[str, SiteFigures]
+    class_shares: list[float]
+    best_round: int
+    best_model: str
+    is_clearly_behind: bool = False
+
+
 class Round(Record):
     """Each phase fills in its own fields. `phase` is the one to do next."""
 
@@ -113,6 +140,9 @@ class Round(Record):
     findings: dict[str, Finding] = {}
     weights: dict[str, float] = {}
     model: str = ""
+    holdout: HoldoutResult | None = None
+    # The rounds that were planned, if the run stopped early with this one.
+    stopped_short_of: int = 0
     audit_start: str = ""
     audits: dict[str, Delivery] = {}
     # Only the sites in `audits` were audited, outside the schedule.
@@ -126,7 +156,8 @@ class Round(Record):
     @property
     def lasting_models(self) -> list[str]:
         """Those that the next round needs. The last step is kept to spot replays."""
-        return [self.start_model, self.model, self.mean]
+        best = self.holdout.best_model if self.holdout else ""
+        return [self.start_model, self.model, self.mean, best]
 
     @property
     def accepted(self) -> list[str]:

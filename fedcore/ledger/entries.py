@@ -148,6 +148,10 @@ class End(Record):
     kind: Literal["end"]
     rounds: int
     model_sha256: str
+    # The round whose model is the final one, if not the last.
+    model_round: int = 0
+    # The rounds that were planned, if the run stopped early.
+    stopped_short_of: int = 0
 
 
 Event = Rules | Site | Round | LateAudit | End

@@ -3,12 +3,22 @@
 from typing import Literal
 
 from fedcore.evaluation.figures import Figures, MeasuredOn
+from fedcore.messages.gain import Gain
 from fedcore.messages.scoring import ClassResult, ExamClass, GanProgress
 from fedcore.messages.tasks import TaskId
 from fedcore.record import Record
 
 Phase = Literal[
-    "join", "collect", "screen", "aggregate", "audit", "score", "commit", "finished", "failed"
+    "join",
+    "collect",
+    "screen",
+    "aggregate",
+    "evaluate",
+    "audit",
+    "score",
+    "commit",
+    "finished",
+    "failed",
 ]
 SiteStatus = Literal["active", "held", "excluded", "revoked"]
 Presence = Literal["invited", "enrolled", "joined", "offline", "left"]
@@ -73,6 +83,8 @@ class Update(Record):
 
 class ModelReport(Record):
     sha256: str
+    # The holdouts may have preferred a round before the last.
+    round: int = 0
     test_accuracy: float | None = None
     balanced_accuracy: float | None = None
     class_accuracy: dict[str, float] = {}
@@ -138,3 +150,5 @@ class Report(Record):
     sites: list[SiteReport]
     exam: list[ExamClass]
     notes: list[str]
+    # By site, for those that chose to share it.
+    gains: dict[str, Gain] = {}

@@ -7,7 +7,7 @@ from pydantic import Field
 from fedcore.messages.schema import Schema
 from fedcore.record import Record
 
-TaskKind = Literal["train", "audit"]
+TaskKind = Literal["train", "audit", "evaluate"]
 Optimiser = Literal["adam", "sgd"]
 ShareBasis = Literal["all", "trained", "sample"]
 
@@ -78,3 +78,5 @@ class Task(Record):
     model_bytes: int = 0
     seed: int
     recipe: Recipe
+    # For an evaluation, which trains nothing. They turn the model's logits into probabilities.
+    class_shares: list[Annotated[float, Field(gt=0)]] = []

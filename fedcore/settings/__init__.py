@@ -103,6 +103,8 @@ class Conduct(Record):
     padding_factor: Annotated[float, Field(ge=1, le=100)] | None = None
     shuffled_columns: list[str] = []
     agreed_samples: SampleCount | Literal[False] | None = None
+    measure_gain: bool = True
+    share_gain: bool = False
 
     @model_validator(mode="after")
     def _check_pairs(self) -> Self:
@@ -110,6 +112,8 @@ class Conduct(Record):
             raise ValueError('`copies` is only for the behaviour "copycat"')
         if bool(self.code) != (self.behaviour == "custom"):
             raise ValueError('behaviour = "custom" and `code`, its Python file, need each other')
+        if self.share_gain and not self.measure_gain:
+            raise ValueError("`share_gain` needs `measure_gain`")
         if self.padding_factor and not self.padding:
             raise ValueError("`padding_factor` needs `padding`")
         return self

@@ -1,8 +1,8 @@
 """The [training] section."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fedcore.messages.tasks import FEWEST_HELD, MAX_HOLDOUT_SHARE, MAX_SAMPLES, Optimiser
 from fedcore.record import Record
@@ -11,6 +11,7 @@ from fedcore.settings.values import SampleCount
 MAX_SITES = 10_000
 MAX_ROUNDS = 100_000
 YEAR = 365 * 24 * 3600
+DEFAULT_PATIENCE = 10
 AUTO_BATCHES = 32
 AUTO_BATCH_SIZES = (8, 512)
 
@@ -37,6 +38,19 @@ class TrainingSettings(Record):
     max_samples: SampleCount | None = None
     holdout: Annotated[float, Field(ge=0, le=MAX_HOLDOUT_SHARE)] = 0.0
     max_holdout: Annotated[int, Field(ge=FEWEST_HELD, le=MAX_SAMPLES)] = 2000
+    patience: Annotated[int, Field(ge=0, le=MAX_ROUNDS)] = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _stop_early_unless_rounds_are_named(cls, given: Any) -> Any:
+        """Members may have agreed on a number of rounds, and are paid by the round."""
+        if isinstance(given, dict) and "rounds" not in given:
+            return {"patience": DEFAULT_PATIENCE} | given
+        return given
+
+    def is_over_after(self, played: int, stopped_short_of: int) -> bool:
+        """A run that stopped early goes on once it is given more rounds, or no patience."""
+        return played >= self.rounds or bool(self.patience and stopped_short_of == self.rounds)
 
     def batch_size_for(self, samples: int) -> int:
         """With "auto", sites take equally many steps, so a large one's size counts only once."""

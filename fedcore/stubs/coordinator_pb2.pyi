@@ -68,6 +68,10 @@ class _TaskKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_TaskKind.Val
     """Train the joint model further."""
     TASK_KIND_AUDIT: _TaskKind.ValueType  # 2
     """Train a fresh model, which then knows only what this site's data can teach."""
+    TASK_KIND_EVALUATE: _TaskKind.ValueType  # 3
+    """Judge the round's new model on the holdout, and answer with HoldoutService.SendSums. Only a
+    site that claims `holdout_samples` is asked.
+    """
 
 class TaskKind(_TaskKind, metaclass=_TaskKindEnumTypeWrapper): ...
 
@@ -76,6 +80,10 @@ TASK_KIND_TRAIN: TaskKind.ValueType  # 1
 """Train the joint model further."""
 TASK_KIND_AUDIT: TaskKind.ValueType  # 2
 """Train a fresh model, which then knows only what this site's data can teach."""
+TASK_KIND_EVALUATE: TaskKind.ValueType  # 3
+"""Judge the round's new model on the holdout, and answer with HoldoutService.SendSums. Only a
+site that claims `holdout_samples` is asked.
+"""
 Global___TaskKind: _TypeAlias = TaskKind  # noqa: Y015
 
 @_typing.final
@@ -230,6 +238,7 @@ class Task(_message.Message):
     SEED_FIELD_NUMBER: _builtins.int
     RECIPE_FIELD_NUMBER: _builtins.int
     MODEL_BYTES_FIELD_NUMBER: _builtins.int
+    CLASS_SHARES_FIELD_NUMBER: _builtins.int
     start_model: _builtins.str
     """The SHA-256 of the model to start from."""
     seed: _builtins.int
@@ -239,6 +248,10 @@ class Task(_message.Message):
     def id(self) -> Global___TaskId: ...
     @_builtins.property
     def recipe(self) -> Global___Recipe: ...
+    @_builtins.property
+    def class_shares(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For an evaluation. If the recipe has `balance_classes`, their logarithms are added to the logits."""
+
     def __init__(
         self,
         *,
@@ -247,10 +260,11 @@ class Task(_message.Message):
         seed: _builtins.int = ...,
         recipe: Global___Recipe | None = ...,
         model_bytes: _builtins.int = ...,
+        class_shares: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "recipe", b"recipe"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "model_bytes", b"model_bytes", "recipe", b"recipe", "seed", b"seed", "start_model", b"start_model"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["class_shares", b"class_shares", "id", b"id", "model_bytes", b"model_bytes", "recipe", b"recipe", "seed", b"seed", "start_model", b"start_model"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from fedcore.stubs import contribution_pb2 as _contribution_pb2
 from fedcore.stubs import evaluation_pb2 as _evaluation_pb2
+from fedcore.stubs import gain_pb2 as _gain_pb2
 from fedcore.stubs import gan_pb2 as _gan_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -38,6 +39,8 @@ class _PhaseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Phase.ValueType
     PHASE_COMMIT: _Phase.ValueType  # 7
     PHASE_FINISHED: _Phase.ValueType  # 8
     PHASE_FAILED: _Phase.ValueType  # 9
+    PHASE_EVALUATE: _Phase.ValueType  # 10
+    """Comes after PHASE_AGGREGATE, if any site has a holdout."""
 
 class Phase(_Phase, metaclass=_PhaseEnumTypeWrapper): ...
 
@@ -51,6 +54,8 @@ PHASE_SCORE: Phase.ValueType  # 6
 PHASE_COMMIT: Phase.ValueType  # 7
 PHASE_FINISHED: Phase.ValueType  # 8
 PHASE_FAILED: Phase.ValueType  # 9
+PHASE_EVALUATE: Phase.ValueType  # 10
+"""Comes after PHASE_AGGREGATE, if any site has a holdout."""
 Global___Phase: _TypeAlias = Phase  # noqa: Y015
 
 class _SiteStatus:
@@ -426,11 +431,14 @@ class ModelReport(_message.Message):
     CLASS_ACCURACY_FIELD_NUMBER: _builtins.int
     FIGURES_FIELD_NUMBER: _builtins.int
     MEASURED_ON_FIELD_NUMBER: _builtins.int
+    ROUND_FIELD_NUMBER: _builtins.int
     sha256: _builtins.str
     """Of model.safetensors. Empty until the run is over."""
     test_accuracy: _builtins.float
     balanced_accuracy: _builtins.float
     measured_on: _builtins.str
+    round: _builtins.int
+    """The round whose model this is. The holdouts may have preferred one before the last."""
     @_builtins.property
     def class_accuracy(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]: ...
     @_builtins.property
@@ -446,10 +454,11 @@ class ModelReport(_message.Message):
         class_accuracy: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         figures: _evaluation_pb2.Figures | None = ...,
         measured_on: _builtins.str = ...,
+        round: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_balanced_accuracy", b"_balanced_accuracy", "_test_accuracy", b"_test_accuracy", "balanced_accuracy", b"balanced_accuracy", "figures", b"figures", "test_accuracy", b"test_accuracy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_balanced_accuracy", b"_balanced_accuracy", "_test_accuracy", b"_test_accuracy", "balanced_accuracy", b"balanced_accuracy", "class_accuracy", b"class_accuracy", "figures", b"figures", "measured_on", b"measured_on", "sha256", b"sha256", "test_accuracy", b"test_accuracy"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_balanced_accuracy", b"_balanced_accuracy", "_test_accuracy", b"_test_accuracy", "balanced_accuracy", b"balanced_accuracy", "class_accuracy", b"class_accuracy", "figures", b"figures", "measured_on", b"measured_on", "round", b"round", "sha256", b"sha256", "test_accuracy", b"test_accuracy"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__balanced_accuracy: _TypeAlias = _typing.Literal["balanced_accuracy"]  # noqa: Y015
     _WhichOneofArgType__balanced_accuracy: _TypeAlias = _typing.Literal["_balanced_accuracy", b"_balanced_accuracy"]  # noqa: Y015
@@ -707,6 +716,27 @@ Global___GetReportRequest: _TypeAlias = GetReportRequest  # noqa: Y015
 class GetReportResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class GainsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _gain_pb2.Gain: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _gain_pb2.Gain | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     FORMAT_FIELD_NUMBER: _builtins.int
     RULE_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
@@ -714,6 +744,7 @@ class GetReportResponse(_message.Message):
     SITES_FIELD_NUMBER: _builtins.int
     EXAM_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
+    GAINS_FIELD_NUMBER: _builtins.int
     format: _builtins.int
     rule: _builtins.str
     @_builtins.property
@@ -726,6 +757,10 @@ class GetReportResponse(_message.Message):
     def exam(self) -> _containers.RepeatedCompositeFieldContainer[_contribution_pb2.ExamClass]: ...
     @_builtins.property
     def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def gains(self) -> _containers.MessageMap[_builtins.str, _gain_pb2.Gain]:
+        """By site, for those that chose to share it."""
+
     def __init__(
         self,
         *,
@@ -736,10 +771,11 @@ class GetReportResponse(_message.Message):
         sites: _abc.Iterable[Global___SiteReport] | None = ...,
         exam: _abc.Iterable[_contribution_pb2.ExamClass] | None = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
+        gains: _abc.Mapping[_builtins.str, _gain_pb2.Gain] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["exam", b"exam", "format", b"format", "model", b"model", "notes", b"notes", "rounds", b"rounds", "rule", b"rule", "sites", b"sites"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["exam", b"exam", "format", b"format", "gains", b"gains", "model", b"model", "notes", b"notes", "rounds", b"rounds", "rule", b"rule", "sites", b"sites"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

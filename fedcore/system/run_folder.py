@@ -94,6 +94,10 @@ class RunFolder:
         """The invites and own folders of the sites that the launcher runs."""
         return self.tls / "sites"
 
+    def results_of(self, site: str) -> Path:
+        """A listed site's gain and fine-tuned model."""
+        return self.root / "sites" / site
+
     @property
     def logs(self) -> Path:
         return self.root / "logs"

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from coordinator.reporting.groups import grouped
 from coordinator.reporting.holds import Cause, holds
 from fedcore.messages.reports import ModelReport, Report, SiteReport
+from fedcore.natural_order import natural_order
 from fedcore.rules import RULES
 from fedcore.system.run_folder import RunFolder
 from fedcore.text import printable
@@ -30,6 +31,7 @@ def show_report(report: Report, folder: RunFolder) -> None:
     show_figures(report.model)
     for note in report.notes:
         print(printable(note))
+    show_gains(report, folder)
     show_holds(holds(report, None), can_act=not folder.is_simulation)
 
 
@@ -44,6 +46,21 @@ def show_figures(model: ModelReport) -> None:
         )
     elif model.test_accuracy is not None:  # all that an earlier release measured
         print(f"Test accuracy: {model.test_accuracy:.1%} (balanced: {model.balanced_accuracy:.1%})")
+
+
+def show_gains(report: Report, folder: RunFolder) -> None:
+    rows = []
+    for site in sorted(report.gains, key=natural_order):
+        name, one = (gain := report.gains[site]).headline
+        rows.append(
+            {"Site": site, "Figure": name, "Joint": f"{one.joint:.3f}", "Alone": f"{one.alone:.3f}"}
+            | {"Difference (95%)": one.in_words, "Verdict": gain.verdict}
+        )
+    if rows:
+        print()
+        show_table(rows, "What the sites say that they gained, on their own holdouts")
+    if any(folder.results_of(site.name).exists() for site in report.sites):
+        print(printable(f"Each site's gain, and any fine-tuned model: {folder.results_of('NAME')}"))
 
 
 def value_cells(site: SiteReport) -> dict[str, str]:

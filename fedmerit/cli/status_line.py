@@ -10,6 +10,7 @@ ACTIVITIES = {
     "collect": "training",
     "screen": "screening",
     "aggregate": "aggregating",
+    "evaluate": "evaluating",
     "audit": "auditing",
     "score": "scoring",
     "commit": "committing",

@@ -11,7 +11,14 @@ from fedcore.settings.paths import paths_of, with_paths
 from fedcore.system.files import write_durably
 from fedcore.system.run_folder import RunFolder
 
-FREE_IN_TRAINING = ("rounds", "min_sites", "deadline_seconds", "offline_seconds", "learning_rate")
+FREE_IN_TRAINING = (
+    "rounds",
+    "patience",
+    "min_sites",
+    "deadline_seconds",
+    "offline_seconds",
+    "learning_rate",
+)
 ANEW = "Name another folder for a new run."
 
 

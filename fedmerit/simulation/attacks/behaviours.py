@@ -9,6 +9,7 @@ import numpy as np
 from torch import nn
 
 from fedcore.data import load_samples
+from fedcore.evaluation.sums import Sums
 from fedcore.messages.tasks import Claim, Federation, Recipe, Task
 from fedcore.models.networks import blank_classifier
 from fedcore.models.tensors import Tensors, is_float, read_tensors
@@ -89,6 +90,9 @@ class Cheat:
 
     def perform(self, task: Task, start: Tensors) -> Tensors:
         return self.honest.perform(task, start)
+
+    def evaluate(self, task: Task, model: Tensors) -> Sums:
+        return self.honest.evaluate(task, model)
 
     def joint(self, task: Task, start: Tensors) -> Tensors:
         earlier = self.earlier_joint(task, start)
@@ -193,6 +197,9 @@ class LabelFlip(Cheat):
 
     def perform(self, task: Task, start: Tensors) -> Tensors:
         return self.flipped().perform(task, start)
+
+    def evaluate(self, task: Task, model: Tensors) -> Sums:
+        return self.flipped().evaluate(task, model)
 
 
 class SignFlip(Cheat):

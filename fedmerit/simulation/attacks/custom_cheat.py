@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fedcore.errors import InvalidInput
+from fedcore.evaluation.sums import Sums
 from fedcore.messages.schema import Schema
 from fedcore.messages.tasks import Claim, Task
 from fedcore.models.tensors import Tensors, code_of
@@ -23,6 +24,7 @@ FUNCTIONS = {
     "claim": ("site",),
     "summary": ("site", "feature_map"),
     "upload": ("site", "task", "start"),
+    "sums": ("site", "task", "model"),
 }
 Result = TypeVar("Result")
 
@@ -56,6 +58,9 @@ class HonestSite:
     def upload(self, task: Task, start: Tensors) -> Tensors:
         return self._honest.perform(task, start)
 
+    def sums(self, task: Task, model: Tensors) -> dict[str, Any]:
+        return self._honest.evaluate(task, model).model_dump()
+
 
 class CustomCheat:
     """It does the same whether it lasts for a whole run or, in a simulation, for one task."""
@@ -80,10 +85,17 @@ class CustomCheat:
         return self._call("summary", self._site("summary"), _as_tensors, feature_map)
 
     def perform(self, task: Task, start: Tensors) -> Tensors:
+        return self._answer("upload", _as_tensors, task, start)
+
+    def evaluate(self, task: Task, model: Tensors) -> Sums:
+        return self._answer("sums", Sums.model_validate, task, model)
+
+    def _answer(
+        self, name: str, convert: Callable[[Any], Result], task: Task, model: Tensors
+    ) -> Result:
         # In a simulation, other sites are given the same arrays.
-        own = {name: array.copy() for name, array in start.items()}
-        site = self._site(f"{task.id.kind} {task.id.round}")
-        return self._call("upload", site, _as_tensors, task, own)
+        own = {key: array.copy() for key, array in model.items()}
+        return self._call(name, self._site(f"{task.id.kind} {task.id.round}"), convert, task, own)
 
     @cached_property
     def _samples(self) -> Samples:

@@ -1,0 +1,44 @@
+"""Which round's model the holdouts prefer, and when they say that a run may stop."""
+
+from collections.abc import Mapping, Sequence
+
+from coordinator.store.records import SiteFigures
+
+# The holdouts' labels must be e**3, or 20, times as likely under an earlier model as under the
+# latest. A model that is no better seldom gets so far ahead by chance, however small they are.
+CLEAR_LEAD = 3.0
+
+Judged = Mapping[str, SiteFigures]
+
+
+def is_ahead(best: Judged, latest: Judged) -> bool:
+    """Whether the best round so far stays the best. A tie goes to the latest."""
+    leads = [(one.score - other.score) * one.samples for one, other in _pairs(best, latest)]
+    return bounded_total(leads) > 0
+
+
+def is_clearly_ahead(best: Judged, latest: Judged) -> bool:
+    leads = [(other.log_loss - one.log_loss) * one.samples for one, other in _pairs(best, latest)]
+    return bounded_total(leads) > CLEAR_LEAD
+
+
+def bounded_total(leads: Sequence[float]) -> float:
+    """The highest counts as the second highest, and the lowest as the second lowest.
+
+    Whatever one site says, it then counts for no more than an honest site does. Of two sites,
+    either may be the liar, so both must see the lead. One site alone decides nothing.
+    """
+    ranked = sorted(leads)
+    if len(ranked) < 3:
+        return 2 * ranked[0] if len(ranked) == 2 else 0.0
+    return sum(ranked[1:-1]) + ranked[1] + ranked[-2]
+
+
+def _pairs(best: Judged, latest: Judged) -> list[tuple[SiteFigures, SiteFigures]]:
+    """Only sites that judged both models, on the same samples."""
+    return [
+        (one, latest[site])
+        for site, one in best.items()
+        if site in latest
+        and (one.data_mark, one.samples) == (latest[site].data_mark, latest[site].samples)
+    ]

@@ -1,0 +1,94 @@
+"""The evaluate phase: the sites judge the round's new model on their holdouts."""
+
+from collections.abc import Mapping
+
+from coordinator.rounds.best_round import is_ahead, is_clearly_ahead
+from coordinator.rounds.context import RunContext
+from coordinator.rounds.quorum import FEWEST_SITES
+from coordinator.store.records import HoldoutResult, Round, SiteFigures
+from coordinator.store.run_store import RunStore
+from fedcore.evaluation.figures import figures_of
+from fedcore.evaluation.sums import Sums, add_up
+from fedcore.messages.tasks import Recipe, TaskId
+
+
+def judges(run: RunContext, record: Round) -> list[str]:
+    """Only a site whose upload counted has a say. One with an older fedmerit claims no holdout."""
+    members = run.store.members()
+    return [
+        site
+        for site in record.accepted
+        if not members[site].held and (claim := members[site].claim) and claim.holdout_samples
+    ]
+
+
+def evaluate(run: RunContext, record: Round, recipes: Mapping[str, Recipe]) -> HoldoutResult | None:
+    best = _best_before(run, record)
+    # Rounds are compared under the same shares, which a site could otherwise move between them.
+    shares = best.holdout.class_shares if best and best.holdout else record.class_shares
+    answers = run.ask(
+        TaskId(round=record.number, kind="evaluate"),
+        record.model,
+        {site: recipes[site].model_copy(update={"epochs": 0}) for site in judges(run, record)},
+        is_optional=True,
+        class_shares=shares,
+    )
+    sent = {site: answer.sums for site, answer in answers.items() if answer.sums}
+    if not sent:
+        return None
+    sites = {site: _site_figures(sums, answers[site].data_mark) for site, sums in sent.items()}
+    is_pooled = len(sent) >= min(FEWEST_SITES, len(record.counts))
+    result = HoldoutResult(
+        figures=figures_of(add_up(sent.values())) if is_pooled else None,
+        sites=sites,
+        class_shares=shares,
+        best_round=record.number,
+        best_model=record.model,
+    )
+    if not (best and best.holdout and is_ahead(best.holdout.sites, sites)):
+        return result
+    return result.model_copy(
+        update={
+            "best_round": best.number,
+            "best_model": best.model,
+            "is_clearly_behind": is_clearly_ahead(best.holdout.sites, sites),
+        }
+    )
+
+
+def may_stop(run: RunContext, record: Round) -> bool:
+    """Once the best round is `patience` rounds old, and would be the final model anyway."""
+    patience, result = run.settings.training.patience, record.holdout
+    if not (patience and result and result.is_clearly_behind):
+        return False
+    # A run that was given more rounds after its end has as much patience again.
+    resumed = run.ledger.ends[-1].rounds if run.ledger.ends else 0
+    return record.number - max(result.best_round, resumed) >= patience
+
+
+def final_round(store: RunStore, last: Round) -> Round:
+    """The one whose model becomes the final model."""
+    if last.holdout and last.holdout.is_clearly_behind:
+        return store.committed_round(last.holdout.best_round) or last
+    return last
+
+
+def _best_before(run: RunContext, record: Round) -> Round | None:
+    """A new member starts the comparison anew, since no earlier model learned from it."""
+    previous = run.store.committed_round(record.number - 1)
+    if not (previous and previous.holdout) or record.weights.keys() - run.ledger.uploads.keys():
+        return None
+    if previous.holdout.best_round == previous.number:
+        return previous
+    return run.store.committed_round(previous.holdout.best_round)
+
+
+def _site_figures(sums: Sums, data_mark: str) -> SiteFigures:
+    figures = figures_of(sums)
+    by_auc = len(sums.samples) == 2 and figures.auc is not None
+    return SiteFigures(
+        samples=sums.count,
+        data_mark=data_mark,
+        log_loss=figures.log_loss,
+        score=figures.auc if by_auc else figures.accuracy,
+    )
