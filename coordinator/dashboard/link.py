@@ -10,6 +10,7 @@ from typing import NamedTuple
 from fedcore.errors import InvalidInput
 from fedcore.settings.network import LOOPBACK
 from fedcore.system.files import write_durably
+from fedcore.system.ports import listen_on
 from fedcore.system.run_folder import RunFolder
 
 
@@ -35,18 +36,18 @@ def saved_link(folder: RunFolder) -> Link | None:
     return Link(int(found[1]), found[2]) if found else None
 
 
-def listen(folder: RunFolder, port: int | None) -> tuple[socket.socket, Link]:
+def listen(folder: RunFolder, host: str, port: int | None) -> tuple[socket.socket, Link]:
     """A new port gets a new token: an open page may have sent the old one to whoever has it now."""
     saved = saved_link(folder)
     if saved and port in (None, saved.port):
         with suppress(OSError, OverflowError):
-            return socket.create_server((LOOPBACK, saved.port)), saved
+            return listen_on(host, saved.port), saved
     try:
-        listener = socket.create_server((LOOPBACK, port or 0))
+        listener = listen_on(host, port or 0)
     except OSError:
         raise InvalidInput(
-            f"The dashboard cannot listen on {LOOPBACK}, port {port}. "
-            "Stop what uses it, or change network.dashboard_port."
+            f"The dashboard cannot listen on {host}, port {port or 'any'}. "
+            "Stop what uses it, or change network.dashboard_host or network.dashboard_port."
         ) from None
     link = Link(listener.getsockname()[1], secrets.token_urlsafe(24))
     write_durably(link_file(folder), f"{link.url}\n".encode())

@@ -39,7 +39,8 @@ HEADERS = {
 
 def start_dashboard(coordinator: Coordinator) -> Callable[[], None]:
     """Returns what closes its port."""
-    listener, link = listen(coordinator.folder, coordinator.settings.network.dashboard_port)
+    network = coordinator.settings.network
+    listener, link = listen(coordinator.folder, network.dashboard_host, network.dashboard_port)
     config = uvicorn.Config(
         _application(coordinator, link.token, lambda: server.should_exit),
         headers=list(HEADERS.items()),

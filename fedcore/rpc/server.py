@@ -34,6 +34,7 @@ def start_server(
     except RuntimeError:
         raise InvalidInput(
             f"Cannot listen on {address}: the port is taken, or the address is not this machine's."
+            " In a container, set network.listen to 0.0.0.0."
         ) from None
     server.start()
     return server

@@ -53,6 +53,10 @@ def is_local(address: str) -> bool:
         return host.lower() == "localhost"
 
 
+def _dialled(host: str, port: int) -> str:
+    return join_address(_EVERY_INTERFACE.get(host, host), port)
+
+
 def _check_address(address: str) -> str:
     split_address(address)
     return address
@@ -67,9 +71,11 @@ class NetworkSettings(Record):
     advertise: Address | None = None
     contribution_host: Host = LOOPBACK
     gan_host: Host = LOOPBACK
+    listen: Host | None = None
     coordinator_port: Port | None = None
     contribution_port: Port | None = None
     gan_port: Port | None = None
+    dashboard_host: Host = LOOPBACK
     dashboard_port: Port | None = None
     metrics_host: Host = LOOPBACK
     metrics_port: Annotated[int, Field(ge=1, le=65533)] | None = None
@@ -81,13 +87,20 @@ class NetworkSettings(Record):
     def port_of(self, service: Service) -> int:
         return getattr(self, f"{service}_port") or FIRST_PORT + SERVICES.index(service)
 
+    def bound_host(self, service: Service) -> str:
+        """In a container, the address that others dial is not one of the service's own."""
+        return self.listen or self.host_of(service)
+
     def bound(self, service: Service) -> str:
-        return join_address(self.host_of(service), self.port_of(service))
+        return join_address(self.bound_host(service), self.port_of(service))
 
     def address(self, service: Service) -> str:
-        """Where the centre's own processes reach it."""
-        host = self.host_of(service)
-        return join_address(_EVERY_INTERFACE.get(host, host), self.port_of(service))
+        """Where the centre's other processes reach it."""
+        return _dialled(self.host_of(service), self.port_of(service))
+
+    def local_address(self, service: Service) -> str:
+        """Where a process on its own machine, or in its own container, reaches it."""
+        return _dialled(self.bound_host(service), self.port_of(service))
 
     @property
     def public_address(self) -> str:

@@ -98,7 +98,7 @@ def _with_free_ports(network: NetworkSettings, *, any_port: bool) -> NetworkSett
     with ExitStack() as held:
         for service in SERVICES:
             key = f"{service}_port"
-            host = network.host_of(service)
+            host = network.bound_host(service)
             port = 0 if any_port and not getattr(network, key) else network.port_of(service)
             try:
                 listener = held.enter_context(listen_on(host, port))

@@ -228,7 +228,7 @@ def test_the_link_lasts_until_its_port_is_taken(tmp_path):
     folder = RunFolder(tmp_path)
 
     def link_on(port):
-        listener, link = listen(folder, port)
+        listener, link = listen(folder, "127.0.0.1", port)
         with listener:
             assert listener.getsockname() == ("127.0.0.1", link.port)
         return link

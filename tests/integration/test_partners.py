@@ -91,3 +91,10 @@ def test_a_packed_folder_holds_only_what_its_service_needs(new_centre):
     assert seed not in (centre.root / "fed/schema.json").read_bytes()
     task = RunFolder(centre.root / "gan").settings().task
     assert task.seed_data[0].path.read_bytes() == (centre.root / "seed.csv").read_bytes()
+
+
+def test_a_service_listens_on_one_address_and_is_dialled_at_another(new_centre):
+    hosts = {"network.listen": "127.0.0.1", "network.gan_host": "gan.invalid"}
+    centre = new_centre(hosts).start("gan")
+    assert centre.network.address("gan").startswith("gan.invalid:")
+    assert "answering on 127.0.0.1:" in centre.command("health", "gan", "fed")

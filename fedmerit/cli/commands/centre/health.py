@@ -14,7 +14,7 @@ from fedmerit.launch.operator_client import central_channel
 
 def health(service: Annotated[Service, typer.Argument()], path: Folder) -> None:
     folder = RunFolder(path)
-    address = folder.settings().network.address(service)
+    address = folder.settings().network.local_address(service)
     with central_channel(folder, service, address, service) as channel:
         try:
             check_health(channel)
