@@ -1,15 +1,21 @@
 # One target for each service. They share every layer but the last.
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.11-slim-bookworm AS base
 # An index of CPU builds of torch makes the images several gigabytes smaller.
 ARG PIP_EXTRA_INDEX_URL
+# Extras from pyproject.toml, such as "pretrained export".
+ARG EXTRAS=""
 WORKDIR /source
+# The dependencies are a layer of their own, which a change to the source leaves as it is.
+COPY pyproject.toml constraints.txt ./
+RUN python -c 'import sys, tomllib; p = tomllib.load(sys.stdin.buffer)["project"]; \
+extras = [p["optional-dependencies"][name] for name in sys.argv[1].split()]; \
+print(*sum(extras, p["dependencies"]), sep="\n")' "$EXTRAS" < pyproject.toml > requirements.txt \
+    && python -m venv /opt/fedmerit \
+    && /opt/fedmerit/bin/pip install --no-cache-dir --constraint constraints.txt -r requirements.txt
 COPY . .
-RUN python -m venv /opt/fedmerit \
-    && /opt/fedmerit/bin/pip install --no-cache-dir --constraint constraints.txt .
-
-FROM python:3.11-slim-bookworm AS base
-COPY --from=build /opt/fedmerit /opt/fedmerit
-ENV PATH=/opt/fedmerit/bin:$PATH PYTHONUNBUFFERED=1 XDG_CACHE_HOME=/data/cache
+RUN /opt/fedmerit/bin/pip install --no-cache-dir --no-deps .
+# With USER and HOME, the images also run as a user that they do not know: a folder's owner.
+ENV PATH=/opt/fedmerit/bin:$PATH PYTHONUNBUFFERED=1 USER=fedmerit HOME=/data XDG_CACHE_HOME=/data/cache
 # A new volume takes its owner from the folder that it is mounted on.
 RUN useradd --uid 10001 --user-group --home-dir /data fedmerit \
     && install -d -m 700 -o fedmerit -g fedmerit \
@@ -39,5 +45,5 @@ HEALTHCHECK --start-period=2m CMD ["fedmerit", "health", "gan", "."]
 CMD ["serve", "gan", "."]
 
 FROM base AS participant
-HEALTHCHECK --start-period=2m CMD ["test", "-f", "partner.site/connected"]
+HEALTHCHECK --start-period=2m CMD ["sh", "-c", "ls ./*.site/connected"]
 CMD ["join", "partner.invite", "--data", "data.csv", "--log-format", "json"]

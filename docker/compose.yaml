@@ -42,7 +42,7 @@ services:
     build: {<<: *build, target: coordinator}
     volumes: ["coordinator:/data"]
     networks: [centre, partners]
-    ports: ["127.0.0.1:7450:7450"]
+    ports: ["127.0.0.1:7450:7450", "127.0.0.1:7453:7453"]
   contribution:
     <<: *service
     build: {<<: *build, target: contribution}

@@ -19,7 +19,8 @@ table "$work/seed.csv" 200 1
 table "$work/test.csv" 1000 2
 fedmerit init "$work/fed" --seed-data "$work/seed.csv" --test-data "$work/test.csv" --label tier \
     --set training.rounds=6 \
-    --set network.host=0.0.0.0 \
+    --set network.listen=0.0.0.0 \
+    --set network.dashboard_host=0.0.0.0 --set network.dashboard_port=7453 \
     --set "network.advertise=${COORDINATOR_HOST:-coordinator}" \
     --set "network.contribution_host=${CONTRIBUTION_HOST:-contribution}" \
     --set "network.gan_host=${GAN_HOST:-gan}"
