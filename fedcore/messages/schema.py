@@ -20,11 +20,10 @@ ENCODING = (
 IMAGE_ENCODING = (
     "Pixels are uint8, in the order sample, row, column, channel. Turn each image upright by its "
     "EXIF tag, lay it over white where it is transparent, convert it to grey (1 channel) or RGB "
-    "(3), and resize it with the Pillow filter that `interpolation` names to a frame of `height` + "
-    "`margin` by `width` + `margin` pixels. If `fit` is stretch, it takes the frame's size. If "
-    "crop, it keeps its proportions and just covers the frame; if pad, it keeps them and just fits "
-    "inside, on black. Keep the central `height` by `width` pixels. A 16-bit value v first becomes "
-    "round(255 * min(1, v / (2 ** bits - 1))), where `bits` is 16 if it is null."
+    "(3), and resize it with the Pillow filter that `interpolation` names. If `fit` is stretch, it "
+    "takes the size of `image`. If crop, it keeps its proportions and just covers that size, and "
+    "its centre is kept. If pad, it keeps them and just fits, centred on black. A 16-bit value v "
+    "first becomes round(255 * min(1, v / (2 ** bits - 1))), where `bits` is 16 if it is null."
 )
 
 ImageFit = Literal["stretch", "crop", "pad"]
@@ -38,7 +37,6 @@ class ImageShape(Record):
     width: int
     channels: int
     fit: ImageFit = "stretch"
-    margin: int = Field(default=0, ge=0, le=MAX_IMAGE_SIDE)
     interpolation: Interpolation = "bilinear"
     bits: int | None = Field(default=None, ge=8, le=16)  # None in schemas that predate it
 

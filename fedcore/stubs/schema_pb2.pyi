@@ -245,7 +245,6 @@ class ImageShape(_message.Message):
     WIDTH_FIELD_NUMBER: _builtins.int
     CHANNELS_FIELD_NUMBER: _builtins.int
     FIT_FIELD_NUMBER: _builtins.int
-    MARGIN_FIELD_NUMBER: _builtins.int
     INTERPOLATION_FIELD_NUMBER: _builtins.int
     BITS_FIELD_NUMBER: _builtins.int
     height: _builtins.int
@@ -254,8 +253,6 @@ class ImageShape(_message.Message):
     """1 for grey, 3 for colour."""
     fit: _builtins.str
     """How an image of other proportions fills the size: "stretch" (if absent), "crop" or "pad"."""
-    margin: _builtins.int
-    """The image is resized to this many pixels more than the height and width, and its centre is kept."""
     interpolation: _builtins.str
     """"nearest", "bilinear" (if absent), "bicubic" or "lanczos"."""
     bits: _builtins.int
@@ -267,13 +264,12 @@ class ImageShape(_message.Message):
         width: _builtins.int = ...,
         channels: _builtins.int = ...,
         fit: _builtins.str | None = ...,
-        margin: _builtins.int = ...,
         interpolation: _builtins.str | None = ...,
         bits: _builtins.int | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_bits", b"_bits", "_fit", b"_fit", "_interpolation", b"_interpolation", "bits", b"bits", "fit", b"fit", "interpolation", b"interpolation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_bits", b"_bits", "_fit", b"_fit", "_interpolation", b"_interpolation", "bits", b"bits", "channels", b"channels", "fit", b"fit", "height", b"height", "interpolation", b"interpolation", "margin", b"margin", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_bits", b"_bits", "_fit", b"_fit", "_interpolation", b"_interpolation", "bits", b"bits", "channels", b"channels", "fit", b"fit", "height", b"height", "interpolation", b"interpolation", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__bits: _TypeAlias = _typing.Literal["bits"]  # noqa: Y015
     _WhichOneofArgType__bits: _TypeAlias = _typing.Literal["_bits", b"_bits"]  # noqa: Y015

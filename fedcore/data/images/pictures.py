@@ -73,7 +73,7 @@ class Pictures(ABC):
 
     def _fit_each(self, shape: ImageShape) -> Iterator[Array]:
         watch_colour, depth = shape.channels == 1, Depth(shape.bits)
-        for image in self.each(max(shape.height, shape.width) + shape.margin, depth):
+        for image in self.each(max(shape.height, shape.width), depth):
             if watch_colour and not pixels.is_grey(image):
                 warn(self.path, "colour images are read as grey, like the seed data.")
                 watch_colour = False
@@ -129,7 +129,7 @@ class PictureArray(Pictures):
 
     def fitted(self, shape: ImageShape) -> Array:
         has_shape = self.array.shape[1:] == (shape.height, shape.width, shape.channels)
-        if not has_shape or shape.margin or self.array.dtype != np.uint8:
+        if not has_shape or self.array.dtype != np.uint8:
             return super().fitted(shape)
         if self.files and self.array.nbytes > cache.IN_MEMORY_BYTES:
             return self._gathered(shape, self.array)

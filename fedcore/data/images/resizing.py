@@ -24,13 +24,12 @@ def fit(image: Image.Image, shape: ImageShape) -> Array:
 
 def _scaled_size(width: int, height: int, shape: ImageShape) -> tuple[int, int]:
     """Rounded down, as torchvision, timm and transformers do."""
-    frame_width, frame_height = shape.width + shape.margin, shape.height + shape.margin
     if shape.fit == "stretch":
-        return frame_width, frame_height
-    is_wider = width * frame_height > height * frame_width
+        return shape.width, shape.height
+    is_wider = width * shape.height > height * shape.width
     if is_wider == (shape.fit == "crop"):
-        return max(1, width * frame_height // height), frame_height
-    return frame_width, max(1, height * frame_width // width)
+        return max(1, width * shape.height // height), shape.height
+    return shape.width, max(1, height * shape.width // width)
 
 
 def _kept(original: int, scaled: int, wanted: int) -> tuple[float, float, int, int]:

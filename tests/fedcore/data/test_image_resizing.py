@@ -22,9 +22,9 @@ def test_a_crop_is_torchvisions(size, interpolation):
     from torchvision import transforms
 
     image = Image.fromarray(NOISE[: size[0], : size[1]])
-    resized = transforms.Resize(33, transforms.InterpolationMode(interpolation))(image)
+    resized = transforms.Resize(28, transforms.InterpolationMode(interpolation))(image)
     expected = np.asarray(transforms.CenterCrop(28)(resized), int)
-    found = fit(image, square(28, fit="crop", margin=5, interpolation=interpolation))
+    found = fit(image, square(28, fit="crop", interpolation=interpolation))
     assert np.abs(found - expected).mean() < 0.5  # rounding; a shift of one pixel gives over 20
 
 
@@ -52,7 +52,7 @@ def test_a_schema_without_the_newer_fields_stretches_bilinearly():
 
 
 def test_every_field_reaches_the_sites():
-    shape = square(8, fit="pad", margin=2, interpolation="bicubic", bits=12)
+    shape = square(8, fit="pad", interpolation="bicubic", bits=12)
     assert from_message(to_message(shape, schema_pb2.ImageShape), ImageShape) == shape
 
 
@@ -60,7 +60,7 @@ def test_the_cache_and_arrays_follow_every_field(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "IN_MEMORY_BYTES", 10)
     for picture in (NOISE[:20], NOISE[:8, :8]):
         np.savez(tmp_path / "a.npz", images=picture[None])
-        for fields in [{}, {"fit": "crop"}, {"margin": 4}, {"interpolation": "nearest"}]:
+        for fields in [{}, {"fit": "crop"}, {"fit": "pad"}, {"interpolation": "nearest"}]:
             schema = Schema(classes=["a", "b"], image=square(8, **fields))
             np.testing.assert_array_equal(
                 load_inputs(tmp_path / "a.npz", schema).features[0],
