@@ -16,7 +16,7 @@ from fedcore.messages.scoring import ExamOrder, GanProgress, Scores, Scoring
 from fedcore.models.store import ModelStore
 from fedcore.samples import Array, Samples
 from fedcore.settings import SeedFile
-from fedmerit.simulation.split import RowsByClass, apportion
+from fedmerit.simulation.shuffled_rows import RowsByClass, apportion
 from gan_service.core import ExamGenerator
 
 FEW_SEEDS = 50

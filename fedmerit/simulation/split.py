@@ -7,11 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from fedcore.data import Dataset, open_dataset
+from fedcore.data.messages import listed, warn
 from fedcore.errors import InvalidInput
 from fedcore.random_seeds import derive_seed
 from fedcore.samples import Array
 from fedcore.settings import Conduct, GroupSettings, SeedFile, Settings, SiteSettings
 from fedcore.settings.source import Source
+from fedcore.text import counted
+from fedmerit.simulation.shuffled_rows import RowsByClass, apportion, within
+
+NOTABLE_SHIFT = 0.1  # of a site's samples, moved to other classes than were drawn
 
 
 def split_into_files(settings: Settings, folder: Path) -> Settings:
@@ -37,61 +42,57 @@ def split_into_files(settings: Settings, folder: Path) -> Settings:
         return data.write(rows, data.labels[rows], folder / name)
 
     if not task.seed_data:
-        even = apportion(split.seed_samples, np.ones(len(data.classes)))
+        even = apportion(split.seed_samples, np.ones(len(data.classes))).clip(1)
         seeds = set_aside(np.minimum(even, np.maximum(available.sizes // 2, 1)), "seed")
         task = task.model_copy(update={"seed_data": [SeedFile(path=seeds)]})
     if split.test_samples and not task.test_data:
         test = set_aside(apportion(split.test_samples, available.sizes), "test")
         task = task.model_copy(update={"test_data": Source(path=test)})
-    sites, rows_of = [], dict[str, Array]()
+    sites, shifted, rows_of = [], [], dict[str, Array]()
+    asked = sum(group.sites * (group.samples - _shared_count(group)) for group in settings.groups)
+    is_enough = asked <= available.sizes.sum()
     for group in settings.groups:
         shared = _shared_rows(group, rows_of)
         for name in group.site_names:
-            own = _draw_rows(data, available, group, group.samples - len(shared), random)
+            drawn, counts = _class_counts(available, group, shared, random, is_enough=is_enough)
+            if np.maximum(drawn - counts, 0).sum() > NOTABLE_SHIFT * group.samples:
+                shifted.append(name)
+            own = available.draw(counts, shared)
             rows = random.permutation(np.concatenate([shared, own])) if len(shared) else own
             path = _write_site(data, rows, group, random, folder / "sites" / name)
             conduct = group.model_dump(include=set(Conduct.model_fields))
             sites.append(SiteSettings(name=name, data=Source(path=path), **conduct))
             rows_of[name] = rows
+    _report(split.data.path, available, asked, shifted)
     return settings.model_copy(
         update={"task": task, "sites": settings.sites + sites, "split": None, "groups": []}
     )
 
 
-class RowsByClass:
-    """Rows by class. Sites overlap only once all are drawn, and never hold a row twice."""
-
-    def __init__(self, labels: Array, classes: int, random: np.random.Generator) -> None:
-        self._random = random
-        self._rows = [
-            random.permutation(np.flatnonzero(labels == label)) for label in range(classes)
-        ]
-        self._drawn = [0] * classes
-
-    @property
-    def sizes(self) -> Array:
-        return np.array([len(rows) for rows in self._rows])
-
-    def remove(self, counts: Array) -> Array:
-        taken = [rows[:count] for rows, count in zip(self._rows, counts, strict=True)]
-        self._rows = [rows[count:] for rows, count in zip(self._rows, counts, strict=True)]
-        return self._random.permutation(np.concatenate(taken))
-
-    def draw(self, counts: Array) -> Array:
-        drawn = []
-        for label, count in enumerate(counts):
-            if self._drawn[label] + count > len(self._rows[label]):
-                self._random.shuffle(self._rows[label])
-                self._drawn[label] = 0
-            drawn.append(self._rows[label][self._drawn[label] :][:count].copy())
-            self._drawn[label] += count
-        return self._random.permutation(np.concatenate(drawn))
+def _report(path: Path, available: RowsByClass, asked: int, shifted: list[str]) -> None:
+    if shifted:
+        warn(
+            path,
+            f"some classes ran out, so {listed(shifted, 5)} got more of the others than their "
+            "class mix gives. Ask for fewer samples to keep every mix.",
+        )
+    if repeated := int(np.count_nonzero(available.uses > 1)):
+        left = available.sizes.sum()
+        cause = (
+            f"the sites ask for {asked:,} samples and only {left:,} are left for them"
+            if asked > left
+            else "the classes that some sites hold ran out"
+        )
+        warn(
+            path,
+            f"{cause}, so several sites have the same {counted(repeated, 'sample')}. Their holders "
+            "split the pay for those. Ask for fewer samples to keep the sites apart.",
+        )
 
 
-def apportion(total: int, weights: Array) -> Array:
-    """Whole numbers in proportion to `weights` that sum to `total`."""
-    bounds = np.rint(np.cumsum(weights) / np.sum(weights) * total).astype(int)
-    return np.asarray(np.diff(bounds, prepend=0))
+def _shared_count(group: GroupSettings) -> int:
+    fraction = 1 if group.shared_fraction is None else group.shared_fraction
+    return round(group.samples * fraction) if group.shares_with else 0
 
 
 def _shared_rows(group: GroupSettings, rows_of: Mapping[str, Array]) -> Array:
@@ -102,8 +103,7 @@ def _shared_rows(group: GroupSettings, rows_of: Mapping[str, Array]) -> Array:
             f"The group {group.name} shares with {group.shares_with!r}, which is no site of an "
             "earlier group."
         )
-    count = round(group.samples * (1 if group.shared_fraction is None else group.shared_fraction))
-    if count > len(theirs):
+    if (count := _shared_count(group)) > len(theirs):
         raise InvalidInput(
             f"The group {group.name} shares {count:,} samples with {group.shares_with}, "
             f"which has only {len(theirs):,}."
@@ -111,32 +111,38 @@ def _shared_rows(group: GroupSettings, rows_of: Mapping[str, Array]) -> Array:
     return theirs[:count]
 
 
-def _draw_rows(
-    data: Dataset,
+def _class_counts(
     available: RowsByClass,
     group: GroupSettings,
-    samples: int,
+    shared: Array,
     random: np.random.Generator,
-) -> Array:
-    classes = len(data.classes)
-    if (group.classes or 0) > classes:
+    *,
+    is_enough: bool,
+) -> tuple[Array, Array]:
+    """One site's own samples of each class: as they were drawn, and as they can be had.
+
+    If the data `is_enough` for all sites, keeping them apart comes before a site's class mix.
+    """
+    sizes, unused = available.sizes_without(shared), available.unused
+    classes, samples = len(sizes), group.samples - len(shared)
+    if (wanted := group.classes or classes) > classes:
         raise InvalidInput(
             f"The group {group.name} has {group.classes} classes, but the data has {classes}."
         )
-    held = random.permutation(classes) < (group.classes or classes)
-    weights = available.sizes * held
-    if samples > weights.sum():
+    held = random.permutation(classes) < wanted
+    if is_enough and samples > unused @ held:
+        held = np.isin(np.arange(classes), np.argsort(-unused, kind="stable")[:wanted])
+    if samples > sizes @ held:
         raise InvalidInput(
             f"Each site of {group.name} needs {samples:,} samples, "
-            f"but its classes have only {weights.sum():,} left to share."
+            f"but its classes have only {sizes @ held:,} left to share."
         )
+    weights = available.sizes * held
     if group.dirichlet:
         weights = held * (random.dirichlet(np.full(classes, group.dirichlet)) + 1e-9)
-    counts = random.multinomial(samples, weights / weights.sum())
-    spare = np.maximum(available.sizes - counts, 0) * held
-    if excess := np.maximum(counts - available.sizes, 0).sum():
-        counts = np.minimum(counts, available.sizes) + apportion(excess, spare)
-    return available.draw(counts)
+    drawn = random.multinomial(samples, weights / weights.sum())
+    is_apart = is_enough and samples <= unused @ held
+    return drawn, within(drawn, held * (unused if is_apart else sizes))
 
 
 def _write_site(
