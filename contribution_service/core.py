@@ -21,6 +21,7 @@ from contribution_service.scoring.skill import accuracies
 from contribution_service.screening.first_step import FirstStep
 from contribution_service.screening.screen import Baseline, inspect, with_copies
 from contribution_service.threads import Threads
+from contribution_service.turns import InTurns
 from contribution_service.valuation.valuer import Valuer
 from fedcore.data import load_samples
 from fedcore.data.seed_set import load_seeds
@@ -75,7 +76,9 @@ class LocalScorer:
         """All work on one site's model is a job for `workers`."""
         self._settings, self._classes, self._models = settings, schema.classes, models
         self._schema, self._seeds, self._test, self._gan = schema, seeds, test, gan
-        self._workers, self._starts = workers, InitialModels(schema, settings.model)
+        per_class = settings.scoring.samples_per_class
+        self._workers = InTurns(workers, len(schema.classes), len(seeds.samples), per_class)
+        self._starts = InitialModels(schema, settings.model)
         self._runner = SharedValue.of(ModelRunner(schema, settings.model), lasting=True)
         repeats = bool(settings.scoring.count_repeats)
         self._valuer = Valuer(schema, seeds.samples, count_repeats=repeats)
@@ -218,7 +221,8 @@ class LocalScorer:
             return None
         models = [*(entry.model for entry in scoring.submissions), scoring.exam.joint_model]
         jobs = [(self._runner, shared_exam, self._tensors(model)) for model in models]
-        members = choose_members(results + self._workers.map(grading.examine_joint, jobs[-1:]))
+        results = results + self._workers.map(grading.examine_joint, jobs[-1:])
+        members = choose_members(results, len(shared_exam.load().generated.samples))
         chosen = [jobs[member.position] for member in members]
         return soft_labels(members, self._workers.map(grading.answer_generated, chosen))
 

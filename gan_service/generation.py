@@ -19,6 +19,8 @@ from gan_service.trainer import GanTrainer
 
 PROGRESS_EVERY = 25
 DRAWS_FOR_EACH_PLACE = 5
+# Each model gives one logit for every sample and class, and grading holds them all.
+MOST_LOGITS = 10_000_000
 
 
 def generate_exam(
@@ -30,7 +32,8 @@ def generate_exam(
     set_state(joint, joint_model)
     adapter: DataAdapter = ImageAdapter(seeds) if schema.image else TableAdapter(seeds, schema)
     trainer = GanTrainer(adapter, seeds, joint, recipe, seed)
-    reservoir = Reservoir(seeds, classes, recipe.samples_per_class, seed)
+    per_class = min(recipe.samples_per_class, MOST_LOGITS // classes**2)
+    reservoir = Reservoir(seeds, classes, per_class, seed)
     for step in range(recipe.steps):
         generated, generator_loss, discriminator_loss = trainer.step(step)
         # At any one step the generator draws few kinds of sample; over time it draws many.
@@ -43,7 +46,7 @@ def generate_exam(
                 generator_loss=generator_loss,
                 discriminator_loss=discriminator_loss,
             )
-    places = recipe.samples_per_class * classes
+    places = per_class * classes
     for generated in trainer.generate_more(DRAWS_FOR_EACH_PLACE * places):
         if reservoir.is_full():
             break

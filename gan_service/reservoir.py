@@ -39,23 +39,37 @@ class Reservoir:
     def draw(self, *, distinct: bool) -> Samples:
         """Up to the wanted number for each class, sorted by class."""
         parts = [self._seeds.take(np.arange(0))]
+        originals = Originals(self._seeds.features)
         for label, kept in enumerate(self._kept):
             if kept:
                 features = self._random.permutation(np.stack(kept))
                 if distinct:
-                    features = without_copies(features, self._seeds.features)
+                    features = originals.without_copies(features)
                 features = features[: self._per_class]
                 parts.append(Samples(features, np.full(len(features), label)))
         return concatenate(parts)
 
 
-def without_copies(candidates: Array, seeds: Array) -> Array:
-    ours, real = (as_inputs(part, torch.device("cpu")).flatten(1) for part in (candidates, seeds))
-    neighbours = torch.cdist(real[:200], real[:200]).fill_diagonal_(torch.inf).amin(dim=1)
-    least = COPY_DISTANCE * neighbours.median()
-    keep = (torch.cdist(ours, real).amin(dim=1) > least).numpy()
-    too_near = (torch.cdist(ours, ours) <= least).numpy()
-    for index in range(len(keep)):
-        if keep[index]:
-            keep[index + 1 :] &= ~too_near[index, index + 1 :]
-    return candidates[np.flatnonzero(keep)]
+class Originals:
+    """The seeds, made ready once for all classes."""
+
+    def __init__(self, seeds: Array) -> None:
+        self._real = real = _flat(seeds)
+        self._squares = real.norm(dim=1).square()
+        neighbours = torch.cdist(real[:200], real[:200]).fill_diagonal_(torch.inf).amin(dim=1)
+        self._least = COPY_DISTANCE * neighbours.median()
+
+    def without_copies(self, candidates: Array) -> Array:
+        ours = _flat(candidates)
+        # cdist would copy all the seeds for every class.
+        nearest = torch.addmm(self._squares, ours, self._real.T, alpha=-2).argmin(dim=1)
+        keep = ((ours - self._real[nearest]).norm(dim=1) > self._least).numpy()
+        too_near = (torch.cdist(ours, ours) <= self._least).numpy()
+        for index in range(len(keep)):
+            if keep[index]:
+                keep[index + 1 :] &= ~too_near[index, index + 1 :]
+        return candidates[np.flatnonzero(keep)]
+
+
+def _flat(features: Array) -> torch.Tensor:
+    return as_inputs(features, torch.device("cpu")).flatten(1)

@@ -11,15 +11,18 @@ import numpy as np
 
 from contribution_service.scoring.skill import (
     balanced_skills,
+    balanced_values,
     class_scores,
-    log_softmax,
     one_hot,
+    row_blocks,
+    softmax,
     spread,
     weighted_skill,
 )
 from fedcore.samples import Array
 
 MOST_MEMBERS = 16
+MOST_VOTES = 40_000_000  # the members' logits on the generated samples are all held at once
 # A model that trails the best by this many standard errors counts 1/e as much.
 TRAILING_SIGMAS = 2.0
 SHARPNESS = 4.0  # the spread of the labels' logits, if all the members agree
@@ -54,10 +57,12 @@ class SoftLabels(NamedTuple):
     answers: Mapping[str, Array] = {}
 
     def take(self, rows: Array) -> "SoftLabels":
-        return SoftLabels(self.probabilities[rows], self.scale)
+        """`rows` are in order."""
+        is_all = len(rows) == len(self.probabilities)
+        return SoftLabels(self.probabilities if is_all else self.probabilities[rows], self.scale)
 
     def skills(self, scores: Array, known: Array) -> Array:
-        found = balanced_skills(scores, self.probabilities, known).values
+        found = balanced_values(scores, self.probabilities, known)
         scaled: Array = np.clip(self.scale * found, -1, 1)
         return scaled
 
@@ -68,13 +73,14 @@ def seed_result(logits: Array, labels: Array, site: str = "") -> SeedResult:
     return SeedResult(*weighted_skill(found, np.ones(classes)), found.values, site)
 
 
-def choose_members(results: Sequence[SeedResult | None]) -> list[Member]:
+def choose_members(results: Sequence[SeedResult | None], generated: int = 1) -> list[Member]:
     """The real seeds alone choose, so neither a site's size nor a majority has any say."""
     useful = [(place, found) for place, found in enumerate(results) if found and found.skill > 0]
     ranked = sorted(useful, key=lambda entry: -entry[1].skill)[:MOST_MEMBERS]
     if not ranked:
         return []
     best = ranked[0][1]
+    ranked = ranked[: MOST_VOTES // max(generated * len(best.by_class), 1)]
     unit = TRAILING_SIGMAS * best.error
     return [
         Member(place, float(np.exp((found.skill - best.skill) / unit)), found)
@@ -92,12 +98,18 @@ def soft_labels(members: Sequence[Member], answers: Sequence[Array | None]) -> S
     if not voters:
         return None
     weights = np.array([member.weight for member, _ in voters])
-    scores = [class_scores(logits, spread(logits)) for _, logits in voters]
-    votes = sum(weight * score for weight, score in zip(weights, scores, strict=True))
-    probabilities = np.exp(log_softmax(SHARPNESS * votes / weights.sum()))
+    spreads = [spread(logits) for _, logits in voters]
+    probabilities = np.empty(voters[0][1].shape)
+    for rows in row_blocks(probabilities):
+        votes = sum(
+            member.weight * class_scores(logits[rows], usual)
+            for (member, logits), usual in zip(voters, spreads, strict=True)
+        )
+        probabilities[rows] = softmax(SHARPNESS * votes / weights.sum())
     on_seeds = weights @ [_steadied(member.result.by_class) for member, _ in voters]
     on_labels = weights @ [
-        _steadied(balanced_skills(score, probabilities).values) for score in scores
+        _steadied(balanced_values(class_scores(logits, usual), probabilities))
+        for (_, logits), usual in zip(voters, spreads, strict=True)
     ]
     if not (on_labels > 0).all():
         return None

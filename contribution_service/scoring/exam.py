@@ -9,6 +9,8 @@ from fedcore.samples import Array, Samples
 from fedcore.settings.values import composed
 from fedcore.training.batches import as_inputs
 
+MOST_DISTANCES = 4_000_000  # that are held at once
+
 
 @dataclass(frozen=True)
 class ExamSamples:
@@ -34,4 +36,6 @@ def trace_sources(generated: Samples, seeds: ExamSamples) -> ExamSamples:
         as_inputs(part.features, torch.device("cpu")).flatten(1)
         for part in (generated, seeds.samples)
     )
-    return ExamSamples(generated, seeds.sources[torch.cdist(ours, real).argmin(dim=1).numpy()])
+    parts = ours.split(max(1, MOST_DISTANCES // len(real)))
+    nearest = torch.cat([torch.cdist(part, real).argmin(dim=1) for part in parts])
+    return ExamSamples(generated, seeds.sources[nearest.numpy()])

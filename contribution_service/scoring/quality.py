@@ -62,7 +62,7 @@ def audited_score(
     """
     if not len(seeds.labels):
         return _unexamined(finding)
-    answers = np.concatenate([seeds.logits, generated.logits]).argmax(axis=1)
+    answers = np.concatenate([part.logits.argmax(axis=1) for part in (seeds, generated)])
     shown = np.bincount(answers, minlength=len(classes)) / len(answers)
     sharpness, known = spread(seeds.logits), claimed + shown > 0
     on_seeds = balanced_skills(

@@ -1,10 +1,17 @@
-"""How well a model knows each class."""
+"""How well a model knows each class.
 
+With many classes, an array of samples by classes is large. Work on one goes by blocks of rows, or
+class by class, so that no temporary is as large.
+"""
+
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from fedcore.samples import Array
+
+BLOCK_VALUES = 100_000
 
 
 class Skills(NamedTuple):
@@ -17,15 +24,31 @@ class Skills(NamedTuple):
     influence: Array
 
 
+def row_blocks(answers: Array) -> list[slice]:
+    size = max(1, BLOCK_VALUES // answers.shape[1])
+    return [slice(first, first + size) for first in range(0, len(answers), size)]
+
+
 def spread(logits: Array) -> float:
     """How much the answers vary from sample to sample."""
     contrasts = logits - logits.mean(axis=1, keepdims=True)
-    return float(np.sqrt(contrasts.var(axis=0, dtype=np.float64).mean()))
+    means = contrasts.mean(axis=0, dtype=np.float64)
+    squares = sum(np.square(contrasts[rows] - means).sum() for rows in row_blocks(logits))
+    return float(np.sqrt(squares / logits.size))
 
 
 def class_scores(logits: Array, logit_spread: float) -> Array:
     """Log probabilities at a standard sharpness, so scaling the last layer changes nothing."""
-    return log_softmax(logits.astype(np.float64) / max(logit_spread, 1e-12))
+    scores = logits.astype(np.float64)
+    for rows in row_blocks(scores):
+        scores[rows] = log_softmax(scores[rows] / max(logit_spread, 1e-12))
+    return scores
+
+
+def softmax(logits: Array) -> Array:
+    odds: Array = np.exp(logits - logits.max(axis=1, keepdims=True))
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds
 
 
 def log_softmax(logits: Array) -> Array:
@@ -36,8 +59,8 @@ def log_softmax(logits: Array) -> Array:
 
 def skills(scores: Array, labels: Array) -> Skills:
     """How reliably each class's score ranks samples of that class above the others."""
-    members = one_hot(labels, scores.shape[1])
-    return _ranking_skills(scores, members, 1 - members)
+    classes = scores.shape[1]
+    return _gathered(scores, _by_class(scores, one_hot(labels, classes), [np.ones(classes)]))
 
 
 def balanced_skills(scores: Array, membership: Array, known: Array | None = None) -> Skills:
@@ -48,24 +71,17 @@ def balanced_skills(scores: Array, membership: Array, known: Array | None = None
     site with only cats and dogs fails for how it ranks trucks. Against the known alone, a site
     would gain by dropping a hard class.
     """
-    members = membership / np.maximum(membership.sum(axis=0), 1e-12)
+    return _gathered(scores, _by_class(scores, membership, _balances(membership, known)))
 
-    def among(held: Array) -> Skills:
-        return _ranking_skills(scores, held, held.sum(axis=1, keepdims=True) - held)
 
-    overall = among(members)
-    if known is None or known.all():
-        return overall
-    within = among(members * known)
-    weight = np.where(np.isnan(within.values), 0.0, 0.5)
-    return Skills(
-        (1 - weight) * overall.values + weight * np.nan_to_num(within.values),
-        (1 - weight) * overall.influence + weight * within.influence,
-    )
+def balanced_values(scores: Array, membership: Array, known: Array | None = None) -> Array:
+    """The values of `balanced_skills`, without the memory that its intervals take."""
+    found = _by_class(scores, membership, _balances(membership, known))
+    return np.array([value for value, _ in found])
 
 
 def one_hot(labels: Array, classes: int) -> Array:
-    return np.equal.outer(labels, np.arange(classes)).astype(float)
+    return np.asarray(np.equal.outer(labels, np.arange(classes)))
 
 
 def accuracies(logits: Array, labels: Array) -> Array:
@@ -95,19 +111,41 @@ def weighted_skill(found: Skills, shares: Array) -> tuple[float, float]:
     )
 
 
-def _ranking_skills(scores: Array, members: Array, others: Array) -> Skills:
-    """For class f, sample i is `members[i, f]` of a member and `others[i, f]` of a non-member."""
-    values, influence = np.full(scores.shape[1], np.nan), np.zeros(scores.shape)
-    for label in np.flatnonzero(members.any(axis=0) & others.any(axis=0)):
+def _balances(membership: Array, known: Array | None) -> list[Array]:
+    """Weights that make all classes count alike, and those that make the known ones alone."""
+    weights = 1 / np.maximum(membership.sum(axis=0), 1e-12)
+    return [weights] if known is None or known.all() else [weights, weights * known]
+
+
+def _gathered(scores: Array, by_class: Iterator[tuple[float, Array]]) -> Skills:
+    found = Skills(np.empty(scores.shape[1]), np.empty(scores.shape, order="F"))
+    for label, (value, influence) in enumerate(by_class):
+        found.values[label], found.influence[:, label] = value, influence
+    return found
+
+
+def _by_class(
+    scores: Array, membership: Array, class_weights: list[Array]
+) -> Iterator[tuple[float, Array]]:
+    """Each class's value and influence: the mean over those weightings that can tell."""
+    totals = [np.einsum("if,f->i", membership, weights) for weights in class_weights]
+    for label in range(scores.shape[1]):
         ranks = np.unique(scores[:, label], return_inverse=True)[1]
-        inside, outside = members[:, label], others[:, label]
-        beats, beaten = _share_below(ranks, outside), 1 - _share_below(ranks, inside)
-        auc = inside @ beats / inside.sum()
-        values[label] = 2 * auc - 1
-        influence[:, label] = 2 * (
-            (beats - auc) * inside / inside.sum() + (beaten - auc) * outside / outside.sum()
-        )
-    return Skills(values, influence)
+        found = []
+        for weights, total in zip(class_weights, totals, strict=True):
+            inside = membership[:, label] * weights[label]
+            if inside.any() and (outside := total - inside).any():
+                found.append(_ranking_skill(ranks, inside, outside))
+        values, influences = zip(*found or [(np.nan, np.zeros(len(ranks)))], strict=True)
+        yield sum(values) / len(values), sum(influences) / len(values)
+
+
+def _ranking_skill(ranks: Array, inside: Array, outside: Array) -> tuple[float, Array]:
+    """Sample i is `inside[i]` of a member and `outside[i]` of a non-member."""
+    beats, beaten = _share_below(ranks, outside), 1 - _share_below(ranks, inside)
+    auc = inside @ beats / inside.sum()
+    moves = (beats - auc) * inside / inside.sum() + (beaten - auc) * outside / outside.sum()
+    return 2 * auc - 1, 2 * moves
 
 
 def _share_below(ranks: Array, weights: Array) -> Array:

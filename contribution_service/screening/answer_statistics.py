@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # loads each part on first use
 
-from contribution_service.scoring.skill import log_softmax, spread
+from contribution_service.scoring.skill import row_blocks, softmax, spread
 from fedcore.models.tensors import Tensors
 from fedcore.samples import Array
 
@@ -56,10 +56,13 @@ def probabilities(logits: Array, scope: Scope) -> Array:
     Such a liking says what a site holds, and not whether it is right. Probability that goes to
     any other class stays there.
     """
-    logits = logits[scope.rows].astype(np.float64)
-    result: Array = np.exp(log_softmax(logits))
-    kept = result[:, scope.classes].sum(axis=1, keepdims=True)
-    result[:, scope.classes] = kept * _balanced(logits[:, scope.classes], scope.labels)
+    result = np.empty((len(scope.rows), logits.shape[1]))
+    likings = _likings(logits[np.ix_(scope.rows, scope.classes)], scope.labels)
+    for rows in row_blocks(result):
+        block = logits[scope.rows[rows]].astype(np.float64)
+        result[rows] = softmax(block)
+        kept = result[rows, scope.classes].sum(axis=1, keepdims=True)
+        result[rows, scope.classes] = kept * softmax(block[:, scope.classes] - likings)
     return result
 
 
@@ -76,9 +79,10 @@ def leads_of_wrong_labels(answers: Array, scope: Scope) -> Array:
 
     Each of the site's classes is given a wrong label of its own, in the way that fits best.
     """
-    fit = (scope.labels == scope.classes[:, None]) * scope.weights @ answers
-    fit[np.arange(len(fit)), scope.classes] = -np.inf
     wrong, rows = np.arange(answers.shape[1]), np.arange(len(answers))
+    places = scope.classes.searchsorted(scope.labels)
+    fit = scipy.sparse.csr_array((scope.weights, (places, rows))) @ answers
+    fit[np.arange(len(fit)), scope.classes] = -np.inf
     wrong[scope.classes] = scipy.optimize.linear_sum_assignment(fit, maximize=True)[1]
     return np.asarray(answers[rows, wrong[scope.labels]] - answers[rows, scope.labels])
 
@@ -98,15 +102,18 @@ def variance_ratio(model: Tensors, reference: Tensors) -> float:
     return float(max(ratios))
 
 
-def _balanced(logits: Array, labels: Array) -> Array:
-    """Probabilities that give all classes equal sums over equally many seeds of each.
+def _likings(logits: Array, labels: Array) -> Array:
+    """Taken from the logits, they give all classes equal sums over equally many seeds of each.
 
     This is Sinkhorn's scaling. It would be slow for a confident model, so it begins with a
     softened one.
     """
     weights = 1 / np.bincount(labels)[labels]
-    logits = logits - logits.mean(axis=0)
+    likings: Array = logits.mean(axis=0, dtype=np.float64)
     for temperature in np.geomspace(max(spread(logits), 1), 1, BALANCING_STEPS):
-        sums = weights @ np.exp(log_softmax(logits / temperature))
-        logits -= temperature * np.log(np.maximum(sums, 1e-9))
-    return np.asarray(np.exp(log_softmax(logits)))
+        sums = sum(
+            weights[rows] @ softmax((logits[rows] - likings) / temperature)
+            for rows in row_blocks(logits)
+        )
+        likings += temperature * np.log(np.maximum(sums, 1e-9))
+    return likings

@@ -11,7 +11,6 @@ from fedcore.settings.values import composed
 
 # Every upload is run on the seeds in every round, and more than this sharpens nothing.
 MOST_SEEDS = 10_000
-FEWEST_KEPT_OF_A_CLASS = 20
 
 
 def load_seeds(task: TaskSettings, schema: Schema) -> tuple[Samples, Array]:
@@ -24,7 +23,7 @@ def load_seeds(task: TaskSettings, schema: Schema) -> tuple[Samples, Array]:
     if len(seeds) <= MOST_SEEDS:
         return seeds, sources
     order = np.random.default_rng(0).permutation(len(seeds))
-    each = max(FEWEST_KEPT_OF_A_CLASS, MOST_SEEDS // len(schema.classes))
+    each = MOST_SEEDS // len(schema.classes)
     rows = np.sort(
         np.concatenate(
             [order[seeds.labels[order] == label][:each] for label in np.unique(seeds.labels)]

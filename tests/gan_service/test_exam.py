@@ -14,7 +14,7 @@ from fedcore.training.device import seeded
 from fedcore.training.loop import predict_logits, train
 from fedmerit.demo.customers import write_customers
 from gan_service.core import ExamGenerator
-from gan_service.reservoir import without_copies
+from gan_service.reservoir import Originals
 
 
 class Centre:
@@ -106,4 +106,4 @@ def test_near_copies_are_removed():
     seeds, candidates = (
         np.array(values, np.float32)[:, None] for values in ([0, 10, 20], [0.5, 5, 5.5, 7])
     )
-    assert without_copies(candidates, seeds).ravel().tolist() == [5, 7]
+    assert Originals(seeds).without_copies(candidates).ravel().tolist() == [5, 7]
