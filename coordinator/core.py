@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from coordinator.members.enrolment import Enrolment
+from coordinator.members.proposals import Proposals
 from coordinator.members.roster import Roster
 from coordinator.repair import repair_models
 from coordinator.reporting.statements import Statements
@@ -20,7 +21,9 @@ from coordinator.store.run_store import RunStore
 from fedcore.errors import FedmeritError, OutOfTurn, Unreachable, disk_errors
 from fedcore.ledger.entries import End
 from fedcore.messages.reports import Report, SiteResult
+from fedcore.messages.schema import Schema
 from fedcore.messages.scoring import Scorer
+from fedcore.messages.tasks import Federation
 from fedcore.models.model_file import ModelCard, pack_model
 from fedcore.models.store import ModelStore
 from fedcore.security.authority import Authority
@@ -30,8 +33,7 @@ from fedcore.system.run_folder import RunFolder
 
 class Coordinator:
     def __init__(self, folder: RunFolder) -> None:
-        self.folder, self.settings, self.schema = folder, folder.settings(), folder.schema()
-        self.federation = self.settings.federation(self.schema)
+        self.folder, self.settings = folder, folder.settings()
         authority = Authority(folder.authority)
         read_only = folder.is_read_only  # it can still say where the run stands
         self.store = RunStore(folder.database, as_snapshot=read_only)
@@ -49,10 +51,11 @@ class Coordinator:
             )
         self.models = ModelStore(folder.models, durable=True, read_only=read_only)
         self.status_feed = StatusFeed(self.store, self.settings.training.rounds)
-        classes = len(self.schema.classes)
         self.task_queue = TaskQueue(self.store, self.models, self.status_feed, self.settings)
+        self.proposals = Proposals(folder, self.store, self.task_queue)
+        classes = len(self.schema.classes)
         self.roster = Roster(
-            self.store, self.task_queue, classes, rules_entry(self.settings, classes)
+            self.store, self.task_queue, self.proposals, rules_entry(self.settings, classes)
         )
         days = self.settings.network.certificate_days
         self.enrolment = Enrolment(self.store, self.roster, authority, days)
@@ -62,6 +65,14 @@ class Coordinator:
         if self.store.latest_round() and self.store.feature_map():
             self._has_feature_map.set()
         self._writing_report = threading.Lock()
+
+    @property
+    def schema(self) -> Schema:
+        return self.proposals.schema
+
+    @property
+    def federation(self) -> Federation:
+        return self.settings.federation(self.schema)
 
     def run(self, scorer: Scorer, aggregator: Aggregator = weighted_mean) -> Report:
         """After a failure, sites keep waiting, since the run can be resumed."""
@@ -77,6 +88,8 @@ class Coordinator:
                     scorer,
                 )
                 self._draw_feature_map(run)
+                if self.schema.provisional:
+                    self._freeze_schema(run)
                 repair_models(run, self.folder.model_file)
                 last = RoundLoop(run, aggregator).run()
                 report = self._conclude(last)
@@ -122,6 +135,14 @@ class Coordinator:
         if self.federation.wants_summary and not self._has_feature_map.is_set():
             self.store.save_feature_map(run.scorer.draw_feature_map(run.seed("feature map")))
             self._has_feature_map.set()
+
+    def _freeze_schema(self, run: RunContext) -> None:
+        with self.task_queue.lock:
+            self.task_queue.await_sites()
+            self._has_feature_map.clear()
+            self.proposals.freeze(self.settings.training.deadline_seconds)
+        run.schema = self.schema
+        self._draw_feature_map(run)
 
     def _conclude(self, last: Round) -> Report:
         """A final model that is as the ledger says stays, since sites hold copies of it."""

@@ -50,7 +50,7 @@ def start(folder: RunFolder) -> Running:
 
     def register(server: grpc.Server) -> None:
         enrolment_pb2_grpc.add_EnrolmentServiceServicer_to_server(
-            EnrolmentServicer(coordinator.federation, coordinator.enrolment), server
+            EnrolmentServicer(coordinator), server
         )
         coordinator_pb2_grpc.add_CoordinatorServiceServicer_to_server(
             SiteServicer(coordinator), server
@@ -71,7 +71,9 @@ def start(folder: RunFolder) -> Running:
     def play() -> None:
         channel = connect(network.address("contribution"), "contribution", identity)
         try:
-            coordinator.run(ContributionClient(channel, coordinator.models, on_wait))
+            coordinator.run(
+                ContributionClient(channel, coordinator.models, lambda: coordinator.schema, on_wait)
+            )
             assert coordinator.late_audits
             coordinator.late_audits.serve(coordinator.write_report)
         except Exception as error:

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fedcore.errors import Diverged, FedmeritError, InvalidInput, OutOfTurn, Refused, Repeated
+from fedcore.messages.proposal import Proposal
 from fedcore.messages.reports import DeclineReason, Declining, SiteResult
+from fedcore.messages.schema import Schema
 from fedcore.messages.tasks import Federation, Task
 from fedcore.models.store import ModelStore
 from fedcore.models.tensors import file_pieces, map_tensors, serialise
@@ -39,7 +41,11 @@ class Participant:
     """`prepare` loads the site's data. Its errors quote that data, and never leave the site."""
 
     def __init__(
-        self, connection: Connection, prepare: Callable[[Federation], "TaskRunner"], limits: Limits
+        self,
+        connection: Connection,
+        prepare: Callable[[Federation], "TaskRunner"],
+        limits: Limits,
+        propose: Callable[[Schema], Proposal] = lambda schema: Proposal(),
     ) -> None:
         self._connection, self._folder, self._prepare, self._limits = (
             connection,
@@ -47,7 +53,8 @@ class Participant:
             prepare,
             limits,
         )
-        self._federation: Federation | None = None
+        self._propose = propose
+        self._terms: object = None  # those by which the data was read
         self._model_bytes = 0  # as of the last task, for the final download's progress
 
     def take_part(self) -> None:
@@ -93,17 +100,27 @@ class Participant:
         return result
 
     def _join(self) -> None:
-        connection, federation = self._connection, self._connection.federation()
-        if federation != self._federation:
-            self._federation, self._runner = federation, self._prepare(federation)
+        while True:
+            with suppress(OutOfTurn):  # the schema was frozen while the data was read
+                return self._join_under(self._connection.federation())
+
+    def _join_under(self, federation: Federation) -> None:
+        connection, schema = self._connection, federation.data_schema
+        if (
+            terms := federation.model_dump(exclude={"data_schema": {"provisional"}})
+        ) != self._terms:
+            self._terms, self._runner = terms, self._prepare(federation)
             self._summary = lru_cache(1)(lambda feature_map: self._runner.summary(feature_map))
         claim = self._runner.claim()
         self._folder.note_sending("counts", **claim.model_dump())
-        summary = b""
-        if federation.wants_summary:
+        summary, proposal = b"", None
+        if schema.provisional:  # the summary waits for the final schema, so that only one leaves
+            proposal = self._propose(schema)
+            self._folder.note_sending("proposal", **proposal.model_dump())
+        elif federation.wants_summary:
             summary = serialise(self._summary(connection.feature_map()))
             self._folder.note_sending("summary", bytes=len(summary), sha256=sha256_of([summary]))
-        connection.join(claim, summary)
+        connection.join(claim, summary, proposal)
         logger.info("Joined. Waiting for work", extra=fields("joined"))
 
     def _next(self) -> wire.NextTaskResponse:
@@ -111,7 +128,7 @@ class Participant:
         request = wire.NextTaskRequest(process=connection.process)
         while True:
             connection.certify()
-            with suppress(OutOfTurn):  # the coordinator has restarted
+            with suppress(OutOfTurn):  # the coordinator has restarted, or frozen the schema
                 news: wire.NextTaskResponse = connection.call(
                     lambda: connection.stub.NextTask(request)
                 )

@@ -15,6 +15,7 @@ from typing import Self, TypeVar
 import grpc
 
 from fedcore.errors import Displaced, FedmeritError, InvalidInput, Refused, Untrusted
+from fedcore.messages.proposal import Proposal
 from fedcore.messages.tasks import Claim, Federation
 from fedcore.rpc.client import connect, patiently
 from fedcore.rpc.messages import from_message, to_message
@@ -25,7 +26,13 @@ from fedcore.security.certificates import Caller, caller_of, signing_request
 from fedcore.security.identity import Identity
 from fedcore.security.invite import Invite
 from fedcore.settings.network import full_address, is_local, split_address
-from fedcore.stubs import coordinator_pb2, coordinator_pb2_grpc, enrolment_pb2, enrolment_pb2_grpc
+from fedcore.stubs import (
+    coordinator_pb2,
+    coordinator_pb2_grpc,
+    enrolment_pb2,
+    enrolment_pb2_grpc,
+    schema_pb2,
+)
 from fedcore.system.background import in_background
 from fedcore.system.logs import fields
 from participant.limits import check_federation
@@ -113,9 +120,12 @@ class Connection:
         finally:
             stopped.set()
 
-    def join(self, claim: Claim, summary: bytes = b"") -> None:
+    def join(self, claim: Claim, summary: bytes = b"", proposal: Proposal | None = None) -> None:
         request = coordinator_pb2.JoinRequest(
-            claim=to_message(claim, coordinator_pb2.Claim), summary=summary, process=self.process
+            claim=to_message(claim, coordinator_pb2.Claim),
+            summary=summary,
+            proposal=to_message(proposal, schema_pb2.Proposal) if proposal else None,
+            process=self.process,
         )
         self.call(lambda: self.stub.Join(request))
         self._joined_with = request

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from fedcore.errors import InvalidInput
+from fedcore.messages.proposal import FEWEST_ROWS
 from fedcore.messages.reports import DeclineReason
 from fedcore.messages.schema import MAX_IMAGE_SIDE
 from fedcore.messages.tasks import Federation, Recipe, Task
@@ -21,6 +22,7 @@ class Limits:
     max_audits: int | None = None
     max_epochs: int = 1000
     max_model_bytes: int = 4096 * MEGABYTE
+    min_category_rows: int = FEWEST_ROWS
 
     def check_model_size(self, size: int) -> None:
         if size > self.max_model_bytes:

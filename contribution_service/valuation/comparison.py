@@ -29,6 +29,7 @@ class SiteFacts(NamedTuple):
     rows: float  # that were summed
     largest_share: float  # of one class
     signs: SignsOfRepeats
+    credit: float = 0.0  # agreement that rests on categories which only it can vouch for
     exam_ceiling: float = 1.0  # the most agreement that its audit model bears out
 
     @property

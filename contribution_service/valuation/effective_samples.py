@@ -10,6 +10,7 @@ from contribution_service.valuation.comparison import Comparison, SiteFacts, com
 from contribution_service.valuation.overlap import Overlap, find_overlaps
 from contribution_service.valuation.repetition import SignsOfRepeats
 from contribution_service.valuation.surplus import FEWEST_OTHER_ROWS
+from contribution_service.valuation.unseen_categories import CategoryWeight, credited
 from fedcore.models.tensors import Tensors
 from fedcore.moments.feature_map import FeatureMap
 from fedcore.moments.site import exact_moments
@@ -38,11 +39,14 @@ def value_sites(
         return Moments.from_tensors(uploads[name](), len(feature_map.schema.classes))
 
     worths, sites, sketches = {}, {}, []
+    categories = CategoryWeight.of(feature_map, seeds)
     for name in sorted(uploads):
         moments = load(name)
         largest = moments.counts.max() / moments.rows
         signs = SignsOfRepeats.of(moments, feature_map.chance_likeness)
-        sites[name] = SiteFacts(moments.rows_held, moments.rows, largest, signs)
+        sites[name] = SiteFacts(
+            moments.rows_held, moments.rows, largest, signs, categories.credit(moments)
+        )
         sketches.append(moments.sketch / moments.rows)
     for name, ceiling in _exam_ceilings(sites, qualities).items():
         sites[name] = sites[name]._replace(exam_ceiling=ceiling)
@@ -76,11 +80,12 @@ def _exam_ceilings(
 
 
 def _worth(facts: SiteFacts, comparison: Comparison, overlap: Overlap, names: list[str]) -> Worth:
-    own, agreement = facts.rows / comparison.repetition, comparison.agreement
+    own = facts.rows / comparison.repetition
+    agreement = comparison.agreement and credited(comparison.agreement, facts.credit)
     factors: dict[Cause, float] = {
         "labels": agreement.factor if agreement else 1,
         "surplus": comparison.credible_share,
-        "exam": label_factor(facts.exam_ceiling),
+        "exam": label_factor(facts.exam_ceiling + 2 * facts.credit),
     }
     cause = min(factors, key=factors.__getitem__)
     found = min(comparison.repetition, facts.signs.from_sketch)

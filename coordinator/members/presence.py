@@ -16,6 +16,8 @@ class PresenceTracker:
 
     def __init__(self, offline_seconds: float) -> None:
         self.joined: set[str] = set()
+        # Sites that must read their data again by a refined schema, and their deadline.
+        self.returning: dict[str, float] = {}
         self._patience = offline_seconds
         self._started = math.inf
         self._heard: dict[str, float] = {}
@@ -50,6 +52,15 @@ class PresenceTracker:
         """Those of `sites` whose heartbeat has stopped, and when each was last heard."""
         latest = time.monotonic() - min(SILENT_SECONDS, 0.6 * self._patience)
         return {site: last for site in sites if (last := self.last_heard(site)) <= latest}
+
+    def yet_to_return(self, members: Iterable[Member]) -> dict[str, float]:
+        """Each with the time at which it is given up, unless it calls."""
+        ends = {
+            one.name: min(self.returning[one.name], self.last_heard(one.name) + self._patience)
+            for one in members
+            if one.name in self.returning and one.takes_part and one.name not in self.joined
+        }
+        return {site: end for site, end in ends.items() if end > time.monotonic()}
 
     def is_offline(self, site: str) -> bool:
         return self.last_heard(site) + self._patience <= time.monotonic()

@@ -6,12 +6,14 @@ from datetime import UTC, datetime
 from typing import Any
 
 from coordinator.members.processes import Processes
+from coordinator.members.proposals import Proposals
 from coordinator.rounds.task_queue import TaskQueue
 from coordinator.store.records import Member
 from coordinator.store.run_store import RunStore
 from fedcore.errors import InvalidInput, NotFound, OutOfTurn
 from fedcore.ledger.entries import Rules
 from fedcore.ledger.state import LedgerState
+from fedcore.messages.proposal import Proposal
 from fedcore.messages.reports import SiteEntry
 from fedcore.messages.tasks import MAX_SAMPLES, Claim, TaskId
 from fedcore.models.tensors import deserialise
@@ -31,9 +33,11 @@ NO_INVITES: dict[str, Any] = {"open_invites": [], "invites_void_until": None}
 
 
 class Roster:
-    def __init__(self, store: RunStore, task_queue: TaskQueue, classes: int, rules: Rules) -> None:
-        self._rules = rules
-        self._store, self._task_queue, self._classes = store, task_queue, classes
+    def __init__(
+        self, store: RunStore, task_queue: TaskQueue, proposals: Proposals, rules: Rules
+    ) -> None:
+        self._store, self._task_queue, self._proposals = store, task_queue, proposals
+        self._rules, self._classes = rules, len(proposals.schema.classes)
         # The queue's own, so that no task is given to a member while it is being changed.
         self.lock = task_queue.lock
         self._departures: dict[str, tuple[int, int]] = {}  # in which round, and how often
@@ -133,6 +137,7 @@ class Roster:
         claim: Claim,
         summary: bytes = b"",
         *,
+        proposal: Proposal | None = None,
         process: str = "",
         still_runs: bool = False,
     ) -> None:
@@ -144,6 +149,7 @@ class Roster:
         with self.lock:
             member = self._store.active_member(site)
             self.processes.admit(site, process, still_runs=still_runs)
+            self._proposals.receive(site, proposal)
             sha256 = sha256_of([summary]) if summary else ""
             if summary and sha256 != member.summary:
                 self._store.save_summary(site, summary, self._summaries_in_use(member))

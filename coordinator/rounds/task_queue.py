@@ -67,12 +67,14 @@ class TaskQueue:
 
     def await_sites(self) -> None:
         """Until enough sites have joined."""
-        begun, grace = self._store.latest_round() is not None, self.presence.end_of_grace
+        begun = bool(self._store.latest_round() or self.presence.returning)
+        grace = self.presence.end_of_grace
         with self.lock:
             while True:
-                is_patient = time.monotonic() < grace
-                waiting = awaited(
-                    self._store.members().values(),
+                is_patient, members = time.monotonic() < grace, self._store.members().values()
+                away = self.presence.yet_to_return(members)
+                waiting = sorted(away, key=natural_order) or awaited(
+                    members,
                     self.presence.joined,
                     self._settings,
                     begun=begun,
@@ -81,7 +83,7 @@ class TaskQueue:
                 self._status_feed.post_joining(waiting)
                 if not waiting:
                     return
-                self._wait(grace if is_patient else math.inf)
+                self._wait(min(away.values(), default=grace if is_patient else math.inf))
 
     def collect(
         self, task_id: TaskId, tasks: Mapping[str, Task], *, is_optional: bool = False

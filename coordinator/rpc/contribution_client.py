@@ -6,6 +6,7 @@ from typing import TypeVar
 import grpc
 
 from fedcore.errors import NotFound, Unreachable
+from fedcore.messages.schema import Schema
 from fedcore.messages.scoring import (
     ExamOrder,
     Finding,
@@ -21,6 +22,7 @@ from fedcore.models.store import ModelStore
 from fedcore.rpc.client import check_health, patiently
 from fedcore.rpc.messages import from_message, to_message
 from fedcore.rpc.model_service import RemoteModels
+from fedcore.rpc.schema_service import RemoteSchema
 from fedcore.rpc.statuses import remote_errors
 from fedcore.stubs import contribution_pb2 as wire
 from fedcore.stubs import contribution_pb2_grpc, gan_pb2
@@ -36,11 +38,16 @@ class ContributionClient:
     """
 
     def __init__(
-        self, channel: grpc.Channel, models: ModelStore, on_wait: Callable[[str], None]
+        self,
+        channel: grpc.Channel,
+        models: ModelStore,
+        schema: Callable[[], Schema],
+        on_wait: Callable[[str], None],
     ) -> None:
         self._stub = contribution_pb2_grpc.ContributionServiceStub(channel)
         self._channel, self._models = channel, models
         self._remote, self._on_wait = RemoteModels(channel, models), on_wait
+        self._schema, self._remote_schema = schema, RemoteSchema(channel)
         self._may_hold_models = False
 
     def draw_model(self, seed: int, *, for_audit: bool) -> tuple[str, int]:
@@ -99,6 +106,7 @@ class ContributionClient:
         def attempt() -> Result:
             try:
                 with remote_errors():
+                    self._remote_schema.push(self._schema())
                     if needed:
                         self._remote.push(needed)
                     return call()

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from coordinator.core import Coordinator
-from coordinator.members.enrolment import Enrolment
 from fedcore.errors import DiskFull, Unreachable, disk_errors
+from fedcore.messages.proposal import Proposal
 from fedcore.messages.reports import Declining
-from fedcore.messages.tasks import Claim, Federation, TaskId
+from fedcore.messages.tasks import Claim, TaskId
 from fedcore.rpc.guard import caller
 from fedcore.rpc.messages import from_message, to_message
 from fedcore.rpc.protocol import check_protocol
@@ -29,15 +29,15 @@ class _Declining(Declining):
 
 
 class EnrolmentServicer(enrolment_pb2_grpc.EnrolmentServiceServicer):
-    def __init__(self, federation: Federation, enrolment: Enrolment) -> None:
-        self._federation, self._enrolment = federation, enrolment
+    def __init__(self, coordinator: Coordinator) -> None:
+        self._coordinator, self._enrolment = coordinator, coordinator.enrolment
 
     def CheckInvite(
         self, request: enrolment_pb2.CheckInviteRequest, context: Context
     ) -> enrolment_pb2.CheckInviteResponse:
         check_protocol(request.protocol)
         self._enrolment.check_invite(caller(context))
-        federation = to_message(self._federation, wire.GetFederationResponse)
+        federation = to_message(self._coordinator.federation, wire.GetFederationResponse)
         return enrolment_pb2.CheckInviteResponse(federation=federation)
 
     def Enrol(
@@ -64,9 +64,11 @@ class SiteServicer(coordinator_pb2_grpc.CoordinatorServiceServicer):
     def GetFederation(
         self, request: wire.GetFederationRequest, context: Context
     ) -> wire.GetFederationResponse:
-        self._site(context)
+        site = self._site(context)
         check_protocol(request.protocol)
-        return to_message(self._coordinator.federation, wire.GetFederationResponse)
+        with self._writing():
+            schema = self._coordinator.proposals.schema_for(site)
+        return to_message(self._coordinator.settings.federation(schema), wire.GetFederationResponse)
 
     def GetFeatureMap(
         self, request: wire.GetFeatureMapRequest, context: Context
@@ -74,14 +76,22 @@ class SiteServicer(coordinator_pb2_grpc.CoordinatorServiceServicer):
         if (who := caller(context)).role == "invite":
             self._enrolment.check_invite(who)
         else:
-            self._site(context)
+            self._coordinator.proposals.require_current(self._site(context))
         return wire.GetFeatureMapResponse(feature_map=self._coordinator.feature_map(self._quiet))
 
     def Join(self, request: wire.JoinRequest, context: Context) -> wire.JoinResponse:
         site, claim = self._site(context), from_message(request.claim, Claim)
+        proposal = (
+            from_message(request.proposal, Proposal) if request.HasField("proposal") else None
+        )
         with self._writing():
             self._roster.join(
-                site, claim, request.summary, process=request.process, still_runs=request.still_runs
+                site,
+                claim,
+                request.summary,
+                proposal=proposal,
+                process=request.process,
+                still_runs=request.still_runs,
             )
         return wire.JoinResponse()
 

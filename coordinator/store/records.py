@@ -28,6 +28,8 @@ class Member(Record):
     claim: Claim | None = None
     # The SHA-256 of the summary that came with the claim, if one did.
     summary: str = ""
+    # A hash of the encoding in the schema that it was last sent.
+    encoding: str = ""
     agreed_samples: int | None = None
     left: bool = False
     # Of the one key that may speak for the site.

@@ -9,6 +9,7 @@ import numpy as np
 from fedcore.models.tensors import Tensors
 from fedcore.moments.feature_map import WIDTH, FeatureMap
 from fedcore.moments.neighbours import ANCHORS, Neighbours, RowCounts
+from fedcore.moments.own_categories import own_categories
 from fedcore.moments.sketch import Waves, clipped, usual_length
 from fedcore.moments.upload import LEAST_NOISE, SKETCH_WIDTH, Moments
 from fedcore.moments.worth import repeats
@@ -78,6 +79,7 @@ def exact_moments(feature_map: FeatureMap, samples: Samples) -> Moments:
         independent = distinct
     total.own_rows[:] = np.rint([distinct, independent, len(samples)]).clip(1)
     total.variance[0] = _variance_within_classes(total)
+    total.own_categories[:] = own_categories(feature_map, samples, rows)
     return total
 
 

@@ -30,16 +30,18 @@ class Moments:
     sums: Array  # Σ φ for each class, noised
     products: Array  # Σ φφᵀ, noised
     sketch: Array  # Σ residual × random waves of the signature, noised
+    own_categories: Array  # the share of rows in categories that the seeds lack, and their R²
 
     @classmethod
     def blank(cls, classes: int) -> "Moments":
         """It has the layout of every upload."""
-        shapes = [(classes,), (3,), (1,), (classes, WIDTH), (WIDTH, WIDTH), (SKETCH_WIDTH,)]
+        shapes = [(classes,), (3,), (1,), (classes, WIDTH), (WIDTH, WIDTH), (SKETCH_WIDTH,), (2,)]
         return cls(*map(np.zeros, shapes))
 
     @classmethod
     def from_tensors(cls, tensors: Tensors, classes: int) -> "Moments":
         """Refuses what no client could have computed, whatever its data."""
+        tensors = {"own_categories": np.zeros(2), **tensors}  # a site need not say
         shapes = {name: part.shape for name, part in cls.blank(classes).tensors().items()}
         if shapes != {name: part.shape for name, part in tensors.items()}:
             raise InvalidInput("The summary of its data has the wrong tensors.")
@@ -47,7 +49,8 @@ class Moments:
         if not all((np.abs(part) < 1e15).all() for part in moments.tensors().values()):
             raise InvalidInput("The summary of its data holds NaN or enormous numbers.")
         ordered = 1 <= moments.independent <= moments.distinct <= moments.rows <= moments.rows_held
-        if not ordered or (moments.counts < 0).any() or (moments.counts % 1).any():
+        is_share = moments.own_categories[0] <= 1 and (moments.own_categories >= 0).all()
+        if not (ordered and is_share) or (moments.counts < 0).any() or (moments.counts % 1).any():
             raise InvalidInput("The summary of its data holds impossible counts.")
         squares = np.trace(moments.products) + 8 * np.sqrt(2 * WIDTH * moments.products_noise)
         freedom = moments.rows - np.count_nonzero(moments.counts)

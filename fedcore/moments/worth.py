@@ -8,8 +8,9 @@ Cause = Literal["labels", "surplus", "exam"]
 
 WHAT_IS_SENT = (
     "A summary of the data is sent once, and again if the data changes: the number of rows in "
-    "each class, how many of them repeat others, and sums over all rows, with noise "
-    "added. It holds no row, and it says little about whether any one row is among them."
+    "each class, how many of them repeat others, how far a table's labels rest on categories "
+    "that the seed data lacks, and sums over all rows, with noise added. It holds no row, and it "
+    "says little about whether any one row is among them."
 )
 NOTABLE = 0.05  # a smaller loss gets no sentence
 

@@ -379,6 +379,7 @@ class JoinRequest(_message.Message):
     SUMMARY_FIELD_NUMBER: _builtins.int
     PROCESS_FIELD_NUMBER: _builtins.int
     STILL_RUNS_FIELD_NUMBER: _builtins.int
+    PROPOSAL_FIELD_NUMBER: _builtins.int
     summary: _builtins.bytes
     """A safetensors file of noised sums over the site's rows. docs/method.md says what they are."""
     process: _builtins.str
@@ -387,6 +388,10 @@ class JoinRequest(_message.Message):
     """Set only in answer to ABORTED."""
     @_builtins.property
     def claim(self) -> Global___Claim: ...
+    @_builtins.property
+    def proposal(self) -> _schema_pb2.Proposal:
+        """Only while the schema is provisional. The site is asked to join again once it is frozen."""
+
     def __init__(
         self,
         *,
@@ -394,10 +399,11 @@ class JoinRequest(_message.Message):
         summary: _builtins.bytes = ...,
         process: _builtins.str = ...,
         still_runs: _builtins.bool = ...,
+        proposal: _schema_pb2.Proposal | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["claim", b"claim"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["claim", b"claim", "proposal", b"proposal"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["claim", b"claim", "process", b"process", "still_runs", b"still_runs", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["claim", b"claim", "process", b"process", "proposal", b"proposal", "still_runs", b"still_runs", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

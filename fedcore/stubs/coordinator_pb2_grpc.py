@@ -136,7 +136,8 @@ class CoordinatorServiceServicer:
 
     def Join(self, request, context):
         """States what data the site has; a later claim replaces it. INVALID_ARGUMENT if the counts
-        are absurd or do not fit the schema.
+        are absurd or do not fit the schema. FAILED_PRECONDITION if the schema has been refined since
+        the site's last GetFederation.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -153,7 +154,7 @@ class CoordinatorServiceServicer:
     def NextTask(self, request, context):
         """Answers as soon as there is work or the run is over, and with neither within 20 seconds.
         After the last round, a site whose work awaits an audit is first given one.
-        FAILED_PRECONDITION before Join.
+        FAILED_PRECONDITION before Join, and when the site must join again under a refined schema.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -20,7 +20,7 @@ def starting_schema(schema: Schema, settings: Settings) -> Schema:
         return schema
     if model.weights:
         return _as_trained(schema, model.weights)
-    if not (settings.task.refine_schema and settings.sites):
+    if not settings.task.refine_schema:
         return schema
     if model.code and not _takes_more_features(schema, model):
         note(model.code, "the model's input has a fixed width, so sites cannot refine the schema.")

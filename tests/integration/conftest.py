@@ -29,11 +29,13 @@ class Centre:
         self.network = self.folder.settings().network
         self.operator = operator_pb2_grpc.OperatorServiceStub(self.channel("coordinator"))
 
-    def start(self, *services):
+    def start(self, *services, folder=None):
         for service in reversed(services or SERVICES):
             if service == "coordinator":
                 self._held.enter_context(exclusive(self.folder.lock_of("store"), None))
-            server = importlib.import_module(f"{PACKAGES[service]}.service").start(self.folder)
+            server = importlib.import_module(f"{PACKAGES[service]}.service").start(
+                folder or self.folder
+            )
             self._held.callback(server.stop, None)
         return self
 

@@ -2,14 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fedcore.errors import InvalidInput
+from fedcore.messages.proposal import FEWEST_ROWS, Proposal
 from fedcore.messages.reports import SiteReport
+from fedcore.messages.schema import Schema
 from fedcore.messages.tasks import Federation
 from fedcore.moments.worth import WHAT_IS_SENT
 from fedcore.settings.values import is_on_disk
@@ -66,6 +68,9 @@ def join(
     max_model_mb: Annotated[
         int, typer.Option(min=1, help="Stop at a larger model.")
     ] = Limits.max_model_bytes // MEGABYTE,
+    min_category_rows: Annotated[
+        int, typer.Option(min=FEWEST_ROWS, help="Propose no category that fewer rows share.")
+    ] = Limits.min_category_rows,
     threads: Annotated[
         int | None, typer.Option(min=1, max=1024, help="For training. Default: one a core.")
     ] = None,
@@ -83,7 +88,7 @@ def join(
     for path in (data, model_code):
         if path and is_on_disk(path) and not split_glob(path)[0].exists():
             raise InvalidInput(f"There is nothing at {path}.")
-    limits = Limits(min_cohort, max_audits, max_epochs, max_model_mb * MEGABYTE)
+    limits = Limits(min_cohort, max_audits, max_epochs, max_model_mb * MEGABYTE, min_category_rows)
 
     def load(federation: Federation) -> tuple["Samples", "Site"]:
         # Only now: torch reads its threads from the environment, and is slow to import.
@@ -100,14 +105,28 @@ def join(
         limits.check_model_size(site.model_bytes)
         return samples, site
 
+    def proposal(schema: Schema) -> Proposal:
+        from fedcore.data.refinement.proposing import propose
+
+        return propose(source, schema, limits.min_category_rows)
+
     with open_connection(invite, state, address, proxy, brief=dry_run) as connection:
         if dry_run:
             federation = connection.federation()
             samples, site = load(federation)
             findings = _findings(connection, federation, samples)
-            _list_what_leaves(connection, federation, site, limits, findings)
+            _list_what_leaves(
+                connection,
+                federation,
+                site,
+                limits,
+                findings,
+                _proposed(federation.data_schema, proposal),
+            )
             return
-        participant = Participant(connection, lambda federation: load(federation)[1], limits)
+        participant = Participant(
+            connection, lambda federation: load(federation)[1], limits, proposal
+        )
         participant.take_part()
         own = participant.fetch_result().site
     print(*map(printable, _outcome(own, limits)), sep="\n")
@@ -190,12 +209,23 @@ def _findings(connection: Connection, federation: Federation, samples: "Samples"
     return own_findings(feature_map, samples)
 
 
+def _proposed(schema: Schema, proposal: Callable[[Schema], Proposal]) -> list[str]:
+    from fedcore.data.refinement.proposing import in_words
+
+    if not schema.provisional:
+        return []
+    if not (lines := [f"    {line}" for line in in_words(proposal(schema))]):
+        return ["  on joining: that this data calls for no change to the schema"]
+    return ["  on joining: these additions to the schema, which all members will see", *lines]
+
+
 def _list_what_leaves(
     connection: Connection,
     federation: Federation,
     site: "Site",
     limits: Limits,
     findings: list[str],
+    proposed: Iterable[str],
 ) -> None:
     claim, holder = site.claim(), connection.holder
     labels = zip(federation.data_schema.classes, claim.label_counts, strict=True)
@@ -212,6 +242,7 @@ def _list_what_leaves(
         f"  on joining: the sample count ({claim.samples:,})",
         f"  on joining: label counts ({', '.join(f'{name} {count:,}' for name, count in labels)})",
         "  on joining: one keyed hash of all the data, which shows only whether it has changed",
+        *proposed,
         *([f"  on joining: {WHAT_IS_SENT}"] if federation.wants_summary else []),
         f"  each round: the joint model, trained further on this data ({size})",
         f"  each audit: an audit model, trained on this data alone ({size}){audits}",
