@@ -19,6 +19,7 @@ from fedcore.models.names import BUILT_IN, CUSTOM
 from fedcore.models.networks import build_classifier
 from fedcore.models.state_dict import take_state
 from fedcore.models.tensors import NEVER_NEGATIVE, ModelLayout, Tensors
+from fedcore.pretrained.network import load_weights
 from fedcore.settings.model import ModelSettings
 from fedcore.text import counted
 from fedcore.training.batches import example_inputs
@@ -77,7 +78,10 @@ def _draw_network(
                 f"{settings.code}: the model sets torch's seed, so sites could guess an audit's "
                 "start. Remove torch.manual_seed; training.random_seed makes a run repeatable."
             )
-        if path := settings.weights:
+        if backbone := schema.backbone:
+            if not (backbone.is_frozen or (for_audit and settings.private_weights)):
+                load_weights(model.get_submodule("backbone"), backbone)
+        elif isinstance(path := settings.weights, Path):
             weights, card = _read_weights(path), read_card(path)
             if not for_audit or _is_public(path, card, settings):
                 same_classes = _check_task(path, card.data_schema, schema) if card else True

@@ -21,6 +21,7 @@ from fedcore.data.tables.identifiers import named_like_id
 from fedcore.data.tables.labels import labelled_rows
 from fedcore.data.tables.table import Table
 from fedcore.messages.schema import Schema
+from fedcore.pretrained.features import standardised_features
 from fedcore.samples import Array, Samples
 from fedcore.settings.source import Source
 from fedcore.text import printable
@@ -50,7 +51,10 @@ class Inputs:
 
 @all_problems()
 def load_samples(data: AnyData, schema: Schema) -> Samples:
-    return encode(open_any(data, schema), schema)
+    samples = encode(open_any(data, schema.of_files), schema.of_files)
+    if schema.backbone and schema.image_before_backbone:
+        return Samples(standardised_features(schema.backbone, samples.features), samples.labels)
+    return samples
 
 
 @all_problems()

@@ -1,8 +1,8 @@
 """How every site turns its files into the same tensors."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fedcore.messages.backbone import Backbone
 from fedcore.record import Record
@@ -78,6 +78,15 @@ class Schema(Record):
     # When only the output layer trains, the backbone is a step of reading the data. Images of this
     # shape become rows of its features, and `image` is None as for any table.
     image_before_backbone: ImageShape | None = None
+
+    @model_validator(mode="after")
+    def _check_backbone(self) -> Self:
+        is_head = bool(self.backbone and self.backbone.train == "head")
+        if bool(self.image_before_backbone) != is_head or (
+            self.backbone and (bool(self.image) == is_head or not self.backbone.center)
+        ):
+            raise ValueError("the backbone does not fit the images")
+        return self
 
     @property
     def of_files(self) -> "Schema":

@@ -11,6 +11,7 @@ from fedcore.errors import InvalidInput
 from fedcore.messages.schema import Schema
 from fedcore.messages.tasks import Architecture
 from fedcore.models.tensors import Tensors, file_pieces, read_tensors
+from fedcore.pretrained.merging import whole_model
 from fedcore.record import Record
 
 FORMAT = 2
@@ -35,6 +36,9 @@ class ModelCard(Record):
 
 
 def pack_model(tensors: Tensors, card: ModelCard) -> list[memoryview]:
+    """A frozen backbone goes into the file too."""
+    tensors, schema = whole_model(tensors, card.data_schema)
+    card = card.model_copy(update={"data_schema": schema})
     return file_pieces(tensors, {METADATA_KEY: card.model_dump_json()})
 
 
@@ -58,7 +62,10 @@ def read_card(path: Path) -> ModelCard | None:
             raise InvalidInput(
                 f"{path} has format {card['format']}, from a newer fedmerit. Upgrade."
             )
-        return ModelCard.model_validate(card)
+        found = ModelCard.model_validate(card)
+        if (backbone := found.data_schema.backbone) and backbone.is_frozen:
+            raise ValueError("it would rest on a file outside it")
+        return found
     except (SafetensorError, KeyError, TypeError, ValueError):
         raise _not_a_model(path) from None
 

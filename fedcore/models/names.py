@@ -5,6 +5,7 @@ import difflib
 DEFAULT = "default"
 PLAIN = "plain"
 CUSTOM = "custom"
+HUB = "hf:"  # before the name of a repository on the Hugging Face hub
 # A new run replaces DEFAULT by another of these. In a stored run or model, it stands for PLAIN.
 BUILT_IN = [DEFAULT, PLAIN]
 
@@ -34,6 +35,7 @@ def check_model_name(name: str) -> str:
         (close,) = difflib.get_close_matches(name[:100].lower(), NAMES, n=1) or ["resnet18"]
         raise ValueError(
             f'a model is "{DEFAULT}", "{CUSTOM}" or one of the other networks that '
-            f'docs/models.md lists, such as "{close}"'
+            f'docs/models.md lists, such as "{close}", or a pretrained one: "{HUB}OWNER/NAME" '
+            "or a folder"
         )
     return name

@@ -11,6 +11,7 @@ from fedcore.messages.tasks import Architecture
 from fedcore.models import names as model_names
 from fedcore.models.custom_network import custom_classifier
 from fedcore.models.torchvision_network import torchvision_classifier
+from fedcore.pretrained.network import pretrained_classifier
 from fedcore.training.device import best_device, seeded
 
 HIDDEN_WIDTH = 128
@@ -24,6 +25,8 @@ def build_classifier(
 
     `architecture` may come from a message or a model file. `code` comes only from the local user.
     """
+    if schema.backbone:
+        return tuned(pretrained_classifier(schema, schema.backbone))
     if architecture.name == model_names.CUSTOM:
         return custom_classifier(schema, code)
     if architecture.name in model_names.TORCHVISION:

@@ -4,6 +4,7 @@ A run's defaults are written into its settings when it is made, so that it keeps
 """
 
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from fedcore.errors import InvalidInput
@@ -28,11 +29,19 @@ OTHER_IMAGE_NETWORKS = Defaults(0.001, 0.001)
 # Table models are small and take few steps a round, so they bear a higher rate.
 OTHER_TABLE_NETWORKS = Defaults(0.003, 0.003)
 BY_NETWORK: dict[str, Defaults] = {}
+BY_TRAINED_PART = {
+    "head": Defaults(0.002, 0.001, {"schedule": "cosine", "weight_decay": 1.0}),
+    "lora": Defaults(0.001, 0.001, {"schedule": "cosine"}),
+    # The rate of a network that starts from nothing would wipe out what this one knows.
+    "all": Defaults(0.00005, 0.00005, {"schedule": "cosine"}),
+}
 
 
 def defaults_of(settings: Settings, schema: Schema) -> Defaults:
+    if schema.backbone:
+        return BY_TRAINED_PART[schema.backbone.train]
     other = OTHER_IMAGE_NETWORKS if schema.image else OTHER_TABLE_NETWORKS
-    return BY_NETWORK.get(settings.model.name, other)
+    return BY_NETWORK.get(settings.model.architecture.name, other)
 
 
 def learning_rate(settings: Settings, schema: Schema) -> float:
@@ -55,7 +64,7 @@ def with_defaults(settings: Settings, schema: Schema) -> Settings:
 def _default_network(settings: Settings, schema: Schema) -> str:
     """The published rule has the published network, and starting weights have their own."""
     is_plain = settings.rule.is_published
-    if weights := settings.model.weights:
+    if isinstance(weights := settings.model.weights, Path):
         with suppress(InvalidInput):  # loading them says what is wrong
             is_plain = "0.weight" in read_places(weights)
     if is_plain or schema.image:

@@ -22,7 +22,7 @@ def is_on_disk(path: Path) -> bool:
     return not (is_torchvision(path) or str(path).startswith(DATABASE) or path == STANDARD_INPUT)
 
 
-def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+def beside_the_file(path: Path, info: ValidationInfo) -> Path:
     if not info.context or not is_on_disk(path):
         return path
     return Path(info.context["folder"], path.expanduser()).resolve()
@@ -51,7 +51,7 @@ def _as_first_spelled(name: str, info: ValidationInfo) -> str:
     return spellings.setdefault(composed(name), name)
 
 
-DataPath = Annotated[Path, AfterValidator(_beside_the_file)]
+DataPath = Annotated[Path, AfterValidator(beside_the_file)]
 SiteName = Annotated[str, AfterValidator(check_site_name), AfterValidator(_as_first_spelled)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Port = Annotated[int, Field(ge=1, le=65535)]

@@ -71,6 +71,11 @@ class RunFolder:
         return self.root / "model.safetensors"
 
     @property
+    def backbone_file(self) -> Path:
+        """The pretrained weights that the run began with, if it has any."""
+        return self.root / "backbone.safetensors"
+
+    @property
     def split_data(self) -> Path:
         return self.root / "split"
 

@@ -19,7 +19,13 @@ from fedmerit.simulation.split import split_into_files
 
 def check_data(requested: Settings, folder: RunFolder) -> tuple[Settings, Schema]:
     """The settings with all that the data decides filled in, and the schema."""
-    settings = split_into_files(requested, folder.split_data)
+    settings, adoption = requested, None
+    if requested.model.has_backbone:
+        from fedmerit.pretrained.adoption import Adoption  # which loads torch
+
+        adoption = Adoption(requested)
+        settings = adoption.settings
+    settings = split_into_files(settings, folder.split_data)
     task = settings.task
     schema = infer_schema(
         task.seed_data,
@@ -29,6 +35,8 @@ def check_data(requested: Settings, folder: RunFolder) -> tuple[Settings, Schema
         categories=task.read_as_categories,
     )
     schema = starting_schema(with_declared(schema, task.categories), settings)
+    if adoption:
+        schema = adoption.with_backbone(schema, task, folder.backbone_file)
     settings = with_defaults(settings, schema)
     if requested.model != ModelSettings():  # checking the built-in model would only load torch
         from contribution_service.initial_models import draw_start
@@ -50,7 +58,7 @@ def _complete(
 ) -> SiteSettings:
     """The size of a listed file counts as agreed."""
     seed = settings.training.random_seed
-    site = with_tampered_data(site, schema, seed, folder.split_data / "tampered")
+    site = with_tampered_data(site, schema.of_files, seed, folder.split_data / "tampered")
     if site.code:
         from fedmerit.simulation.attacks.custom_cheat import load_cheat  # which loads torch
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from coordinator.store.run_store import RunStore
 from fedcore.errors import InvalidInput
+from fedcore.pretrained.weights import checked
 from fedcore.security.identity import Identity, Role
 from fedcore.settings import Settings
 from fedcore.settings.paths import with_paths
@@ -36,6 +37,8 @@ def pack_folder(source: RunFolder, part: Role, out: Path) -> None:
         write_durably(target.authority, source.authority.read_bytes())
         Identity.load(source.tls / "operator").save(target.tls / "operator")
     write_durably(target.schema_file, source.schema_file.read_bytes())
+    if backbone := source.schema().backbone:
+        shutil.copyfile(checked(source.backbone_file, backbone), target.backbone_file)
     numbers = count(1)
 
     def bring(path: Path) -> Path:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from coordinator.store.head_file import read_head
 from fedcore.errors import InvalidInput
+from fedcore.pretrained.weights import keep_weights_of
 from fedcore.security.authority import Authority
 from fedcore.security.identity import CENTRE, SERVICES
 from fedcore.settings import Settings
@@ -41,6 +42,7 @@ def prepared(requested: Settings, out: Path) -> Iterator[RunFolder]:
             if _is_served(folder):
                 raise InvalidInput(refusal)
             _apply(_with_random_seed(requested, folder), folder)
+        keep_weights_of(folder)
         yield folder
 
 
@@ -153,6 +155,7 @@ def _save(folder: RunFolder, file: Path, settings: Settings) -> None:
 def _create(requested: Settings, folder: RunFolder) -> None:
     outputs = (
         folder.model_file,
+        folder.backbone_file,
         folder.report_file,
         folder.database,
         folder.head_file,

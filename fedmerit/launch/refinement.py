@@ -18,7 +18,7 @@ def starting_schema(schema: Schema, settings: Settings) -> Schema:
     model = settings.model
     if not schema.columns:
         return schema
-    if model.weights:
+    if isinstance(model.weights, Path):
         return _as_trained(schema, model.weights)
     if not settings.task.refine_schema:
         return schema

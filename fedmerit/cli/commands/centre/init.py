@@ -77,7 +77,7 @@ def init(
             shutil.rmtree(path, ignore_errors=True)
         raise
     schema, name = folder.schema(), shlex.quote(str(path))
-    kind = "images" if schema.image else counted(len(schema.used_columns), "column")
+    kind = "images" if schema.of_files.image else counted(len(schema.used_columns), "column")
     print(
         f"Made {path / folder.federation_file.name}: {len(schema.classes)} classes, {kind}. Next:\n"
         f"  fedmerit invite {name} SITE...\n  fedmerit up {name}"

@@ -1,0 +1,1 @@
+"""Running a pretrained network. Nothing here downloads from anywhere but the coordinator."""
