@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from coordinator.dashboard.link import link_file, saved_link
+from fedcore.pretrained.weights import keep_weights_of
 from fedcore.rpc.metrics import serve_metrics
 from fedcore.security.identity import Identity, Service
 from fedcore.system.cpu import share_one_heap
@@ -48,6 +49,7 @@ def serve(
         held.enter_context(exclusive(folder.lock_of(service), refusal))
         if service == "coordinator":  # an operator's command may be writing to the store
             held.enter_context(exclusive(folder.lock_of("store"), None))
+        keep_weights_of(folder)
         serve_metrics(network, service)
         server = importlib.import_module(f"{PACKAGES[service]}.service").start(folder)
         address = network.bound(service)
