@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from fedcore.messages.schema import MAX_IMAGE_SIDE, Schema
+from fedcore.messages.schema import MAX_IMAGE_SIDE, ImageFit, Schema
 from fedcore.messages.tasks import Federation, ShareBasis
 from fedcore.record import Record
 from fedcore.rules import RULES
@@ -48,6 +48,8 @@ class TaskSettings(Record):
     test_data: Source | None = None
     label: str = ""
     image_size: Annotated[int, Field(ge=8, le=MAX_IMAGE_SIDE)] | None = None
+    image_fit: ImageFit | None = None
+    image_bits: Annotated[int, Field(ge=8, le=16)] | None = None
     ignore_columns: list[str] = []
     category_columns: list[str] = []
     categories: dict[str, list[Annotated[str, Field(coerce_numbers_to_str=True)]]] = {}

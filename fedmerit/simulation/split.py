@@ -28,6 +28,8 @@ def split_into_files(settings: Settings, folder: Path) -> Settings:
         split.data,
         task.label,
         image_size=task.image_size,
+        image_fit=task.image_fit,
+        image_bits=task.image_bits,
         ignore=task.ignore_columns,
         categories=task.read_as_categories,
     )
