@@ -1,6 +1,7 @@
 """Adam's first step moves every weight by the learning rate, whatever its gradient.
 
-Momentum carries each weight on in the steps that follow, each by a distance of its own.
+Momentum carries each weight on in the steps that follow, each by a distance of its own. Muon
+leaves the last layer to Adam, so each matrix is looked at apart.
 """
 
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from contribution_service.screening.update_statistics import Blocks
+from fedcore.samples import Array
 from fedcore.settings.training import TrainingSettings
 
 # With none, a site whose loss collapses after one step stops there.
@@ -24,12 +26,14 @@ class FirstStep(NamedTuple):
     @classmethod
     def of(cls, training: TrainingSettings, rate: float) -> "FirstStep | None":
         """None for training whose first step cannot be told from several."""
-        can_tell = rate and training.optimiser == "adam" and training.momentum >= LEAST_MOMENTUM
+        can_tell = rate and training.optimiser != "sgd" and training.momentum >= LEAST_MOMENTUM
         return cls(rate, training.weight_decay) if can_tell else None
 
     def share_of(self, update: Blocks, start: Blocks) -> float:
-        """Among the weights that moved, those that did so by exactly one step."""
-        change, before = (np.concatenate([b.ravel() for b in part]) for part in (update, start))
+        """Among a matrix's weights that moved, the largest share that did so by just one step."""
+        return max(map(self._share_in, update, start), default=0.0)
+
+    def _share_in(self, change: Array, before: Array) -> float:
         moves = np.abs(change / self.rate + self.weight_decay * before)
         moves = moves[moves > SMALLEST_MOVE]
         return float(np.mean(np.abs(moves - 1) < TOLERANCE)) if len(moves) >= FEWEST_MOVES else 0.0

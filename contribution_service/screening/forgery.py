@@ -82,7 +82,7 @@ def single_step(upload: Upload) -> Result | None:
     share = step.share_of(upload.update, upload.baseline.probe.start)
     evidence = (
         f"came from a single training step, though its samples fill {upload.batches:,} batches: "
-        f"{share:.0%} of the changed weights moved by exactly the learning rate"
+        f"{share:.0%} of a layer's changed weights moved by exactly the learning rate"
     )
     return Result("invalid", share, 0.5, evidence)
 

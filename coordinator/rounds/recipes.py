@@ -21,7 +21,8 @@ def round_recipe(
         rate *= max(falling, LOWEST_COSINE_RATE)
     shared = training.model_dump(include=set(Recipe.model_fields))
     own = {"learning_rate": rate, "batch_size": training.batch_size_for(samples)}
-    recipe = Recipe(**shared | own)
+    moves = {"augment": training.augment is True, "shift": training.augment == "shift"}
+    recipe = Recipe(**shared | own | moves)
     if not settings.rule.screens:
         return recipe
     return _bounded(recipe, training.epochs * training.batches_for(samples), parameters)
@@ -37,10 +38,10 @@ def audit_recipe(settings: Settings, schema: Schema, *, parameters: int) -> Reci
 def _bounded(recipe: Recipe, steps: int, parameters: int) -> Recipe:
     """A bound for each step, not one from other sites: honest updates differ a thousandfold.
 
-    Steps partly cancel, so length grows with the root of their number. Adam moves each value by
-    about its rate. SGD moves by its rate times the gradient, which momentum multiplies.
+    Steps partly cancel, so length grows with the root of their number. Adam and Muon move each
+    value by about the rate. SGD moves by its rate times the gradient, which momentum multiplies.
     """
-    if recipe.optimiser == "adam":
+    if recipe.optimiser != "sgd":
         step = 2 * recipe.learning_rate * math.sqrt(parameters)
     else:
         step = 2 * recipe.learning_rate / (1 - recipe.momentum)

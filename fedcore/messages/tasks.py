@@ -8,7 +8,7 @@ from fedcore.messages.schema import Schema
 from fedcore.record import Record
 
 TaskKind = Literal["train", "audit", "evaluate"]
-Optimiser = Literal["adam", "sgd"]
+Optimiser = Literal["adam", "muon", "sgd"]
 ShareBasis = Literal["all", "trained", "sample"]
 
 MAX_SAMPLES = 10**10
@@ -63,6 +63,7 @@ class Recipe(Record):
     weight_decay: float = 0.0
     proximal_mu: float = 0.0
     augment: bool = False
+    shift: bool = False
     balance_classes: bool = False
     max_update_norm: float | None = None
 

@@ -33,7 +33,7 @@ class TrainingSettings(Record):
     server_momentum: Annotated[float, Field(ge=0, le=0.95)] = 0.0
     weight_decay: Annotated[float, Field(ge=0)] = 0.0
     proximal_mu: Annotated[float, Field(ge=0)] = 0.0
-    augment: bool = False
+    augment: bool | Literal["shift"] = False
     balance_classes: bool = True
     max_samples: SampleCount | None = None
     holdout: Annotated[float, Field(ge=0, le=MAX_HOLDOUT_SHARE)] = 0.0

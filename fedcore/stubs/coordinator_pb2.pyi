@@ -168,8 +168,9 @@ class Recipe(_message.Message):
     AUGMENT_FIELD_NUMBER: _builtins.int
     BALANCE_CLASSES_FIELD_NUMBER: _builtins.int
     MAX_UPDATE_NORM_FIELD_NUMBER: _builtins.int
+    SHIFT_FIELD_NUMBER: _builtins.int
     optimiser: _builtins.str
-    """"adam" or "sgd"."""
+    """"adam", "muon" or "sgd"."""
     learning_rate: _builtins.float
     batch_size: _builtins.int
     epochs: _builtins.int
@@ -179,9 +180,12 @@ class Recipe(_message.Message):
     weight_decay: _builtins.float
     proximal_mu: _builtins.float
     augment: _builtins.bool
+    """Mirror half the images, and move each by up to an eighth of its side."""
     balance_classes: _builtins.bool
     max_update_norm: _builtins.float
     """The site shortens a longer update to this Euclidean length. The centre refuses longer ones."""
+    shift: _builtins.bool
+    """Move each image by up to a fourteenth of its side, and mirror none."""
     def __init__(
         self,
         *,
@@ -196,10 +200,11 @@ class Recipe(_message.Message):
         augment: _builtins.bool = ...,
         balance_classes: _builtins.bool = ...,
         max_update_norm: _builtins.float | None = ...,
+        shift: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_max_update_norm", b"_max_update_norm", "max_update_norm", b"max_update_norm"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_update_norm", b"_max_update_norm", "augment", b"augment", "balance_classes", b"balance_classes", "batch_size", b"batch_size", "epochs", b"epochs", "learning_rate", b"learning_rate", "max_update_norm", b"max_update_norm", "momentum", b"momentum", "optimiser", b"optimiser", "proximal_mu", b"proximal_mu", "steps", b"steps", "weight_decay", b"weight_decay"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_update_norm", b"_max_update_norm", "augment", b"augment", "balance_classes", b"balance_classes", "batch_size", b"batch_size", "epochs", b"epochs", "learning_rate", b"learning_rate", "max_update_norm", b"max_update_norm", "momentum", b"momentum", "optimiser", b"optimiser", "proximal_mu", b"proximal_mu", "shift", b"shift", "steps", b"steps", "weight_decay", b"weight_decay"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_update_norm: _TypeAlias = _typing.Literal["max_update_norm"]  # noqa: Y015
     _WhichOneofArgType__max_update_norm: _TypeAlias = _typing.Literal["_max_update_norm", b"_max_update_norm"]  # noqa: Y015

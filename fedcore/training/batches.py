@@ -59,13 +59,30 @@ def balanced_rows(labels: Array, count: int, random: np.random.Generator) -> Arr
     return np.stack(columns, axis=1).ravel()[:count]
 
 
+def augmented(inputs: torch.Tensor, recipe: Recipe) -> torch.Tensor:
+    """Mirroring can change what an image shows, as with digits. A slight shift hardly ever does."""
+    if inputs.ndim != 4:
+        return inputs
+    if recipe.augment:
+        return flip_and_shift(inputs)
+    return _shifted(inputs, min(inputs.shape[2:]) // 14, mirror=False) if recipe.shift else inputs
+
+
 def flip_and_shift(images: torch.Tensor, random: torch.Generator | None = None) -> torch.Tensor:
     """Mirror half the images and move each by up to an eighth. Gradients pass through."""
+    return _shifted(images, max(1, min(images.shape[2:]) // 8), random, mirror=True)
+
+
+def _shifted(
+    images: torch.Tensor, reach: int, random: torch.Generator | None = None, *, mirror: bool
+) -> torch.Tensor:
     count, channels, height, width = images.shape
-    reach = max(1, min(height, width) // 8)
     down, right = torch.randint(2 * reach + 1, (2, count, 1), generator=random)
     rows, columns = down + torch.arange(height), right + torch.arange(width)
-    columns = torch.where(torch.rand(count, 1, generator=random) < 0.5, columns.flip(1), columns)
+    if mirror:
+        columns = torch.where(
+            torch.rand(count, 1, generator=random) < 0.5, columns.flip(1), columns
+        )
     padded = functional.pad(images, [reach] * 4, mode="replicate").permute(0, 2, 3, 1)
     pixels = (rows[:, :, None] * (width + 2 * reach) + columns[:, None, :]).to(images.device)
     picked = padded.flatten(1, 2).gather(1, pixels.view(count, -1, 1).expand(-1, -1, channels))

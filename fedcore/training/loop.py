@@ -12,9 +12,9 @@ from fedcore.messages.tasks import Recipe
 from fedcore.models.user_code import user_errors
 from fedcore.samples import Array, Samples
 from fedcore.system.progress import tracked
-from fedcore.training.batches import as_inputs, flip_and_shift, plan_batches
+from fedcore.training.batches import as_inputs, augmented, plan_batches
 from fedcore.training.device import fast_precision, seeded
-from fedcore.training.optimisers import AdamW, Sgd
+from fedcore.training.optimisers import OPTIMISERS
 
 INFERENCE_VALUES = 100_000  # inputs in one batch; more spill out of the processor's cache
 
@@ -35,7 +35,7 @@ def train(
     device = parameters[0].device
     needs_start = recipe.proximal_mu or recipe.max_update_norm is not None
     start = [parameter.detach().clone() for parameter in parameters] if needs_start else []
-    optimiser = (Sgd if recipe.optimiser == "sgd" else AdamW)(
+    optimiser = OPTIMISERS[recipe.optimiser](
         parameters, recipe.learning_rate, recipe.momentum, recipe.weight_decay
     )
     # Adding the site's own log prior keeps that prior out of the model: rare classes are
@@ -46,9 +46,7 @@ def train(
         for step, rows in enumerate(tracked(batches, "Training", len(batches))):
             if recipe.steps:
                 optimiser.rate = recipe.learning_rate * (1 - step / recipe.steps)
-            inputs = as_inputs(samples.features[rows], device)
-            if recipe.augment and inputs.ndim == 4:
-                inputs = flip_and_shift(inputs)
+            inputs = augmented(as_inputs(samples.features[rows], device), recipe)
             with fast_precision(inputs):
                 logits = model(inputs).float()
             if recipe.balance_classes:

@@ -1,15 +1,22 @@
-"""torch's AdamW and SGD, through their functional forms.
+"""torch's AdamW and SGD, through their functional forms, and Muon.
 
 The classes of `torch.optim` import the compiler, which takes a second in every process that trains.
 That makes a short run over gRPC at least a tenth slower.
 """
 
+import math
 from collections.abc import Iterable
 
 import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
+
+from fedcore.training.device import has_bf16
+
+# Of x, x³ and x⁵. Each round of this polynomial takes small singular values steeply towards 1.
+NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
+NEWTON_SCHULZ_ROUNDS = 3
 
 
 class Optimiser:
@@ -90,3 +97,39 @@ class AdamW(Optimiser):
             eps=1e-8,
             maximize=False,
         )
+
+
+class Muon(AdamW):
+    """Muon (Jordan and others, 2024) for the kernels of convolutions, and AdamW for the rest.
+
+    A kernel's step is equally long in all its main directions, so rare features are learned as
+    fast as common ones. It moves a weight by about the rate, as Adam's does.
+    """
+
+    def _move(self, reached: list[int], gradients: list[Tensor]) -> None:
+        others = {}
+        for index, gradient in zip(reached, gradients, strict=True):
+            if gradient.ndim != 4:
+                others[index] = gradient
+                continue
+            velocity = self._velocities[index].mul_(self._momentum).add_(gradient)
+            step = _orthogonalised(gradient.add_(velocity, alpha=self._momentum))
+            self.parameters[index].mul_(1 - self.rate * self._decay).sub_(step, alpha=self.rate)
+        super()._move(list(others), list(others.values()))
+
+
+def _orthogonalised(kernel: Tensor) -> Tensor:
+    """As a matrix with a row for each output, it gets singular values that are about equal."""
+    stored = kernel.permute(0, 2, 3, 1)  # channels-last, so that flattening copies nothing
+    matrix = stored.flatten(1).to(torch.bfloat16 if has_bf16(kernel.device) else torch.float32)
+    is_tall = matrix.shape[0] > matrix.shape[1]
+    wide = (matrix.T if is_tall else matrix) / (matrix.norm() + 1e-7)
+    linear, cubic, quintic = NEWTON_SCHULZ
+    for _ in range(NEWTON_SCHULZ_ROUNDS):
+        gram = wide @ wide.T
+        wide = wide.addmm(gram.addmm(gram, gram, beta=cubic, alpha=quintic), wide, beta=linear)
+    wide *= math.sqrt(wide.shape[1])
+    return (wide.T if is_tall else wide).reshape(stored.shape).permute(0, 3, 1, 2)
+
+
+OPTIMISERS = {"adam": AdamW, "muon": Muon, "sgd": Sgd}

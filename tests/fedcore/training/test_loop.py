@@ -20,7 +20,7 @@ from fedcore.settings.file import parse_settings
 from fedcore.training.batches import plan_batches
 from fedcore.training.device import seeded
 from fedcore.training.loop import train
-from fedcore.training.optimisers import AdamW, Sgd
+from fedcore.training.optimisers import AdamW, Muon, Sgd
 from participant.core import Site
 
 
@@ -124,6 +124,30 @@ def test_augmenting_mirrors_images_and_moves_them_by_up_to_an_eighth(augment, pl
     model = Bias()
     train(model, Samples(images, np.zeros(300, int)), 2, recipe(augment=augment), seed=0)
     assert {(y, x) for _, _, y, x in (torch.cat(model.seen) > 0).nonzero().tolist()} == places
+
+
+def test_shifting_moves_images_a_little_and_mirrors_none():
+    images = np.zeros((300, 28, 28, 1), np.uint8)
+    images[:, 9, 4] = 255
+    model = Bias()
+    train(model, Samples(images, np.zeros(300, int)), 2, recipe(augment="shift"), seed=0)
+    places = {(y, x) for _, _, y, x in (torch.cat(model.seen) > 0).nonzero().tolist()}
+    assert places == {(y, x) for y in range(7, 12) for x in range(2, 7)}
+
+
+@pytest.mark.parametrize("shape", [(8, 4, 3, 3), (40, 2, 2, 2)])
+def test_muon_steps_about_equally_far_in_a_kernels_strong_and_weak_directions(shape):
+    with seeded(0):
+        left, _, right = torch.linalg.svd(torch.randn(shape).flatten(1), full_matrices=False)
+    kernel, bias = torch.ones(shape), torch.ones(2)
+    optimiser = Muon([kernel, bias], rate=0.01, momentum=0.6, decay=2)
+    kernel.grad = (left * torch.logspace(0, -1.3, 8) @ right).view(shape)
+    bias.grad = torch.tensor([5.0, -0.1])
+    optimiser.step()
+    step = (0.98 - kernel).flatten(1) / 0.01
+    lengths = (left.T @ step @ right.T).diag() / math.sqrt(max(step.shape))
+    assert 0.6 < lengths.min() < lengths.max() < 1.3
+    assert bias.tolist() == pytest.approx([0.97, 0.99])
 
 
 def test_augmenting_leaves_tables_alone():
