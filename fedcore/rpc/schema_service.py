@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 import grpc
 
+from fedcore.errors import InvalidInput
 from fedcore.messages.schema import Schema
 from fedcore.rpc.messages import from_message, to_message
 from fedcore.rpc.server import Context
@@ -29,6 +30,10 @@ class SchemaServicer(schema_pb2_grpc.SchemaServiceServicer, Generic[Core]):
         with self._building:
             if request.data_schema != self._message:
                 schema = from_message(request.data_schema, Schema)
+                if schema.classes != self._schema.classes:
+                    raise InvalidInput(
+                        "The schema has other classes than this service's. Pack its folder again."
+                    )
                 if schema.columns != self._schema.columns:
                     self._schema, self._core = schema, self._build(schema)
                 self._message = request.data_schema

@@ -36,6 +36,7 @@ HOSTS_AND_CALLERS = {
     "ContributionService": (["contribution"], {"coordinator", "operator"}),
     "GanService": (["gan"], {"contribution", "operator"}),
     "ModelService": (["contribution", "gan"], {"coordinator", "contribution", "operator"}),
+    "SchemaService": (["contribution", "gan"], {"coordinator", "contribution"}),
     "Health": (SERVICES, {*SERVICES, "operator"}),
 }
 STRANGERS = ["no certificate", "foreign authority"]

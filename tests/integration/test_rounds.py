@@ -178,7 +178,7 @@ def test_a_real_participant_keeps_to_its_limits_and_can_leave(new_centre):
     centre.command(*join, "--min-cohort=2")
     assert all("too few sites" in entry.refused["north"] for entry in centre.report().rounds)
     sent = (centre.root / "north.site/sent.jsonl").read_text().splitlines()
-    assert [json.loads(line)["what"] for line in sent] == ["counts"]
+    assert [json.loads(line)["what"] for line in sent] == ["counts", "proposal", "counts"]
     with (
         open_connection(centre.root / "north.invite") as connection,
         pytest.raises(InvalidInput, match="larger"),
