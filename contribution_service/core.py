@@ -26,6 +26,8 @@ from contribution_service.valuation.valuer import Valuer
 from fedcore.data import load_samples
 from fedcore.data.seed_set import load_seeds
 from fedcore.errors import InvalidInput
+from fedcore.evaluation.figures import exact_figures
+from fedcore.evaluation.probabilities import true_probabilities
 from fedcore.messages.schema import Schema
 from fedcore.messages.scoring import (
     AcceptedUpload,
@@ -148,15 +150,27 @@ class LocalScorer:
             preview=preview_exam(self._schema, self._seeds.samples, generated.samples),
         )
 
-    def measure(self, model: str) -> Measurement:
+    def measure(self, model: str, class_shares: list[float]) -> Measurement:
         self._models.path(model)
+        if len(class_shares) not in (0, len(self._classes)) or not all(
+            0 < one <= 1 for one in class_shares
+        ):
+            raise InvalidInput(f"Give {len(self._classes)} class shares above zero, or none.")
         if (test := self._test) is None:
             return Measurement()
-        logits = self._answers(model, self._test_pieces)
-        by_class = accuracies(logits, test.labels)
+        logits, balanced = (
+            self._answers(model, self._test_pieces),
+            self._settings.training.balance_classes,
+        )
+        probabilities = true_probabilities(logits, class_shares, balanced=balanced)
+        figures, by_class = (
+            exact_figures(probabilities, test.labels),
+            accuracies(probabilities, test.labels),
+        )
         return Measurement(
-            accuracy=float(np.mean(logits.argmax(axis=1) == test.labels)),
-            balanced_accuracy=float(np.nanmean(by_class)),
+            figures=figures,
+            accuracy=figures.accuracy,
+            balanced_accuracy=figures.balanced_accuracy,
             class_accuracy={
                 name: float(value)
                 for name, value in zip(self._classes, by_class, strict=True)

@@ -52,5 +52,5 @@ class ContributionServicer(contribution_pb2_grpc.ContributionServiceServicer):
         return to_message(self._scorer().score(from_message(request, Scoring)), wire.ScoreResponse)
 
     def Measure(self, request: wire.MeasureRequest, context: Context) -> wire.MeasureResponse:
-        measurement = self._scorer().measure(request.model)
+        measurement = self._scorer().measure(request.model, list(request.class_shares))
         return wire.MeasureResponse(measurement=to_message(measurement, wire.Measurement))

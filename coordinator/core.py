@@ -152,7 +152,12 @@ class Coordinator:
         return self.write_report()
 
     def _write_final_model(self, last: Round) -> None:
-        card = ModelCard(data_schema=self.schema, architecture=self.federation.architecture)
+        card = ModelCard(
+            data_schema=self.schema,
+            architecture=self.federation.architecture,
+            class_shares=last.class_shares,
+            balance_classes=self.settings.training.balance_classes,
+        )
         pieces = pack_model(self.models.read(last.model), card)
         discard_drafts(self.folder.model_file)
         write_durably(self.folder.model_file, *pieces)

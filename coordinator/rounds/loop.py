@@ -162,7 +162,8 @@ class RoundLoop:
     def _measure(self, record: Round) -> Changes:
         if not self._settings.task.test_data:
             return {"phase": "finished"}
-        return {"phase": "finished", "measurement": self._run.scorer.measure(record.model)}
+        measurement = self._run.scorer.measure(record.model, record.class_shares)
+        return {"phase": "finished", "measurement": measurement}
 
     def _commit(self, record: Round) -> Round:
         self._run.ledger.add(entry := round_entry(record, self._settings.training.random_seed))

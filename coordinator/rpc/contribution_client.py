@@ -90,8 +90,9 @@ class ContributionClient:
         request = to_message(scoring, wire.ScoreRequest)
         return from_message(self._call(scoring.models, lambda: self._stub.Score(request)), Scores)
 
-    def measure(self, model: str) -> Measurement:
-        response = self._call([model], lambda: self._stub.Measure(wire.MeasureRequest(model=model)))
+    def measure(self, model: str, class_shares: list[float]) -> Measurement:
+        request = wire.MeasureRequest(model=model, class_shares=class_shares)
+        response = self._call([model], lambda: self._stub.Measure(request))
         return from_message(response.measurement, Measurement)
 
     def keep_only(self, models: Collection[str]) -> None:

@@ -38,6 +38,10 @@ def data_id(site: str, data_mark: str, random_seed: int) -> str:
 
 
 def round_entry(record: Round, random_seed: int) -> entries.Round:
+    tested, held_out = (
+        record.measurement.figures,
+        record.holdout.figures if record.holdout else None,
+    )
     return entries.Round(
         kind="round",
         number=record.number,
@@ -46,6 +50,8 @@ def round_entry(record: Round, random_seed: int) -> entries.Round:
         seconds=record.seconds,
         test_accuracy=record.measurement.accuracy,
         balanced_accuracy=record.measurement.balanced_accuracy,
+        figures=tested or held_out,
+        measured_on="test" if tested else "holdouts" if held_out else "",
         uploads={site: _upload(record, site, random_seed) for site in record.counts},
         scoring=scoring_entry(record, random_seed),
         excluded=record.excluded,

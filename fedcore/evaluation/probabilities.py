@@ -20,7 +20,8 @@ def true_probabilities(logits: Array, class_shares: Sequence[float], *, balanced
 
     Without `class_shares`, the logits are taken as they are.
     """
-    return softmax(logits + log_prior(class_shares, balanced=balanced))
+    finite = np.nan_to_num(logits, posinf=1e30, neginf=-1e30)  # a diverged model is measured too
+    return softmax(finite + log_prior(class_shares, balanced=balanced))
 
 
 def softmax(logits: Array) -> Array:

@@ -61,7 +61,9 @@ def typical_row(schema: Schema) -> tuple[Array, list[slice]]:
     row, spans, blocks = np.zeros(schema.sample_shape, np.float32), [], iter(schema.blocks())
     for column in schema.used_columns:
         first = last = next(blocks)
-        if column.type == "category":
+        if column.commonest in column.categories:
+            row[first.start + column.categories.index(column.commonest)] = 1
+        elif column.type == "category":  # an older schema does not say, so all count alike
             row[first.start : first.start + first.width] = 1 / first.width
         if column.missing:
             row[(last := next(blocks)).start] = 1

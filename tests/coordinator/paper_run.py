@@ -77,7 +77,7 @@ class PaperScorer:
     def prepare_exam(self, order, on_progress):
         pass
 
-    def measure(self, model):
+    def measure(self, model, class_shares):
         return Measurement()
 
     def keep_only(self, models):

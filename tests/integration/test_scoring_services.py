@@ -152,6 +152,10 @@ def test_measuring(scorer, models):
     assert after.balanced_accuracy > before.balanced_accuracy
     with kit.fails("NOT_FOUND"):
         scorer.Measure(wire.MeasureRequest(model=ABSENT))
+    lopsided = wire.MeasureRequest(model=models[0], class_shares=[1, 1e-9, 1e-9])
+    assert list(scorer.Measure(lopsided).measurement.class_accuracy.values()).count(0) == 2
+    with kit.fails("INVALID_ARGUMENT", "3 class shares"):
+        scorer.Measure(wire.MeasureRequest(model=models[0], class_shares=[1, 0, 0]))
 
 
 def test_an_exam_without_the_gan_service_is_unavailable(new_centre):

@@ -8,8 +8,10 @@ import subprocess
 import sys
 from contextlib import suppress
 
+import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+import fedmerit
 from benchmarks.resilience import federations
 from fedcore.messages.reports import RoundReport, Status, Update
 from fedmerit.cli import display, progress
@@ -32,6 +34,17 @@ def test_json_is_alone_on_standard_output_and_names_stay_text(tmp_path):
         (event.step, round(event.value, 4)) for event in events.Scalars("round/test_accuracy")
     ]
     assert logged == [(entry["round"], entry["test_accuracy"]) for entry in report["rounds"]]
+    figures = report["model"]["figures"]
+    assert events.Scalars("test/auc")[-1].value == pytest.approx(
+        report["rounds"][-1]["figures"]["auc"]
+    )
+    assert f"AUC: {figures['auc']:.3f}" in done.stderr and "log loss" in done.stderr
+    # The report describes what predict does, whose probabilities have the classes' shares.
+    evaluation = fedmerit.load_model(tmp_path / "run").evaluate(tmp_path / "test.csv")
+    for name in ("accuracy", "auc", "log_loss", "calibration_error"):
+        assert getattr(evaluation, name) == pytest.approx(figures[name], abs=1e-5)
+    for one in evaluation.classes:
+        assert one.mean_probability == pytest.approx(one.rate, abs=0.08)
 
 
 def test_a_terminal_gets_a_bar_with_the_time_left_and_a_pipe_keeps_its_output():

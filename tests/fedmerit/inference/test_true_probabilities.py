@@ -24,7 +24,13 @@ SCHEMA = Schema(
     label="outcome",
     columns=[
         *(Column(name=name, type="number") for name in ("=debt", "income", "unused")),
-        Column(name="region", type="category", categories=["north", "south"], missing=True),
+        Column(
+            name="region",
+            type="category",
+            categories=["north", "south"],
+            missing=True,
+            commonest="south",
+        ),
     ],
 )
 WEIGHTS = np.float32([[0] * 8, [1, -2, 0, 0.5, -0.5, 0, 0, 0.25]])
@@ -129,7 +135,7 @@ def test_evaluate_takes_one_class_but_needs_labels(command, save):
 
 
 def test_a_linear_model_is_explained_by_its_terms(command):
-    columns = applicants([3, -1], [-0.5, 0], ["North", ""])
+    columns = applicants([3, -1], [-0.75, 0], ["North", ""])
     late, good = csv.DictReader(io.StringIO(command("predict", columns, "--explain")))
 
     def reasons(row):
@@ -141,11 +147,11 @@ def test_a_linear_model_is_explained_by_its_terms(command):
     nothing = ("", "", 0)
     assert reasons(late) == [
         ("'=debt", "for", 3),
-        ("income", "for", 1),
-        ("region", "for", 0.5),
+        ("income", "for", 1.5),
+        ("region", "for", 1),
         nothing,
     ]
-    assert reasons(good) == [("'=debt", "for", 1), ("region", "against", -0.25), nothing, nothing]
+    assert reasons(good) == [("'=debt", "for", 1), ("region", "against", -0.75), nothing, nothing]
     _, row = csv.DictReader(
         io.StringIO(command("predict", columns, "--explain-class=LATE", "--reasons=1"))
     )
