@@ -10,6 +10,7 @@ from fedcore.messages.schema import ImageShape, Schema
 from fedcore.messages.tasks import Architecture
 from fedcore.models import names as model_names
 from fedcore.models.custom_network import custom_classifier
+from fedcore.models.residual_network import residual_classifier
 from fedcore.models.torchvision_network import torchvision_classifier
 from fedcore.pretrained.network import pretrained_classifier
 from fedcore.training.device import best_device, seeded
@@ -31,6 +32,8 @@ def build_classifier(
         return custom_classifier(schema, code)
     if architecture.name in model_names.TORCHVISION:
         return tuned(torchvision_classifier(schema, architecture.name))
+    if architecture.name == model_names.RESIDUAL:
+        return tuned(residual_classifier(schema))
     if architecture.name not in model_names.BUILT_IN:
         raise InvalidInput(
             f"There is no model named {architecture.name[:100]!r}. A newer fedmerit may have it."

@@ -28,7 +28,15 @@ class Defaults(NamedTuple):
 OTHER_IMAGE_NETWORKS = Defaults(0.001, 0.001)
 # Table models are small and take few steps a round, so they bear a higher rate.
 OTHER_TABLE_NETWORKS = Defaults(0.003, 0.003)
-BY_NETWORK: dict[str, Defaults] = {}
+RESIDUAL_TRAINING = {
+    "optimiser": "muon",
+    "momentum": 0.6,
+    "batch_size": "auto",
+    "schedule": "cosine",
+    "server_momentum": 0.5,
+    "augment": "shift",
+}
+BY_NETWORK = {names.RESIDUAL: Defaults(0.003, 0.002, RESIDUAL_TRAINING)}
 BY_TRAINED_PART = {
     "head": Defaults(0.002, 0.001, {"schedule": "cosine", "weight_decay": 1.0}),
     "lora": Defaults(0.001, 0.001, {"schedule": "cosine"}),

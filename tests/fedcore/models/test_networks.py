@@ -13,6 +13,7 @@ from fedcore.models.state_dict import get_state, set_state
 from fedcore.samples import Samples
 from fedcore.settings.file import parse_settings
 from fedcore.training.batches import example_inputs
+from fedcore.training.device import seeded
 from fedcore.training.loop import predict_logits, train
 
 TABLE = Schema(classes=list("abc"), columns=[Column(name=name, type="number") for name in "wxyz"])
@@ -57,7 +58,7 @@ def test_the_cnn_has_the_published_size():
     assert sum(parameter.numel() for parameter in model.parameters()) == 551_466
 
 
-@pytest.mark.parametrize("name", ["default", "resnet18", "mnasnet0_5"])
+@pytest.mark.parametrize("name", ["default", "residual", "resnet18", "mnasnet0_5"])
 def test_small_grey_images_train(name):
     model = build_classifier(images(8, channels=1), Architecture(name=name))
     pixels = np.random.default_rng(0).integers(0, 256, (5, 8, 8, 1), np.uint8)
@@ -66,6 +67,21 @@ def test_small_grey_images_train(name):
     train(model, Samples(pixels, np.arange(5) % 3), 3, ONE_EPOCH, 0)
     assert before.shape == (5, 3)
     assert np.abs(predict_logits(model, pixels) - before).max() > 1e-3
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (2, 40, 3), (9, 7, 1), (33, 21, 3), (90, 70, 3)])
+def test_the_residual_network_trains_on_any_shape_and_sees_the_last_pixel(shape):
+    image = ImageShape(**dict(zip(("height", "width", "channels"), shape, strict=True)))
+    with seeded(0):
+        model = build_classifier(
+            Schema(classes=["a", "b"], image=image), Architecture(name="residual")
+        )
+    pixels = np.random.default_rng(0).integers(0, 100, (4, *shape), np.uint8)
+    recipe = ONE_EPOCH.model_copy(update={"optimiser": "muon", "shift": True})
+    train(model, Samples(pixels, np.arange(4) % 2), 2, recipe, 0)
+    before = predict_logits(model, pixels, exact=True)
+    pixels[:, -1, -1] = 255
+    assert np.abs(predict_logits(model, pixels, exact=True) - before).max() > 0
 
 
 def test_kernel_places_that_see_only_padding_get_no_gradient():
@@ -96,6 +112,7 @@ def test_torchvision_has_every_listed_name():
     ("schema", "name", "message"),
     [
         (images(8), "densenet121", "8×8 pixels are too small for densenet121. Set task.image_size"),
+        (TABLE, "residual", "takes images, but the data is a table"),
         (TABLE, "resnet18", "takes images, but the data is a table"),
         (images(32), "fasterrcnn_resnet50_fpn", "no model named"),
         (TABLE, "os.system", "no model named"),
