@@ -12,7 +12,7 @@ CLASSES = 1_000
 IMAGES = 5_000_000
 PIXELS = 64_000_000
 EXPANSION = 200
-SMALL_BYTES = 32 * 2**20
+SMALL_BYTES = 24 * 2**20
 NPZ_BYTES = 8 * 2**30
 # An archive of images may unpack to this size, or to this many times its own if that is more.
 UNPACKED_BYTES = 2**30
@@ -24,9 +24,11 @@ def require(path: Path, count: int, limit: int, things: str, cure: str) -> None:
         raise problem(path, f"{count:,} {things} are more than the limit of {limit:,}. {cure}")
 
 
-def require_in_proportion(path: Path, packed: int, size: int, cure: str) -> None:
+def require_in_proportion(
+    path: Path, packed: int, size: int, cure: str, small: int = SMALL_BYTES
+) -> None:
     """A small file must not take the time and memory of a huge one."""
-    if size > max(SMALL_BYTES, EXPANSION * packed):
+    if size > max(small, EXPANSION * packed):
         raise problem(
             path,
             f"it would take {size / 2**20:,.0f} MiB or more to read, which is over {EXPANSION} "

@@ -40,7 +40,3 @@ def files_of(path: Path) -> tuple[Path, list[Path]]:
 
 def _varying_part(pattern: Path) -> str:
     return str(pattern.relative_to(fixed_part(pattern)))
-
-
-def split_glob(path: Path) -> tuple[Path, str]:
-    return (fixed_part(path), _varying_part(path)) if is_pattern(path) else (outer_file(path), "")

@@ -12,6 +12,7 @@ from fedcore.settings import Settings
 from fedcore.settings.paths import with_paths
 from fedcore.system.files import write_durably
 from fedcore.system.locks import holder_of
+from fedcore.system.patterns import fixed_part, is_pattern, matches, outer_file
 from fedcore.system.run_folder import RunFolder
 from fedmerit.launch.prepare import save_settings
 
@@ -42,14 +43,24 @@ def pack_folder(source: RunFolder, part: Role, out: Path) -> None:
     numbers = count(1)
 
     def bring(path: Path) -> Path:
-        place = Path("data", str(next(numbers)), path.name)
+        root = fixed_part(path) if is_pattern(outer_file(path)) else outer_file(path)
+        place = Path("data", str(next(numbers)), root.name)
         # The coordinator only needs to know that there is such a file.
         if part != "coordinator":
             (out / place).parent.mkdir(mode=0o700, parents=True)
-            (shutil.copytree if path.is_dir() else shutil.copyfile)(path, out / place)
-        return place
+            for found in matches(path) if root.is_dir() and root != path else [root]:
+                _copy(found, out / place / found.relative_to(root))
+        return place / path.relative_to(root)
 
     save_settings(target, with_paths(_needed_by(part, settings), bring))
+
+
+def _copy(path: Path, to: Path) -> None:
+    to.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if path.is_dir():
+        shutil.copytree(path, to, dirs_exist_ok=True)
+    else:
+        shutil.copyfile(path, to)
 
 
 def _is_in_use(folder: RunFolder) -> bool:

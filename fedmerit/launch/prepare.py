@@ -17,6 +17,7 @@ from fedcore.settings.paths import with_paths
 from fedcore.system.files import write_durably
 from fedcore.system.locks import exclusive, holder_of
 from fedcore.system.run_folder import RunFolder
+from fedmerit.launch.inputs import with_copies
 from fedmerit.launch.resume import (
     check_inputs,
     is_as_recorded,
@@ -173,9 +174,10 @@ def _create(requested: Settings, folder: RunFolder) -> None:
         _save(folder, folder.requested_file, requested)
     from fedmerit.launch.check_data import check_data  # what reads data is slow to import
 
-    settings, schema = check_data(requested, folder)
+    inputs = with_copies(requested, folder)
+    settings, schema = check_data(inputs, folder)
     if not any(folder.tls.glob("*/*.key")):  # a new authority would shut every site out
         Authority.create(folder.authority)
-    record_inputs(requested, folder)
+    record_inputs(inputs, folder)
     write_durably(folder.schema_file, schema.model_dump_json(indent=1).encode())
     save_settings(folder, settings)

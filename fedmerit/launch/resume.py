@@ -1,15 +1,17 @@
 """Which changes a run that has begun can bear. Any other would alter what its scores mean."""
 
-import hashlib
 import json
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 from fedcore.errors import InvalidInput
 from fedcore.settings import Settings
-from fedcore.settings.paths import paths_of, with_paths
+from fedcore.settings.paths import sources_of, with_sources
+from fedcore.settings.source import Source
+from fedcore.settings.values import STANDARD_INPUT
 from fedcore.system.files import write_durably
 from fedcore.system.run_folder import RunFolder
+from fedmerit.launch.inputs import copy_path, digest_of, is_file_source, location
 
 FREE_IN_TRAINING = (
     "rounds",
@@ -23,9 +25,14 @@ ANEW = "Name another folder for a new run."
 
 
 def record_inputs(requested: Settings, folder: RunFolder) -> None:
-    paths = paths_of(requested)
-    digests = {path: _digest(path) for path in set(paths)}
-    write_durably(folder.inputs_file, json.dumps([digests[path] for path in paths]).encode())
+    write_durably(folder.inputs_file, json.dumps(_digests(requested)).encode())
+
+
+def _digests(requested: Settings) -> list[str]:
+    sources = sources_of(requested)
+    distinct = {location(source): source for source in sources}
+    digests = {place: digest_of(source) for place, source in distinct.items()}
+    return [digests[location(source)] for source in sources]
 
 
 def is_same_request(one: Settings, other: Settings) -> bool:
@@ -39,7 +46,7 @@ def is_as_recorded(requested: Settings, folder: RunFolder) -> bool:
     return (
         all(file.exists() for file in files)
         and is_same_request(folder.requested(), requested)
-        and list(map(_digest, paths_of(requested))) == _recorded(folder)
+        and _digests(requested) == _recorded(folder)
     )
 
 
@@ -51,10 +58,10 @@ def resumed_settings(requested: Settings, folder: RunFolder) -> Settings:
             f"{folder.root} holds a run of {earlier.training.rounds} rounds, which cannot be "
             f"shortened to {rounds}. {ANEW}"
         )
-    moves = _moves(earlier, requested, folder)
+    moved = _mover(earlier, requested, folder)
     free: dict[str, Any] = {"network": True, "training": set(FREE_IN_TRAINING)}
-    settings = with_paths(folder.settings(), lambda path: moves.get(path, path))
-    earlier = with_paths(earlier, lambda path: moves.get(path, path))
+    settings = with_sources(folder.settings(), moved)
+    earlier = with_sources(earlier, moved)
     if changed := _first_difference(
         *(_as_run(one, settings).model_dump(exclude=free) for one in (earlier, requested))
     ):
@@ -71,14 +78,28 @@ def resumed_settings(requested: Settings, folder: RunFolder) -> Settings:
 
 def check_inputs(requested: Settings, folder: RunFolder) -> None:
     """A site's data may change, since it is then audited again. The exam and the model may not."""
-    fixed = {requested.model.code, requested.model.weights}
-    fixed |= {file.path for file in requested.task.seed_data}
-    for path, digest in zip(paths_of(requested), _recorded(folder), strict=True):
-        if path in fixed and _digest(path) != digest:
-            raise InvalidInput(
-                f"{path} has changed or gone since the run in {folder.root} began, and the scores "
-                "rest on it. Put it back as it was, or name another folder for a new run."
-            )
+    fixed = set(map(location, requested.task.seed_data)) | {
+        (path, None) for path in (requested.model.code, requested.model.weights, STANDARD_INPUT)
+    }
+    for source, digest in zip(sources_of(requested), _recorded(folder), strict=True):
+        if location(source) not in fixed:
+            continue
+        cure = "Put it back as it was"
+        if not is_file_source(source):
+            copy = Source(path=copy_path(source, digest, folder))
+            _require_unchanged(copy, digest, folder, cure)
+            cure = f"Name {copy} in its place, which holds the rows of that time"
+        _require_unchanged(source, digest, folder, cure)
+
+
+def _require_unchanged(source: Source, digest: str, folder: RunFolder, cure: str) -> None:
+    if digest_of(source) != digest:
+        what = f"The result of the query on {source}" if source.query else str(source)
+        what = "Standard input" if source.path == STANDARD_INPUT else what
+        raise InvalidInput(
+            f"{what} has changed or gone since the run in {folder.root} began, and the scores "
+            f"rest on it. {cure}, or name another folder for a new run."
+        )
 
 
 def _as_run(requested: Settings, in_force: Settings) -> Settings:
@@ -87,10 +108,15 @@ def _as_run(requested: Settings, in_force: Settings) -> Settings:
     return requested.model_copy(update={"training": in_force.training.model_copy(update=given)})
 
 
-def _moves(earlier: Settings, requested: Settings, folder: RunFolder) -> dict[Path, Path]:
-    """Files that have a new name and the same content, as after a restore."""
-    places = zip(paths_of(earlier), paths_of(requested), _recorded(folder), strict=False)
-    return {old: new for old, new, digest in places if old != new and _digest(new) == digest}
+def _mover(earlier: Settings, requested: Settings, folder: RunFolder) -> Callable[[Source], Source]:
+    """Follows sources that have a new name and the same content, as after a restore."""
+    places = zip(sources_of(earlier), sources_of(requested), _recorded(folder), strict=False)
+    moves = {
+        location(old): {"path": new.path, "query": new.query}
+        for old, new, digest in places
+        if location(old) != location(new) and digest_of(new) == digest
+    }
+    return lambda source: source.model_copy(update=moves.get(location(source)))
 
 
 def _recorded(folder: RunFolder) -> list[str]:
@@ -100,17 +126,6 @@ def _recorded(folder: RunFolder) -> list[str]:
         raise InvalidInput(
             f"{folder.inputs_file} is missing or damaged. Restore it from a backup."
         ) from None
-
-
-def _digest(path: Path) -> str:
-    """Of a file, or of a folder's names and files. Hidden ones are not data."""
-    digest = hashlib.sha256()
-    for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
-        name = file.relative_to(path)
-        if file.is_file() and not any(part.startswith(".") for part in name.parts):
-            with file.open("rb") as content:
-                digest.update(bytes(name) + b"\0" + hashlib.file_digest(content, "sha256").digest())
-    return digest.hexdigest()
 
 
 def _first_difference(one: dict[str, Any], other: dict[str, Any]) -> str:

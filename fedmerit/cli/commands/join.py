@@ -17,7 +17,7 @@ from fedcore.moments.worth import WHAT_IS_SENT
 from fedcore.settings.values import is_on_disk
 from fedcore.system.cpu import process_environment
 from fedcore.system.logs import LogFormat, configure_logs
-from fedcore.system.patterns import split_glob
+from fedcore.system.patterns import is_pattern, matches, outer_file
 from fedcore.text import counted, printable
 from fedmerit.cli.reading_options import ReadingOptions, with_reading_options
 from participant.client import Participant, fetch_statement, leave_federation
@@ -86,7 +86,7 @@ def join(
     _confine(threads, device)
     source = reading.of(data)
     for path in (data, model_code):
-        if path and is_on_disk(path) and not split_glob(path)[0].exists():
+        if path and is_on_disk(path) and not _is_there(path):
             raise InvalidInput(f"There is nothing at {path}.")
     limits = Limits(min_cohort, max_audits, max_epochs, max_model_mb * MEGABYTE, min_category_rows)
 
@@ -148,6 +148,11 @@ def statement(
     with open_connection(invite, state, address, proxy, brief=True) as connection:
         connection.use_statement_certificate()
         print(f"Statement: {fetch_statement(connection)}")
+
+
+def _is_there(path: Path) -> bool:
+    file = outer_file(path)
+    return file.exists() or (is_pattern(file) and any(matches(file)))
 
 
 def _outcome(own: SiteReport, limits: Limits) -> Iterator[str]:

@@ -17,7 +17,7 @@ from fedcore.samples import Array
 from fedcore.settings.source import Source
 from fedcore.text import counted
 
-_WORDS = re.compile(r"[^\W\d_]{2}\S*\s+\S")
+_WORDS = re.compile(r"[^\W\d_]{2}\S*\s+\S|\S\s+[^\W\d_]{3}")
 
 
 def require_size(path: Path, rows: int, columns: int) -> None:

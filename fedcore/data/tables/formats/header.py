@@ -60,7 +60,7 @@ def find_header(source: Source, head: Sequence[Row], wanted: set[str]) -> Header
     elif _is_data(head[at], head[start:], wanted):
         at = _row_with_blank_names(source, head, at)
         start = at + 1
-    elif start < len(head) and all(head[start]) and _is_names(head[start], head[start + 1 :]):
+    elif start < len(head) and all(head[start]) and _is_names(head[start], head[start + 1 :], 2):
         with going_on():
             raise problem(
                 source.path,
@@ -110,12 +110,12 @@ def _columns(row: Row, below: Sequence[Row]) -> list[tuple[str, list[str]]]:
     return [(cell, cells) for cell, cells in columns if cells]
 
 
-def _is_names(row: Row, below: Sequence[Row]) -> bool:
-    """Whether it has only words, and has them above figures."""
+def _is_names(row: Row, below: Sequence[Row], fewest: int = 1) -> bool:
+    """Whether it has only words, and has `fewest` of them above figures."""
     if any(map(_is_figure, row)):
         return False
     above_figures = [all(map(_is_figure, cells)) for _, cells in _columns(row, below)]
-    return sum(above_figures) >= min(2, len(row) - 1) > 0
+    return sum(above_figures) >= fewest
 
 
 def _is_data(row: Row, below: Sequence[Row], wanted: set[str]) -> bool:

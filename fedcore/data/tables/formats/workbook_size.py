@@ -25,6 +25,7 @@ from fedcore.data.tables.formats.unpacking import DAMAGE
 from fedcore.samples import Array
 
 CELL_BYTES = 32
+SMALL_AREA = 3_000_000
 PIECE_BYTES = 2**22
 _FILLED_CELL = re.compile(rb"""r=["']([A-Z]{1,3}\d{1,9})["'][^>/]*>""")
 _SHARED_CELL = re.compile(rb"""t=["']s["'][^>/]*>\s*<(?:\w+:)?v>(\d{1,9})""")
@@ -65,10 +66,13 @@ class WorkbookSize:
         self._require(text, _LONG_TEXTS)
 
     def check_area(self, name: str, rows: int, columns: int) -> None:
-        self._require(
+        limits.require_in_proportion(
+            self._path,
+            self._packed,
             rows * columns * CELL_BYTES,
             f"Sheet {quoted(name)} reaches to row {rows:,} and column {columns:,}, and is nearly "
             "empty. Delete the stray cells, or choose another sheet with `sheet` or --sheet.",
+            SMALL_AREA * CELL_BYTES,
         )
 
     def _require(self, size: int, cure: str) -> None:

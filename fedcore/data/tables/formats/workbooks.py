@@ -86,13 +86,17 @@ def _candidates(source: Source, book: CalamineWorkbook) -> list[str]:
 
 def _rows(source: Source, sheet: CalamineSheet, errors: list[str]) -> Iterator[list[str]]:
     """From the sheet's first row. Error values such as #DIV/0! are added to `errors`."""
-    done, decimal = 0, source.decimal
+    done, decimal, empty = 0, source.decimal, [""] * sheet.width
     try:
         for row in sheet.iter_rows(preserve_errors=True):
-            if CellError in set(map(type, row)):
+            if row != empty and CellError in set(map(type, row)):
                 errors += [cell.value for cell in row if isinstance(cell, CellError)]
                 row = ["" if isinstance(cell, CellError) else cell for cell in row]
-            yield [cell if type(cell) is str else cell_text(cell, decimal) for cell in row]
+            yield (
+                empty
+                if row == empty
+                else [cell if type(cell) is str else cell_text(cell, decimal) for cell in row]
+            )
             done += 1
     except BaseException as error:
         if not (_is_panic(error) or isinstance(error, OverflowError)):

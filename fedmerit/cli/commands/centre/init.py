@@ -15,12 +15,13 @@ from fedcore.errors import InvalidInput
 from fedcore.security.identity import SERVICES
 from fedcore.settings.file import parse_settings
 from fedcore.settings.source import Source
-from fedcore.settings.values import is_on_disk
+from fedcore.settings.values import STANDARD_INPUT, is_on_disk
 from fedcore.system.files import write_durably
 from fedcore.system.run_folder import RunFolder
 from fedcore.text import counted
 from fedmerit.cli.options import Device, Folder
 from fedmerit.cli.reading_options import ReadingOptions, with_reading_options
+from fedmerit.launch.inputs import copied
 from fedmerit.launch.prepare import issue_central_identities, prepared
 
 TEMPLATE = Path(__file__).with_name("federation.template.toml")
@@ -57,18 +58,18 @@ def init(
     folder, is_new = RunFolder(path.resolve()), not path.exists()
     if folder.federation_file.exists() or folder.settings_file.exists():
         raise InvalidInput(f"{path} already holds a federation. Name another folder.")
-    test_reading = ReadingOptions(reading, query=test_query)
-    seeds = tomlkit.array()
-    seeds.extend(_as_setting(reading.of(file), folder.root) for file in seed_data)
+    seeds = [reading.of(file) for file in seed_data]
+    test = test_data and ReadingOptions(reading, query=test_query).of(test_data)
     values: dict[str, object] = {
-        "task.seed_data": seeds,
         "task.label": label or None,
-        "task.test_data": test_data and _as_setting(test_reading.of(test_data), folder.root),
         "training.random_seed": secrets.randbits(63),
         **{f"network.{name}_port": port + offset for offset, name in enumerate(SERVICES)},
     }
-    text = _fill_template(values | dict(map(_parse_change, changes or [])))
     try:
+        values["task.seed_data"] = listed = tomlkit.array()
+        listed.extend(_as_setting(source, folder) for source in seeds)
+        values["task.test_data"] = test and _as_setting(test, folder)
+        text = _fill_template(values | dict(map(_parse_change, changes or [])))
         with prepared(parse_settings(tomllib.loads(text), folder.root, "--set"), path):
             issue_central_identities(folder)
             write_durably(folder.federation_file, text.encode())
@@ -84,10 +85,12 @@ def init(
     )
 
 
-def _as_setting(source: Source, root: Path) -> object:
+def _as_setting(source: Source, folder: RunFolder) -> object:
+    if source.path == STANDARD_INPUT:  # later commands will not have it
+        source = copied(source, folder)
     stated = source.model_dump(exclude={"path"}, exclude_none=True)
     setting = tomlkit.inline_table()
-    setting.update({"path": _as_path(source.path, root), **stated})
+    setting.update({"path": _as_path(source.path, folder.root), **stated})
     return setting if stated else setting["path"]
 
 
