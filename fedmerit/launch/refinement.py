@@ -45,6 +45,9 @@ def _as_trained(schema: Schema, weights: Path) -> Schema:
         _covers(earlier[c.name], c) for c in used
     ):
         return schema
+    for one in used:
+        complete = one.complete and earlier[one.name].complete
+        earlier[one.name] = earlier[one.name].model_copy(update={"complete": complete})
     return schema.model_copy(update={"columns": [earlier.get(c.name, c) for c in schema.columns]})
 
 

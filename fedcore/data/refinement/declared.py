@@ -20,5 +20,6 @@ def with_declared(schema: Schema, declared: Mapping[str, list[str]]) -> Schema:
             )
         if (column := columns[place]).type == "ignored":
             column = Column(name=column.name, type="category")
-        columns[place] = with_values(column, values)
+        complete = column.complete and bool(values)  # an empty list says that there are more
+        columns[place] = with_values(column, values).model_copy(update={"complete": complete})
     return schema.model_copy(update={"columns": columns})

@@ -155,8 +155,8 @@ def _check_unknown(
             table.path,
             f"most of column {quoted(name)} matches no category: it has {listed(counts, 5)}, and "
             f"the schema has {listed(column.categories, 5)}. Check the file's text encoding, or "
-            "write the values as the schema does. If they really are other categories, declare "
-            "them in task.categories before the run begins, or empty those cells.",
+            "write the values as the schema does. If they really are other categories, write "
+            "'other' in those cells, or declare the column in task.categories before the run.",
         )
     if counts:
         (warn if rows > len(table) / 2 else note)(

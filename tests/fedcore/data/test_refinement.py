@@ -115,6 +115,7 @@ def test_a_column_that_mostly_matches_nothing_stops_unless_its_values_can_be_add
     site = table(["Îñëî", "Ðèì"] * 20)
     with pytest.raises(InvalidInput, match=r"most of column 'city' matches no category.*'Oslo'"):
         load_samples(site, final)
+    assert load_samples(site, with_declared(final, {"city": []})).features[:, -1].all()
     load_samples(site, provisional)
     assert "If they mean 'Oslo', 'Rome', write them so" in caplog.text
     # It has shown that there are more, so it is not stopped even if it gets no turn.
