@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from contribution_service.initial_models import InitialModels
+from contribution_service.measurement import measurement_of
 from contribution_service.runner import ModelRunner
 from contribution_service.scoring import grading
 from contribution_service.scoring.ensemble import (
@@ -17,7 +18,6 @@ from contribution_service.scoring.ensemble import (
 )
 from contribution_service.scoring.exam import ExamSamples, trace_sources
 from contribution_service.scoring.preview import preview_exam
-from contribution_service.scoring.skill import accuracies
 from contribution_service.screening.first_step import FirstStep
 from contribution_service.screening.screen import Baseline, inspect, with_copies
 from contribution_service.threads import Threads
@@ -26,8 +26,6 @@ from contribution_service.valuation.valuer import Valuer
 from fedcore.data import load_samples
 from fedcore.data.seed_set import load_seeds
 from fedcore.errors import InvalidInput
-from fedcore.evaluation.figures import exact_figures
-from fedcore.evaluation.probabilities import true_probabilities
 from fedcore.messages.schema import Schema
 from fedcore.messages.scoring import (
     AcceptedUpload,
@@ -152,31 +150,11 @@ class LocalScorer:
 
     def measure(self, model: str, class_shares: list[float]) -> Measurement:
         self._models.path(model)
-        if len(class_shares) not in (0, len(self._classes)) or not all(
-            0 < one <= 1 for one in class_shares
-        ):
-            raise InvalidInput(f"Give {len(self._classes)} class shares above zero, or none.")
-        if (test := self._test) is None:
+        if self._test is None:
             return Measurement()
-        logits, balanced = (
-            self._answers(model, self._test_pieces),
-            self._settings.training.balance_classes,
-        )
-        probabilities = true_probabilities(logits, class_shares, balanced=balanced)
-        figures, by_class = (
-            exact_figures(probabilities, test.labels),
-            accuracies(probabilities, test.labels),
-        )
-        return Measurement(
-            figures=figures,
-            accuracy=figures.accuracy,
-            balanced_accuracy=figures.balanced_accuracy,
-            class_accuracy={
-                name: float(value)
-                for name, value in zip(self._classes, by_class, strict=True)
-                if not np.isnan(value)
-            },
-        )
+        logits, labels = self._answers(model, self._test_pieces), self._test.labels
+        balanced = self._settings.training.balance_classes
+        return measurement_of(logits, labels, self._classes, class_shares, balanced=balanced)
 
     def keep_only(self, models: Collection[str]) -> None:
         self._models.keep_only(models)
