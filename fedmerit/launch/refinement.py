@@ -45,10 +45,13 @@ def _as_trained(schema: Schema, weights: Path) -> Schema:
         _covers(earlier[c.name], c) for c in used
     ):
         return schema
-    for one in used:
-        complete = one.complete and earlier[one.name].complete
-        earlier[one.name] = earlier[one.name].model_copy(update={"complete": complete})
-    return schema.model_copy(update={"columns": [earlier.get(c.name, c) for c in schema.columns]})
+    columns = [
+        (old := earlier.get(new.name, new)).model_copy(
+            update={"complete": old.complete and new.complete}
+        )
+        for new in schema.columns
+    ]
+    return schema.model_copy(update={"columns": columns})
 
 
 def _covers(earlier: Column, column: Column) -> bool:

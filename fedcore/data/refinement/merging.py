@@ -56,5 +56,6 @@ def _take_turns(schema: Schema, ranked: list[list[Addition]], turns: int) -> Ite
 
 
 def _seconded(wishes: list[int]) -> int:
-    """The second widest scale. One site, which may use another unit, sets it only if alone."""
-    return sorted(wishes)[-2:][0] if wishes else 0
+    """One site may use another unit, so it takes two to widen a scale, and all to narrow it."""
+    highest = sorted(wishes)[-2:] or [0]
+    return max(highest[0], min(highest[-1], 0))

@@ -58,13 +58,13 @@ def propose(data: Data, schema: Schema, fewest_rows: int = FEWEST_ROWS) -> Propo
 
 
 def _doublings(scores: Array, tail_rows: int) -> int:
-    """The commonest value has no say: it is often a code, like 0, and loses nothing if clipped."""
+    """The commonest value never widens a scale. It is often a code, and may as well be clipped."""
     values, counts = np.unique(scores, return_counts=True)
     if len(scores) - counts.max(initial=0) < tail_rows:
         return 0
-    sizes = np.abs(scores[scores != values[counts.argmax()]])
-    reach = np.partition(sizes, -tail_rows)[-tail_rows]
-    if not reach or NARROW <= reach <= CLIP:
+    commonest = values[counts.argmax()]
+    reach = np.partition(np.abs(scores[scores != commonest]), -tail_rows)[-tail_rows]
+    if NARROW <= (reach := max(reach, min(abs(commonest), CLIP))) <= CLIP:
         return 0
     return int(np.ceil(np.log2(reach / CLIP)).clip(-MOST_DOUBLINGS, MOST_DOUBLINGS))
 

@@ -88,7 +88,8 @@ def test_the_schema_stays_narrow_enough_for_the_largest_site(provisional):
 def test_a_narrow_column_is_widened_for_two_sites_but_not_for_one(table, provisional):
     site = table(["Oslo"] * 600, [20 + at % 60 for at in range(600)])
     wide, cents = propose(site, provisional), Proposal(doublings={"age": 20})
-    assert refine(provisional, {"a": cents, "b": Proposal()}).columns == provisional.columns
+    for lone in (cents, Proposal(doublings={"age": -20})):
+        assert refine(provisional, {"a": lone, "b": Proposal()}).columns == provisional.columns
     before, after = (
         load_samples(site, schema).features[:, 0]
         for schema in (provisional, refine(provisional, {"a": cents, "b": wide}))
