@@ -198,9 +198,11 @@ class LocalScorer:
         )
         findings = with_copies([inspection for inspection, _ in inspected])
         labels = self._soft_labels(scoring, shared_exam, [result for _, result in inspected])
-        shared = self._runner, shared_exam, SharedValue.of(labels)
+        # Each job gets its own site's logits, and not those of the whole ensemble.
+        kept = labels.answers if labels else {}
+        shared = self._runner, shared_exam, SharedValue.of(labels and labels._replace(answers={}))
         jobs = [
-            (*shared, finding, entry, self._tensors(entry.model))
+            (*shared, kept.get(entry.site), finding, entry, self._tensors(entry.model))
             for finding, entry in zip(findings, scoring.submissions, strict=True)
         ]
         return self._workers.map(grading.grade_audit, jobs)

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Sequence
 
+from fedcore.exam_size import MOST_LOGITS
 from fedcore.system.workers import Job, Result, Workers
 
-LOGITS_AT_ONCE = 40_000_000
-FEWEST_AT_ONCE = 2
+LOGITS_AT_ONCE = 4 * MOST_LOGITS
 
 
 class InTurns:
     def __init__(self, workers: Workers, classes: int, seeds: int, samples_per_class: int) -> None:
-        logits = classes * max(seeds, samples_per_class * classes)
-        self._workers, self._at_once = workers, max(FEWEST_AT_ONCE, LOGITS_AT_ONCE // logits)
+        logits = min(classes * max(seeds, samples_per_class * classes), MOST_LOGITS)
+        self._workers, self._at_once = workers, LOGITS_AT_ONCE // logits
 
     def map(self, work: Callable[..., Result], jobs: Sequence[Job]) -> list[Result]:
         return [

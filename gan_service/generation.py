@@ -3,6 +3,7 @@
 from collections.abc import Generator
 
 from fedcore.data.seed_set import load_seeds
+from fedcore.exam_size import most_of_a_class
 from fedcore.messages.schema import Schema
 from fedcore.messages.scoring import GanProgress
 from fedcore.models.networks import blank_classifier
@@ -19,8 +20,6 @@ from gan_service.trainer import GanTrainer
 
 PROGRESS_EVERY = 25
 DRAWS_FOR_EACH_PLACE = 5
-# Each model gives one logit for every sample and class, and grading holds them all.
-MOST_LOGITS = 10_000_000
 
 
 def generate_exam(
@@ -32,7 +31,7 @@ def generate_exam(
     set_state(joint, joint_model)
     adapter: DataAdapter = ImageAdapter(seeds) if schema.image else TableAdapter(seeds, schema)
     trainer = GanTrainer(adapter, seeds, joint, recipe, seed)
-    per_class = min(recipe.samples_per_class, MOST_LOGITS // classes**2)
+    per_class = min(recipe.samples_per_class, most_of_a_class(classes))
     reservoir = Reservoir(seeds, classes, per_class, seed)
     for step in range(recipe.steps):
         generated, generator_loss, discriminator_loss = trainer.step(step)

@@ -14,15 +14,15 @@ from contribution_service.scoring.skill import (
     balanced_values,
     class_scores,
     one_hot,
-    row_blocks,
-    softmax,
     spread,
     weighted_skill,
 )
+from fedcore.evaluation.probabilities import softmax
+from fedcore.row_blocks import row_blocks
 from fedcore.samples import Array
 
 MOST_MEMBERS = 16
-MOST_VOTES = 40_000_000  # the members' logits on the generated samples are all held at once
+MOST_VOTES = 32_000_000  # the members' logits on the generated samples are all held at once
 # A model that trails the best by this many standard errors counts 1/e as much.
 TRAILING_SIGMAS = 2.0
 SHARPNESS = 4.0  # the spread of the labels' logits, if all the members agree

@@ -59,13 +59,13 @@ def grade_audit(
     runner: ModelRunner,
     exam: Exam,
     soft_labels: SoftLabels | None,
+    kept: Array | None,
     finding: Finding,
     submission: Submission,
     model: Tensors,
 ) -> SiteScore:
     if finding.fault not in ("none", "harmful"):
         return SiteScore(finding=finding)
-    kept = soft_labels.answers.get(submission.site) if soft_labels else None
     answers = _answers(runner, exam, submission.site, model, kept, recalibrated=True)
     if not answers:
         return _not_numbers(submission)

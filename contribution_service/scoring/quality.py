@@ -16,6 +16,7 @@ from contribution_service.scoring.skill import (
     weighted_skill,
     weighted_sum,
 )
+from fedcore.exam_size import most_of_a_class
 from fedcore.messages.scoring import ClassResult, Finding, SiteScore
 from fedcore.samples import Array
 
@@ -120,7 +121,8 @@ def believed_shares(claimed: Array, shown: Array, skill: Array) -> tuple[Array, 
 
 
 def _where_enough(generated: Answers, results: Array, *, otherwise: Array) -> Array:
-    enough = np.bincount(generated.labels, minlength=len(results)) >= FEWEST_GENERATED
+    fewest = min(FEWEST_GENERATED, most_of_a_class(len(results)))
+    enough = np.bincount(generated.labels, minlength=len(results)) >= fewest
     return np.where(enough & ~np.isnan(results), results, otherwise)
 
 

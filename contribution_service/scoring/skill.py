@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fedcore.row_blocks import row_blocks
 from fedcore.samples import Array
-
-BLOCK_VALUES = 100_000
 
 
 class Skills(NamedTuple):
@@ -22,11 +21,6 @@ class Skills(NamedTuple):
 
     values: Array
     influence: Array
-
-
-def row_blocks(answers: Array) -> list[slice]:
-    size = max(1, BLOCK_VALUES // answers.shape[1])
-    return [slice(first, first + size) for first in range(0, len(answers), size)]
 
 
 def spread(logits: Array) -> float:
@@ -43,12 +37,6 @@ def class_scores(logits: Array, logit_spread: float) -> Array:
     for rows in row_blocks(scores):
         scores[rows] = log_softmax(scores[rows] / max(logit_spread, 1e-12))
     return scores
-
-
-def softmax(logits: Array) -> Array:
-    odds: Array = np.exp(logits - logits.max(axis=1, keepdims=True))
-    odds /= odds.sum(axis=1, keepdims=True)
-    return odds
 
 
 def log_softmax(logits: Array) -> Array:

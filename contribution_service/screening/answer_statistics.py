@@ -10,11 +10,14 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # loads each part on first use
 
-from contribution_service.scoring.skill import row_blocks, softmax, spread
+from contribution_service.scoring.skill import spread
+from fedcore.evaluation.probabilities import softmax
 from fedcore.models.tensors import Tensors
+from fedcore.row_blocks import row_blocks
 from fedcore.samples import Array
 
 FALSE_ALARM_RATE = 0.001  # of one check, over the draws of a seed set
+LEAST_LOG_RATE = -230.0
 BALANCING_STEPS = 12
 SMALLEST_HOLDING = 0.1  # of the mean count of a class
 
@@ -45,9 +48,18 @@ class Scope(NamedTuple):
     def sampling_error(self, values: Array, attempts: int = 1) -> float:
         """The most that the choice of seeds adds to the best of that many means."""
         squares = float(self.weights @ self.weights)
-        rate = max(math.exp(math.log(FALSE_ALARM_RATE) - math.log(attempts)), 1e-100)
-        deviations = -scipy.special.stdtrit(max(1 / squares - 1, 1), rate)
+        log_rate = math.log(FALSE_ALARM_RATE) - math.log(attempts)
+        deviations = _students_quantile(max(1 / squares - 1, 1), log_rate)
         return float(deviations * values.std(ddof=1) * squares**0.5)
+
+
+def _students_quantile(freedom: float, log_rate: float) -> float:
+    """The value of Student's t that is exceeded at this rate."""
+    if log_rate > LEAST_LOG_RATE:
+        return float(-scipy.special.stdtrit(freedom, math.exp(log_rate)))
+    # Many classes have so many labellings that the rate is too small for a float. Out there, the
+    # tail is within (1 + t² ÷ freedom) ** (−freedom ÷ 2).
+    return math.sqrt(freedom * math.expm1(min(-2 * log_rate / freedom, -LEAST_LOG_RATE)))
 
 
 def probabilities(logits: Array, scope: Scope) -> Array:

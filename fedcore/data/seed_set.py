@@ -4,6 +4,7 @@ import numpy as np
 
 from fedcore.data import load_samples
 from fedcore.errors import InvalidInput
+from fedcore.exam_size import most_of_a_class
 from fedcore.messages.schema import Schema
 from fedcore.samples import Array, Samples, concatenate
 from fedcore.settings import TaskSettings
@@ -20,10 +21,12 @@ def load_seeds(task: TaskSettings, schema: Schema) -> tuple[Samples, Array]:
         [composed(file.site or "") for file in task.seed_data], [len(part) for part in parts]
     )
     seeds = concatenate(parts)
-    if len(seeds) <= MOST_SEEDS:
+    classes = len(schema.classes)
+    most = min(MOST_SEEDS, classes * most_of_a_class(classes))
+    if len(seeds) <= most:
         return seeds, sources
     order = np.random.default_rng(0).permutation(len(seeds))
-    each = MOST_SEEDS // len(schema.classes)
+    each = most // classes
     rows = np.sort(
         np.concatenate(
             [order[seeds.labels[order] == label][:each] for label in np.unique(seeds.labels)]

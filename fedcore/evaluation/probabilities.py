@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from fedcore.row_blocks import row_blocks
 from fedcore.samples import Array
 
 Decision = Literal["likeliest", "balanced"]
@@ -20,8 +21,13 @@ def true_probabilities(logits: Array, class_shares: Sequence[float], *, balanced
 
     Without `class_shares`, the logits are taken as they are.
     """
-    finite = np.nan_to_num(logits, posinf=1e30, neginf=-1e30)  # a diverged model is measured too
-    return softmax(finite + log_prior(class_shares, balanced=balanced))
+    prior = log_prior(class_shares, balanced=balanced)
+    probabilities = np.empty(logits.shape, np.result_type(logits, prior))
+    for rows in row_blocks(logits):
+        # A diverged model is measured too.
+        finite = np.nan_to_num(logits[rows], posinf=1e30, neginf=-1e30)
+        probabilities[rows] = softmax(finite + prior)
+    return probabilities
 
 
 def softmax(logits: Array) -> Array:
