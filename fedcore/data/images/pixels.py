@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageFile, ImageSequence, UnidentifiedImageError
 from PIL.ExifTags import Base as Tag
-from PIL.TiffImagePlugin import TiffImageFile
+from PIL.TiffImagePlugin import MM, OPEN_INFO, TiffImageFile
 
 from fedcore.data import limits
 from fedcore.data.images.depth import FULL, Depth, require_range, scaled
@@ -39,6 +39,9 @@ TO_UPRIGHT = {
 }
 WHITE_IS_ZERO = 0
 DEEP_COLOUR = re.compile(r"RGB[AX]?;16[BLN]")
+SEPARATE_PLANES = 2
+# Pillow opens such a 16-bit file in one byte order only.
+OPEN_INFO.setdefault((MM, WHITE_IS_ZERO, (1,), 1, (16,), ()), ("I;16B", "I;16B"))
 
 
 def read_picture(path: Path, side: int, depth: Depth) -> Image.Image:
@@ -102,10 +105,21 @@ def _with_8_bits(path: Path, image: ImageFile.ImageFile, depth: Depth) -> Image.
             and image.tag_v2.get(Tag.PhotometricInterpretation) == WHITE_IS_ZERO
         )
         return Image.fromarray(255 - grey if is_negative and depth.is_fixed else grey)
+    # Pillow garbles these if they are not compressed, and never gives their low bytes.
+    if _has_deep_planes(image) and (image.info["compression"] == "raw" or depth.bits < FULL):
+        raise Unreadable("its 16-bit colours are in separate planes. Save it as PNG.")
     if image.tile and DEEP_COLOUR.fullmatch(_raw_mode(image.tile[0].args)):
         return _deep_colour(path, image, depth)
     image.load()
     return image
+
+
+def _has_deep_planes(image: Image.Image) -> bool:
+    return (
+        isinstance(image, TiffImageFile)
+        and image.tag_v2.get(Tag.PlanarConfiguration) == SEPARATE_PLANES
+        and FULL in image.tag_v2.get(Tag.BitsPerSample, ())
+    )
 
 
 def _raw_mode(arguments: Any) -> str:

@@ -97,12 +97,19 @@ def test_12_bit_colour(tmp_path):
 
 @pytest.mark.parametrize(
     ("stored", "bits"),
-    [(RAMP, 16), (deep(12), 12), (deep(16), 16), (RAMP.astype(np.float32) / 255, 16)],
+    [
+        (RAMP, 16),
+        (deep(12), 12),
+        (deep(16), 16),
+        (deep(12).astype(">u2"), 12),
+        (RAMP.astype(np.float32) / 255, 16),
+    ],
 )
 def test_white_is_zero_at_any_depth(tmp_path, stored, bits):
     path = tmp_path / "a.tif"
     Image.fromarray(stored).save(path)
-    black, white = (struct.pack("<2H2I", 262, 3, 1, value) for value in (1, 0))
+    entry = "<2HI2H" if path.read_bytes()[:2] == b"II" else ">2HI2H"
+    black, white = (struct.pack(entry, 262, 3, 1, value, 0) for value in (1, 0))
     path.write_bytes(path.read_bytes().replace(black, white))
     np.testing.assert_array_equal(first(path, schema_with(bits)), 255 - RAMP)
     if stored.dtype == np.uint16 and bits == 16:  # A model that learned from negatives gets them.
@@ -157,3 +164,13 @@ def test_a_tiffs_preview_is_no_page(tmp_path):
     preview.encoderinfo = {"tiffinfo": {254: 1}}
     Image.fromarray(RAMP).save(tmp_path / "a.tif", save_all=True, append_images=[preview])
     np.testing.assert_array_equal(first(tmp_path / "a.tif", schema_with(16)), RAMP)
+
+
+def test_16_bit_colours_in_planes_are_refused(tmp_path):
+    path = tmp_path / "a.tif"
+    Image.new("RGB", (4, 4)).save(path)
+    chunky, planar = (struct.pack("<2H2I", 284, 3, 1, value) for value in (1, 2))
+    content = path.read_bytes().replace(chunky, planar)
+    path.write_bytes(content.replace(struct.pack("<3H", 8, 8, 8), struct.pack("<3H", 16, 16, 16)))
+    with pytest.raises(InvalidInput, match="in separate planes"):
+        first(path, schema_with(16))
