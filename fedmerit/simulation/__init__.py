@@ -26,14 +26,15 @@ def simulate(
     observe: Callable[["LocalScorer"], Scorer] = lambda scorer: scorer,
 ) -> Report:
     """With `aggregator` and `observe`, experiments can swap the mean and watch the scoring."""
-    with closing(_open_pool(folder.settings(), scheduler)) as pool:
+    with closing(_open_pool(folder, scheduler)) as pool:
         # Only now, so that the workers load torch while this process does.
         from fedmerit.simulation.centre import run_centre
 
         return run_centre(folder, pool, on_update, aggregator, observe)
 
 
-def _open_pool(settings: Settings, scheduler: str | None) -> Pool:
+def _open_pool(folder: RunFolder, scheduler: str | None) -> Pool:
+    settings = folder.settings()
     if scheduler is None:
         return LocalPool(len(settings.sites))
     try:
@@ -44,4 +45,6 @@ def _open_pool(settings: Settings, scheduler: str | None) -> Pool:
             "Run: pip install 'fedmerit[dask]'"
         ) from error
     code = [settings.model.code, *(site.code for site in settings.sites)]
-    return ClusterPool(scheduler, set(filter(None, code)))
+    # Only LoRA's jobs run a backbone that is not in the model they are sent.
+    backbone = folder.schema().backbone if settings.model.train == "lora" else None
+    return ClusterPool(scheduler, set(filter(None, code)), backbone)

@@ -18,6 +18,8 @@ from distributed.comm.addressing import resolve_address
 from distributed.exceptions import WorkerStartTimeoutError
 
 from fedcore.errors import Incompatible, InvalidInput, Unreachable
+from fedcore.messages.backbone import Backbone
+from fedcore.pretrained.weights import keep_weights, weights_file
 from fedcore.system.device_choice import chosen_device, computing_on
 from fedcore.system.workers import Job, Result, SharedValue, shared_values_in
 from fedmerit.simulation.packed_values import Packed, pack
@@ -34,8 +36,11 @@ _one_job_at_a_time = threading.Lock()
 
 
 class ClusterPool(Pool):
-    def __init__(self, address: str, code: Collection[Path] = ()) -> None:
-        self._address, self._code = address, code
+    def __init__(
+        self, address: str, code: Collection[Path] = (), backbone: Backbone | None = None
+    ) -> None:
+        """Each worker's machine is given the weights of `backbone`."""
+        self._address, self._code, self._backbone = address, code, backbone
         self._lasting: dict[SharedValue, Future[Packed]] = {}
         self._checked: set[str] = set()
         self._client = _connect(address)
@@ -107,6 +112,9 @@ class ClusterPool(Pool):
             versions = self._client.run(_installed_version, workers=new, on_error="ignore")
             for name, version in versions.items():  # any that died meanwhile is left out
                 _check(f"The worker {name}", version)
+            if self._backbone and versions:
+                content = weights_file(self._backbone).read_bytes()
+                self._client.run(_keep_backbone, self._backbone, content, workers=list(versions))
             self._checked.update(versions)
         return len(names)
 
@@ -125,6 +133,10 @@ class ClusterPool(Pool):
                 f"The Dask scheduler at {self._address} no longer answers. "
                 "Run the same command again to resume."
             ) from error
+
+
+def _keep_backbone(backbone: Backbone, content: bytes) -> None:
+    keep_weights(backbone, lambda cache: cache.receive([content], backbone.sha256))
 
 
 def _itself(value: Packed) -> Packed:

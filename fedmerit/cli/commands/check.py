@@ -62,7 +62,7 @@ def _read_schema(path: Path) -> Schema:
     file = path / "schema.json" if path.is_dir() else path
     try:
         with file_errors(file):
-            return Schema.model_validate_json(file.read_bytes())
+            return Schema.model_validate_json(file.read_bytes()).of_files
     except ValidationError as error:
         raise problem(
             file, "this is not a schema. Give a run's folder, or the schema.json in it."
