@@ -12,8 +12,8 @@ def nearest_class(logits: Tensor, norm: float) -> tuple[Tensor, Tensor]:
     probabilities = logits.detach().float().softmax(dim=1)
     # Under every norm the nearest one-hot vector is that of the largest probability.
     nearest = probabilities.argmax(dim=1)
-    one_hot = functional.one_hot(nearest, probabilities.shape[1])
-    return nearest, torch.linalg.vector_norm(probabilities - one_hot, norm, dim=1)
+    probabilities[torch.arange(len(nearest)), nearest] -= 1
+    return nearest, torch.linalg.vector_norm(probabilities, norm, dim=1)
 
 
 def real_targets(distance: Tensor, recipe: GanRecipe) -> Tensor:

@@ -25,9 +25,10 @@ class Skills(NamedTuple):
 
 def spread(logits: Array) -> float:
     """How much the answers vary from sample to sample."""
-    contrasts = logits - logits.mean(axis=1, keepdims=True)
-    means = contrasts.mean(axis=0, dtype=np.float64)
-    squares = sum(np.square(contrasts[rows] - means).sum() for rows in row_blocks(logits))
+    levels, blocks = logits.mean(axis=1, keepdims=True), row_blocks(logits)
+    sums = sum((logits[rows] - levels[rows]).sum(axis=0, dtype=np.float64) for rows in blocks)
+    means = sums / len(logits)
+    squares = sum(np.square(logits[rows] - levels[rows] - means).sum() for rows in blocks)
     return float(np.sqrt(squares / logits.size))
 
 

@@ -55,6 +55,15 @@ def share_one_heap() -> None:
     _tune_allocator(M_ARENA_MAX, 1)
 
 
+def return_freed_memory() -> None:
+    """After work on large arrays, whose space each thread's heap would otherwise keep."""
+    _call_allocator("malloc_trim", 0)
+
+
 def _tune_allocator(option: int, value: int) -> None:
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(option, value)
+    _call_allocator("mallopt", option, value)
+
+
+def _call_allocator(name: str, *arguments: int) -> None:
+    if sys.platform == "linux" and (function := getattr(ctypes.CDLL(None), name, None)):
+        function(*arguments)

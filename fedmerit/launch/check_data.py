@@ -31,6 +31,8 @@ def check_data(requested: Settings, folder: RunFolder) -> tuple[Settings, Schema
         task.seed_data,
         label=task.label,
         image_size=task.image_size,
+        image_fit=task.image_fit,
+        image_bits=task.image_bits,
         ignore=task.ignore_columns,
         categories=task.read_as_categories,
     )

@@ -61,8 +61,22 @@ def labels_from_table(
     if not (places := listing.tables(level)):
         return None
     finder = ImageFinder(listing.images, level)
-    tables = [_examine(listing, place, finder, label, has_class_folders) for place in places]
-    found = [table for table in tables if table]
+    found, unread = list[LabelTable](), []
+    for place in places:
+        try:
+            with collected():
+                table = read_table(listing.root.joinpath(*place), [label])
+        except InvalidInput as error:
+            unread.append(f"a table beside the images cannot be read: {error}")
+        else:
+            found += filter(
+                None, [_examine(listing, place, table, finder, label, has_class_folders)]
+            )
+    # A stray table is no fault where folders give the classes.
+    if not found and any(len(parts) == level + 1 for parts in listing.images):
+        files = listed(map("/".join, places))
+        for text in unread or [f"no column of {files} holds the images' names."]:
+            listing.faults.add(text)
     usable = [table for table in found if table.label_column]
     if found and not has_class_folders and len(usable) != 1:
         raise _undecided(listing, found, usable, label)
@@ -70,25 +84,24 @@ def labels_from_table(
         labels = _labels_of(usable[0], finder)
         if label or not has_class_folders or _cuts_across_folders(labels, level):
             return _adopted(listing, usable[0], labels)
-    for table in found:
+    for passed_over in found:
+        file = quoted("/".join(passed_over.place))
         warn(
             listing.source,
-            f"the classes are the folders' names, although {quoted('/'.join(table.place))} lists "
+            f"the classes are the folders' names, although {file} lists "
             "the images. To take them from one of its columns, name that as the label.",
         )
     return None
 
 
 def _examine(
-    listing: Listing, place: Parts, finder: ImageFinder, label: str, has_class_folders: bool
+    listing: Listing,
+    place: Parts,
+    table: Table,
+    finder: ImageFinder,
+    label: str,
+    has_class_folders: bool,
 ) -> LabelTable | None:
-    try:
-        with collected():
-            table = read_table(listing.root.joinpath(*place), [label])
-    except InvalidInput as error:
-        if not has_class_folders:
-            warn(listing.source, f"a table beside the images cannot be read: {error}")
-        return None
     named = next(filter(None, map(table.find, [label] if label else LABEL_NAMES)), None)
     ranks = {}
     for column in (column for column in table.columns if column != named):

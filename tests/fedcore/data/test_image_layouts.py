@@ -266,3 +266,20 @@ def test_npz_files_are_joined_by_their_classes_names(tmp_path):
     np.savez(tmp_path / "1.npz", images=arrays(0, 2)[0], labels=["ill", "ill"])
     np.savez(tmp_path / "2.npz", x=arrays(2, 2)[0], y=[[1, 0], [1, 0]], classes=["well", "ill"])
     assert read(tmp_path / "*.npz") == RIGHT
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("", r"cannot be read: .*a\.csv"),
+        ("file,label\nx,ill\ny,well", "no column of 'a.csv' holds"),
+    ],
+)
+def test_a_table_that_labels_nothing_is_a_problem_only_without_class_folders(
+    tmp_path, table, message
+):
+    (tree(tmp_path / "flat", FLAT) / "a.csv").write_text(table)
+    with pytest.raises(InvalidInput, match=message):
+        read(tmp_path / "flat")
+    (tree(tmp_path / "sorted", PLAIN) / "a.csv").write_text(table)
+    assert read(tmp_path / "sorted") == RIGHT
