@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from fedcore.errors import FedmeritError
 from fedcore.messages.reports import Report, Update
 from fedcore.messages.scoring import Scorer
-from fedcore.settings import Settings
 from fedcore.system.run_folder import RunFolder
 from fedmerit.simulation.local import LocalPool
 from fedmerit.simulation.pool import Pool
