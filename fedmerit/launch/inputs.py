@@ -8,7 +8,7 @@ from fedcore.settings.paths import with_sources
 from fedcore.settings.source import Source
 from fedcore.settings.values import STANDARD_INPUT
 from fedcore.system.files import sha256_of_file, write_durably
-from fedcore.system.patterns import files_of
+from fedcore.system.patterns import files_of, fixed_part, is_pattern, outer_file
 from fedcore.system.run_folder import RunFolder
 
 # A source, without how it is read.
@@ -28,7 +28,18 @@ def digest_of(source: Source) -> str:
     if not is_file_source(source):
         return _digest_of_content(_content(source))
     root, files = files_of(source.path)
+    files += [table for table in label_tables(source.path) if table not in files]
     return _digest([(file.relative_to(root), sha256_of_file(file)) for file in files])
+
+
+def label_tables(path: Path) -> list[Path]:
+    """A glob of images is also read with the tables in its folder, which it need not match."""
+    if not is_pattern(outer_file(path)):
+        return []
+    from fedcore.data.images.listing import tables_in  # What reads data is slow to import.
+    from fedcore.data.images.opening import holds_images
+
+    return tables_in(fixed_part(path)) if path.suffix != ".npz" and holds_images(path) else []
 
 
 def with_copies(settings: Settings, folder: RunFolder) -> Settings:

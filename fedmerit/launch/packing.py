@@ -14,6 +14,7 @@ from fedcore.system.files import write_durably
 from fedcore.system.locks import holder_of
 from fedcore.system.patterns import fixed_part, is_pattern, matches, outer_file
 from fedcore.system.run_folder import RunFolder
+from fedmerit.launch.inputs import label_tables
 from fedmerit.launch.prepare import save_settings
 
 
@@ -48,7 +49,8 @@ def pack_folder(source: RunFolder, part: Role, out: Path) -> None:
         # The coordinator only needs to know that there is such a file.
         if part != "coordinator":
             (out / place).parent.mkdir(mode=0o700, parents=True)
-            for found in matches(path) if root.is_dir() and root != path else [root]:
+            is_glob = root.is_dir() and root != path
+            for found in {*matches(path), *label_tables(path)} if is_glob else [root]:
                 _copy(found, out / place / found.relative_to(root))
         return place / path.relative_to(root)
 

@@ -26,6 +26,11 @@ def is_hidden(name: str) -> bool:
     return (name.startswith(".") and name != "..") or name.lower() in SYSTEM_FILES
 
 
+def tables_in(folder: Path) -> list[Path]:
+    found = (file for file in folder.iterdir() if suffix_of(file.name) in TABLES)
+    return sorted(file for file in found if file.is_file() and not is_hidden(file.name))
+
+
 class Listing:
     """`source` is what the user named, and `root` is the folder that holds its files."""
 
@@ -67,8 +72,7 @@ class Listing:
                 else:
                     self._add_file(parts)
         # A pattern picks the images, and need not match the table that labels them.
-        beside = {(file.name,) for file in self.root.iterdir() if not is_hidden(file.name)}
-        self.others += sorted(p for p in beside - {*self.others} if suffix_of(p[0]) in TABLES)
+        self.others += sorted({(table.name,) for table in tables_in(self.root)} - {*self.others})
 
     def _visit(self, parts: Parts, ancestors: frozenset[Path]) -> None:
         folder = self.root.joinpath(*parts)

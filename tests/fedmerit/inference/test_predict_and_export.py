@@ -259,3 +259,12 @@ def test_a_model_that_onnx_cannot_hold_gives_one_message(tmp_path, capfd):
         fedmerit.load_model(model, model_code=code).export(tmp_path / "out.onnx")
     assert not list(tmp_path.glob("out.*"))
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_model_file_keeps_how_its_images_are_fitted(tmp_path):
+    shape = ImageShape(height=12, width=12, channels=1, fit="crop", bits=12)
+    file = save_model(tmp_path / "model.safetensors", Schema(classes=["a", "b"], image=shape))
+    levels = np.random.default_rng(0).integers(0, 16, (12, 20), np.uint16)
+    Image.fromarray(273 * levels).save(tmp_path / "wide.png")
+    found = trained.load_model(file).encode(tmp_path / "wide.png")
+    np.testing.assert_array_equal(found[0, ..., 0], 17 * levels[:, 4:16])
