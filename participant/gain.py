@@ -63,7 +63,9 @@ class OwnTraining:
         epochs = max(self._task.rounds * recipe.epochs, math.ceil(FEWEST_STEPS / batches))
         folds, lowest = np.arange(count) % FOLDS, np.full(FOLDS, np.inf)
         chosen, stale = self._answers(self._shares), 0
-        for answers in self._stages(epochs, recipe.learning_rate, "Training alone"):
+        for answers in self._stages(
+            epochs, recipe.learning_rate, "Training alone", pooled_samples=0
+        ):
             losses = self._losses(answers)
             on_others = losses.sum() - np.bincount(folds, losses)
             is_better = on_others < lowest
@@ -83,12 +85,13 @@ class OwnTraining:
                 best, widest = get_state(self._model), lead
         return best
 
-    def _stages(self, epochs: int, rate: float, words: str) -> Iterator[Array]:
+    def _stages(self, epochs: int, rate: float, words: str, **changes: int) -> Iterator[Array]:
         """The answers on the holdout as the model trains, at a rate that falls to zero."""
         parts = np.array_split(np.arange(epochs), min(STAGES, epochs))
         for at, part in enumerate(tracked(parts, words, len(parts))):
             recipe = self._task.recipe.model_copy(
                 update={"epochs": len(part), "learning_rate": rate * (1 - at / len(parts))}
+                | changes
             )
             seed = derive_seed(self._seed, words, at)
             train(self._model, self._training, self._classes, recipe, seed)

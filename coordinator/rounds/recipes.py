@@ -12,9 +12,9 @@ AUDIT_BATCH_SIZE = 32
 
 
 def round_recipe(
-    settings: Settings, *, rate: float, number: int, samples: int, parameters: int
+    settings: Settings, *, rate: float, number: int, samples: int, parameters: int, pooled: int = 0
 ) -> Recipe:
-    """For a site with so many `samples`. `rate` is that of the first round."""
+    """For a site with so many of the `pooled` samples. `rate` is that of the first round."""
     training = settings.training
     if training.schedule == "cosine":
         falling = (1 + math.cos(math.pi * (number - 1) / training.rounds)) / 2
@@ -22,7 +22,8 @@ def round_recipe(
     shared = training.model_dump(include=set(Recipe.model_fields))
     own = {"learning_rate": rate, "batch_size": training.batch_size_for(samples)}
     moves = {"augment": training.augment is True, "shift": training.augment == "shift"}
-    recipe = Recipe(**shared | own | moves)
+    # Rounded, or a site could work out the size of a single other one.
+    recipe = Recipe(**shared | own | moves, pooled_samples=int(float(f"{pooled:.1g}")))
     if not settings.rule.screens:
         return recipe
     return _bounded(recipe, training.epochs * training.batches_for(samples), parameters)

@@ -11,7 +11,7 @@ SHARES = " A site's share is its points ÷ the points of all sites."
 PUBLIC_SETTINGS = {
     "training": "rounds min_sites deadline_seconds offline_seconds epochs batch_size optimiser "
     "learning_rate schedule momentum weight_decay proximal_mu augment balance_classes max_samples "
-    "server_momentum holdout max_holdout patience",
+    "server_momentum input_lasso holdout max_holdout patience",
     "scoring": "rounds every aggregation share_basis share_sample_size samples_per_class "
     "audit_steps count_repeats",
     "gan": "steps width alpha beta gamma norm distance_threshold generator_loss",

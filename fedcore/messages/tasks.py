@@ -62,6 +62,9 @@ class Recipe(Record):
     momentum: float = 0.9
     weight_decay: float = 0.0
     proximal_mu: float = 0.0
+    input_lasso: Annotated[float, Field(ge=0)] = 0.0
+    # How many samples all sites train on, which weakens the lasso. Zero is the site's own alone.
+    pooled_samples: Annotated[int, Field(ge=0)] = 0
     augment: bool = False
     shift: bool = False
     balance_classes: bool = False

@@ -9,6 +9,7 @@ from fedcore.errors import InvalidInput
 from fedcore.messages.schema import ImageShape, Schema
 from fedcore.messages.tasks import Architecture
 from fedcore.models import names as model_names
+from fedcore.models.binned_network import binned_classifier
 from fedcore.models.custom_network import custom_classifier
 from fedcore.models.residual_network import residual_classifier
 from fedcore.models.torchvision_network import torchvision_classifier
@@ -32,6 +33,8 @@ def build_classifier(
         return custom_classifier(schema, code)
     if architecture.name in model_names.TORCHVISION:
         return tuned(torchvision_classifier(schema, architecture.name))
+    if architecture.name == model_names.BINNED:
+        return tuned(binned_classifier(schema))
     if architecture.name == model_names.RESIDUAL:
         return tuned(residual_classifier(schema))
     if architecture.name not in model_names.BUILT_IN:

@@ -36,7 +36,17 @@ RESIDUAL_TRAINING = {
     "server_momentum": 0.5,
     "augment": "shift",
 }
-BY_NETWORK = {names.RESIDUAL: Defaults(0.003, 0.002, RESIDUAL_TRAINING)}
+BINNED_TRAINING = {
+    "epochs": 2,
+    "batch_size": "auto",
+    "schedule": "cosine",
+    "server_momentum": 0.75,
+    "input_lasso": 0.1,
+}
+BY_NETWORK = {
+    names.RESIDUAL: Defaults(0.003, 0.002, RESIDUAL_TRAINING),
+    names.BINNED: Defaults(0.002, 0.003, BINNED_TRAINING),
+}
 BY_TRAINED_PART = {
     "head": Defaults(0.002, 0.001, {"schedule": "cosine", "weight_decay": 1.0}),
     "lora": Defaults(0.001, 0.001, {"schedule": "cosine"}),
@@ -77,4 +87,4 @@ def _default_network(settings: Settings, schema: Schema) -> str:
             is_plain = "0.weight" in read_places(weights)
     if is_plain or schema.image:
         return names.PLAIN
-    return names.PLAIN
+    return names.BINNED

@@ -32,6 +32,7 @@ class TrainingSettings(Record):
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     server_momentum: Annotated[float, Field(ge=0, le=0.95)] = 0.0
     weight_decay: Annotated[float, Field(ge=0)] = 0.0
+    input_lasso: Annotated[float, Field(ge=0)] = 0.0
     proximal_mu: Annotated[float, Field(ge=0)] = 0.0
     augment: bool | Literal["shift"] = False
     balance_classes: bool = True

@@ -169,6 +169,8 @@ class Recipe(_message.Message):
     BALANCE_CLASSES_FIELD_NUMBER: _builtins.int
     MAX_UPDATE_NORM_FIELD_NUMBER: _builtins.int
     SHIFT_FIELD_NUMBER: _builtins.int
+    INPUT_LASSO_FIELD_NUMBER: _builtins.int
+    POOLED_SAMPLES_FIELD_NUMBER: _builtins.int
     optimiser: _builtins.str
     """"adam", "muon" or "sgd"."""
     learning_rate: _builtins.float
@@ -186,6 +188,12 @@ class Recipe(_message.Message):
     """The site shortens a longer update to this Euclidean length. The centre refuses longer ones."""
     shift: _builtins.bool
     """Move each image by up to a fourteenth of its side, and mirror none."""
+    input_lasso: _builtins.float
+    """The loss gains this times the summed lengths of each input's weights in the first layer,
+    divided by the root of `pooled_samples`.
+    """
+    pooled_samples: _builtins.int
+    """The samples of all sites, to one significant digit. Zero stands for the site's own."""
     def __init__(
         self,
         *,
@@ -201,10 +209,12 @@ class Recipe(_message.Message):
         balance_classes: _builtins.bool = ...,
         max_update_norm: _builtins.float | None = ...,
         shift: _builtins.bool = ...,
+        input_lasso: _builtins.float = ...,
+        pooled_samples: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_max_update_norm", b"_max_update_norm", "max_update_norm", b"max_update_norm"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_update_norm", b"_max_update_norm", "augment", b"augment", "balance_classes", b"balance_classes", "batch_size", b"batch_size", "epochs", b"epochs", "learning_rate", b"learning_rate", "max_update_norm", b"max_update_norm", "momentum", b"momentum", "optimiser", b"optimiser", "proximal_mu", b"proximal_mu", "shift", b"shift", "steps", b"steps", "weight_decay", b"weight_decay"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_update_norm", b"_max_update_norm", "augment", b"augment", "balance_classes", b"balance_classes", "batch_size", b"batch_size", "epochs", b"epochs", "input_lasso", b"input_lasso", "learning_rate", b"learning_rate", "max_update_norm", b"max_update_norm", "momentum", b"momentum", "optimiser", b"optimiser", "pooled_samples", b"pooled_samples", "proximal_mu", b"proximal_mu", "shift", b"shift", "steps", b"steps", "weight_decay", b"weight_decay"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_update_norm: _TypeAlias = _typing.Literal["max_update_norm"]  # noqa: Y015
     _WhichOneofArgType__max_update_norm: _TypeAlias = _typing.Literal["_max_update_norm", b"_max_update_norm"]  # noqa: Y015
