@@ -109,12 +109,15 @@ def _as_run(requested: Settings, in_force: Settings) -> Settings:
 
 
 def _mover(earlier: Settings, requested: Settings, folder: RunFolder) -> Callable[[Source], Source]:
-    """Follows sources that have a new name and the same content, as after a restore."""
+    """Follows sources that have a new name and the same content, as after a restore.
+
+    An encoding may be stated later too, since another version may guess it differently.
+    """
     places = zip(sources_of(earlier), sources_of(requested), _recorded(folder), strict=False)
     moves = {
-        location(old): {"path": new.path, "query": new.query}
+        location(old): new.model_dump(include={"path", "query", "encoding"})
         for old, new, digest in places
-        if location(old) != location(new) and digest_of(new) == digest
+        if old != new and (location(old) == location(new) or digest_of(new) == digest)
     }
     return lambda source: source.model_copy(update=moves.get(location(source)))
 

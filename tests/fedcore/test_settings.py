@@ -61,3 +61,24 @@ def test_a_mistake_is_named(tmp_path, text, message):
 )
 def test_the_published_experiments_have_sixty_sites(path):
     assert sum(group.sites for group in load_settings(path).groups) == 60
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        ('"postgresql://me:s3cret@db/crm"', "a URL is not read as a path"),
+        ('{ path = "env:postgresql://me:s3cret@db/crm", query = "x" }', "a URL is not read"),
+        ('{ path = "env:password=s3cret", query = "x" }', "a variable's name alone"),
+        ('"env:CRM"', "a database needs `query`"),
+        ('{ path = "a.csv", encoding = "latin-99" }', "should be a text encoding"),
+        ('{ path = "a.csv", delimeter = ";" }', "Did you mean delimiter?"),
+    ],
+)
+@pytest.mark.parametrize("key", ["seed_data", "test_data"])
+def test_a_wrong_source_is_explained_without_its_password(tmp_path, key, data, words):
+    task = {"seed_data": '"seed.csv"', key: data}
+    lines = "".join(f"{name} = {value}\n" for name, value in task.items())
+    (file := tmp_path / "federation.toml").write_text(f"[task]\n{lines}")
+    with pytest.raises(InvalidInput) as error:
+        load_settings(file)
+    assert words in str(error.value) and "s3cret" not in str(error.value)

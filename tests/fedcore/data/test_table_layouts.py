@@ -78,6 +78,11 @@ def test_no_header_above_only_numbers_or_only_words(summary_of, columns):
         summary_of([row[columns] * 2 for row in ROWS], label="")
 
 
+def test_no_header_where_the_first_row_lacks_a_number(summary_of):
+    with pytest.raises(InvalidInput, match="there is no header"):
+        summary_of([["unknown", *ROWS[0][1:], 3], *([*row, 4] for row in ROWS)], label="")
+
+
 def test_numbers_may_be_names(summary_of):
     rows = [[row[0], row[0] % 5, row[0] % 3] for row in ROWS]
     assert list(summary_of([[0, 1, 2], *rows], label="").columns) == ["0", "1", "2"]
@@ -104,9 +109,9 @@ def test_a_second_header(summary_of, assert_whole):
 
 
 def test_aligned_columns(summary_of, assert_whole):
-    text = "".join("  {:>4}   {:<8} {} \n".format(*row) for row in [HEADER, *ROWS])
-    assert_whole(summary_of(text))
-    assert summary_of(text, label="").samples == 24
+    head, *lines = ["  {:>4}   {:<8} {} \n".format(*row) for row in [HEADER, *ROWS]]
+    assert_whole(summary_of("".join([head, "-" * 20 + "\n", *lines])))
+    assert summary_of("".join([head, *lines]).replace("  basic", "\tbasic"), label="").samples == 24
 
 
 def test_arff(summary_of, assert_whole):
@@ -128,7 +133,7 @@ def test_another_format_is_named(summary_of, content, kind):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "xlsx"])
-@pytest.mark.parametrize("footer", [[["(24 rows)"]], [[], ["Sum lent: 4"], ["Sum lost: 0"]]])
+@pytest.mark.parametrize("footer", [[["(24 rows)"]], [[], *[["Sum lent: 4"]] * 8]])
 def test_footers(summary_of, assert_whole, suffix, footer):
     assert_whole(summary_of([HEADER, *ROWS, *footer], suffix), "outside the table")
     assert summary_of([HEADER, *ROWS, *footer], suffix, "").samples == 24
@@ -138,7 +143,9 @@ def test_headings_and_repeated_headers_between_rows(summary_of, assert_whole):
     rows = [HEADER, *ROWS[:9], [], ["Older loans"], HEADER, *ROWS[9:]]
     assert_whole(summary_of(rows), "skipped 1 repetition of the header")
     with pytest.raises(InvalidInput, match="row 11 has 1 cell"):
-        summary_of([HEADER, *ROWS[:9], ["31;basic;yes"], *ROWS[9:]])
+        summary_of([HEADER, *ROWS[:9], ["31 basic"], *ROWS[9:]])
+    with pytest.raises(InvalidInput, match="row 26 has 1 cell"):
+        summary_of([HEADER, *ROWS, ["31;basic;yes"]])
 
 
 def test_rows_with_no_label(summary_of, assert_whole, save):

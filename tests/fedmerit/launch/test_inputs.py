@@ -80,6 +80,16 @@ def test_a_listed_site_runs_its_own_query(resume, sql):
     assert resume("seed.csv", query).sites[0].data.query == SHUFFLED
 
 
+def test_only_the_encoding_may_be_stated_later(resume):
+    resume("seed.csv", "se*.csv")
+    assert (
+        resume({"path": "seed.csv", "encoding": "ascii"}, "se*.csv").task.seed_data[0].encoding
+        == "ascii"
+    )
+    with pytest.raises(InvalidInput, match=r"another task\.seed_data"):
+        resume({"path": "seed.csv", "decimal": ","}, "se*.csv")
+
+
 def test_another_file_in_a_glob_is_a_change(resume, tmp_path):
     resume("seed*.csv")
     resume("seed*.csv")

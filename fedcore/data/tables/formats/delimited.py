@@ -30,7 +30,9 @@ SPACES = " "
 DELIMITERS = [",", ";", "\t", "|", SPACES]
 HEAD_CHARACTERS = 2**21
 MOST_UNEVEN_ROWS = 1_000
+MOST_REMARKS = 20
 _FILLED = re.compile(r'[^\s,;|"\x1a]')
+_RULE = re.compile(r"[-=_*+`]{3,}")
 
 
 def read_delimited(source: Source, text: str, wanted: set[str]) -> Table:
@@ -70,15 +72,15 @@ def _head(source: Source, text: str, delimiter: str) -> list[list[str]]:
 def _find_delimiter(source: Source, text: str, wanted: set[str]) -> str:
     """csv.Sniffer cannot do this, since title rows and decimal commas both mislead it."""
 
-    def fit(delimiter: str) -> tuple[int, bool, int, int]:
+    def fit(delimiter: str) -> tuple[int, bool, bool, int, int]:
         head = _head(source, text, delimiter)
         at, found = likeliest_row(source, head, wanted)
         width = len(head[at])
         even = sum(len(row) == width > 1 for row in head)
         found += width == len(source.column_names or ())
-        # Words are separated by spaces too, so spaces count only where nothing else fits.
+        # Words are separated by spaces too, so spaces count only where they fit better.
         fits = delimiter != SPACES and even > sum(map(bool, head[at:])) / 2
-        return found, fits, even, width
+        return found, even == sum(map(bool, head)), fits, even, width
 
     return max(DELIMITERS, key=fit)
 
@@ -96,7 +98,7 @@ def split_rows(
     uneven: list[pa.csv.InvalidRow] = []
 
     def on_uneven(row: pa.csv.InvalidRow) -> str:
-        if row.number > start and _FILLED.search(row.text):
+        if row.number > start and _FILLED.search(_RULE.sub("", row.text)):
             uneven.append(row)
         skipped.append(row.number)
         return "error" if len(uneven) > MOST_UNEVEN_ROWS else "skip"
@@ -166,6 +168,7 @@ def _remarks(
         return remarks
     last = next((rows[at] for at in reversed(range(len(rows))) if not is_empty(at)), np.inf)
     faulty: set[int] = set()
+    is_few = len(uneven) <= min(MOST_REMARKS, len(rows))
     for row in uneven:
         above = int(np.searchsorted(rows, row.number - 1))
         is_row_above = above < len(rows) and rows[above] == row.number - 1
@@ -173,7 +176,8 @@ def _remarks(
         signs = sum([after_gap, bool(row.number > last), row.actual_columns == 1])
         is_comment = row.text.startswith(("#", "%")) and row.actual_columns < len(columns)
         is_text = any(map(str.isalpha, row.text)) and not re.search("[\r\n]", row.text)
-        if is_comment or (signs > 1 and is_text and row.number > rows[:1].sum()):
+        is_text &= not any(row.text.count(other) == len(columns) - 1 for other in ";\t|,")
+        if is_comment or (signs > 1 and is_text and is_few):
             remarks[row.number] = row.text
         else:
             faulty.add(row.number)

@@ -31,7 +31,9 @@ def span(row: Row) -> int:
 
 
 def usual_span(head: Sequence[Row]) -> int:
-    return median_low([width for width in map(span, head) if width][-10:] or [0])
+    """Titles may fill most of the first rows, and in a short file a footer may fill the last."""
+    spans = [width for width in map(span, head) if width] or [0]
+    return max(median_low(spans), median_low(spans[-10:]))
 
 
 def likeliest_row(source: Source, head: Sequence[Row], wanted: set[str]) -> tuple[int, int]:
@@ -73,6 +75,9 @@ def find_header(source: Source, head: Sequence[Row], wanted: set[str]) -> Header
         skipped = f"skipped {counted(len(titles), 'row')} above the header"
         note(source.path, f"{skipped}: {listed(titles, 3)}.")
     if not source.column_names:
+        if not source.header_row and (figures := list(filter(_is_figure, head[at]))):
+            found = f"some of its names are numbers: {listed(figures, 3)}"
+            note(source.path, f"row {at + 1} is read as the header, though {found}.")
         return Header(list(head[at]), start)
     # The last columns may be empty in every row that is looked at.
     width = max(usual_span(head), min(len(head[at]), len(source.column_names)))
@@ -127,8 +132,8 @@ def _is_data(row: Row, below: Sequence[Row], wanted: set[str]) -> bool:
         if names.key(cell) in wanted and not recurs:
             return False
         if not is_figure and all(map(_is_figure, cells)):
-            return False
-        if recurs or (is_figure and any(map(_is_figure, cells))):
+            votes -= 2  # it may only be a word for no value, but is far more often a name
+        elif recurs or (is_figure and any(map(_is_figure, cells))):
             votes += 1
         elif len(values) <= len(cells) / 2:
             votes -= 1
