@@ -93,10 +93,9 @@ def lost_separation(upload: Upload) -> Result | None:
 
 
 def better_reverse(upload: Upload) -> Result | None:
-    if (logits := upload.reverse_logits) is None:
+    if upload.reverse_logits is None:
         return None
-    scope = upload.scope
-    leads = answers.separations(answers.probabilities(logits, scope), scope) - upload.separations
+    scope, leads = upload.scope, upload.reverse_separations - upload.separations
     lead, allowed = scope.mean(leads), max(scope.sampling_error(leads), _luck(upload))
     evidence = (
         f"pointed the wrong way: its reverse separated the seed samples better by {lead:.2f}, "
@@ -110,7 +109,7 @@ def surer_reverse(upload: Upload) -> Result | None:
     if (logits := upload.reverse_logits) is None:
         return None
     scope, ratio = upload.scope, spread(logits) / max(spread(upload.logits), 1e-12)
-    separations = answers.separations(answers.probabilities(logits, scope), scope)
+    separations = upload.reverse_separations
     separation = scope.mean(separations)
     if separation <= max(scope.sampling_error(separations), UNTRAINED_SEPARATION):
         return None

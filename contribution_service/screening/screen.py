@@ -82,7 +82,7 @@ def _judge_harm(upload: Upload) -> Verdict | None:
     failure, excused = _first_failure(harm.CHECKS, upload), False
     if not failure and upload.can_be_compared:
         failure = _first_failure(harm.LABEL_CHECKS, upload)
-        excused = harm.may_be_accident(upload)
+        excused = failure is not None and harm.may_be_accident(upload)
     if not failure:
         return None
     if harm.may_have_diverged(upload):

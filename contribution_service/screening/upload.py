@@ -142,3 +142,8 @@ class Upload:
         reverse = self.model | {name: 2 * start[name] - self.model[name] for name in names}
         logits = self.runner.recalibrated_answer(reverse, self.features)
         return logits if np.isfinite(logits).all() else None
+
+    @cached_property
+    def reverse_separations(self) -> Array:
+        assert self.reverse_logits is not None
+        return separations(probabilities(self.reverse_logits, self.scope), self.scope)
