@@ -17,7 +17,7 @@ def as_inputs(features: Array, device: torch.device) -> torch.Tensor:
 
 
 def scale_pixels(images: torch.Tensor) -> torch.Tensor:
-    return images.permute(0, 3, 1, 2).float().div_(127.5).sub_(1)
+    return images.permute(0, 3, 1, 2).float().div(127.5).sub_(1)
 
 
 def example_inputs(schema: Schema, count: int) -> torch.Tensor:

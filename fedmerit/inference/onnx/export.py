@@ -12,6 +12,7 @@ from pathlib import Path
 import onnx
 import torch
 from torch import Tensor, nn
+from torch._decomp import get_decompositions
 
 from fedcore.errors import InvalidInput
 from fedcore.evaluation.probabilities import log_prior
@@ -70,16 +71,24 @@ def write_onnx(
 def _convert(module: nn.Module, example: Tensor, name: str) -> onnx.ModelProto:
     try:
         with _quiet():
+            # Captured apart, or torch 2.6 falls back on a trace, which keeps one branch of an `if`.
+            captured = torch.export.export(
+                module, (example,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},), strict=False
+            )
+            if torch.__version__ < "2.7":  # it miscounts the outputs of ONNX's own batch norm
+                aten = torch.ops.aten
+                norms = [aten._native_batch_norm_legit, aten._native_batch_norm_legit_no_training]
+                captured = captured.run_decompositions(get_decompositions(norms))
             program = torch.onnx.export(
-                module,
+                captured,
                 (example,),
                 input_names=[name],
                 output_names=[OUTPUT],
-                dynamic_shapes=({0: "samples"},),
                 opset_version=OPSET,
+                dynamo=True,
                 verbose=False,
             )
-    except torch.onnx.OnnxExporterError as error:
+    except Exception as error:  # a capture raises whatever the network's code leads to
         raise InvalidInput(
             "The model cannot be written as ONNX. Its forward must not branch on a tensor's "
             f"values. {one_line(error.__cause__ or error)}"
@@ -87,7 +96,13 @@ def _convert(module: nn.Module, example: Tensor, name: str) -> onnx.ModelProto:
     assert program
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with the paths of this computer
-    return program.model_proto
+    model = program.model_proto
+    batch = model.graph.input[0].type.tensor_type.shape.dim[0].dim_param
+    for value in (*model.graph.input, *model.graph.output, *model.graph.value_info):
+        for axis in value.type.tensor_type.shape.dim:
+            if axis.dim_param == batch:
+                axis.dim_param = "samples"
+    return model
 
 
 @contextmanager
