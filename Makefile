@@ -12,9 +12,22 @@ BIN := .venv/bin
 SITE_PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 # A worker for each core. A file's tests stay together, since they share its federations.
 SIDE_BY_SIDE := --numprocesses=logical --maxprocesses=6 --dist=loadfile --no-loadscope-reorder
+# The tests that also run on other versions. Between them, they use every dependency.
+QUICK ?= tests/fedcore tests/participant tests/coordinator tests/contribution_service \
+	tests/gan_service tests/fedmerit/cli tests/fedmerit/inference tests/fedmerit/test_formats.py \
+	tests/fedmerit/simulation/test_pools.py tests/integration/test_rounds.py \
+	tests/integration/test_partners.py tests/integration/test_postgres.py
+NEWEST_PYTHON ?= 3.15
+# Later releases are left out, so that none can fail a commit that once passed.
+RELEASED_BY ?= 2027-01-04T00:00:00Z
+UV_INSTALL := $(BIN)/uv pip install --quiet --exclude-newer $(RELEASED_BY) --editable '.[dev]'
 COMPOSE := docker compose --file docker/compose.yaml
 
-.PHONY: up down test lint bench protos participant-binary test-namespaces up-docker down-docker
+# The tests start hundreds of processes, and each would compile the same modules again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: up down test test-lowest test-newest lint bench protos participant-binary
+.PHONY: test-namespaces test-containers up-docker down-docker
 
 up: .venv/installed
 	@$(BIN)/fedmerit demo $(DEMO) --port $(PORT)
@@ -24,6 +37,21 @@ down:
 
 test: .venv/installed-dev
 	$(BIN)/pytest $(SIDE_BY_SIDE)
+
+test-lowest test-newest: test-%: build/%/installed
+	build/$*/bin/pytest $(SIDE_BY_SIDE) $(QUICK)
+
+# Every lower bound in pyproject.toml, read as an exact version.
+build/lowest/installed: pyproject.toml | .venv/installed-dev
+	$(BIN)/uv venv --quiet --clear --python 3.11 $(@D)
+	grep -oE '[][[:alnum:]_-]+>=[0-9.]+' $< | sed -E 's/(\[.*\])?>=/==/' > $(@D)/bounds.txt
+	$(UV_INSTALL) --python $(@D) --constraint $(@D)/bounds.txt --build-constraint $(@D)/bounds.txt
+	@touch $@
+
+build/newest/installed: pyproject.toml | .venv/installed-dev
+	$(BIN)/uv venv --quiet --clear --python $(NEWEST_PYTHON) $(@D)
+	$(UV_INSTALL) --python $(@D)
+	@touch $@
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -54,6 +82,9 @@ dist/fedmerit-participant:
 
 test-namespaces: .venv/installed-dev dist/fedmerit-participant
 	$(BIN)/pytest --capture=no tests/integration/namespaces.py
+
+test-containers: .venv/installed-dev
+	$(BIN)/pytest tests/integration/containers.py
 
 up-docker:
 	$(COMPOSE) up --build

@@ -2,8 +2,6 @@ import os
 
 # Before torch loads. Tests run side by side, and threads that spin would starve the other workers.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="passive")
-# Hundreds of processes are started, and each would compile the same modules again.
-os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 import pytest
 from hypothesis import settings
