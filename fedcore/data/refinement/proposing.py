@@ -26,6 +26,7 @@ from fedcore.settings.source import Data
 # A column's scale fits if all but this part of the rows lie within CLIP, and not within NARROW.
 TAIL = 0.01
 NARROW = 0.5
+USUAL_REACH = 3  # a new scale brings them within this
 
 
 def propose(data: Data, schema: Schema, fewest_rows: int = FEWEST_ROWS) -> Proposal:
@@ -66,7 +67,7 @@ def _doublings(scores: Array, tail_rows: int) -> int:
     reach = np.partition(np.abs(scores[scores != commonest]), -tail_rows)[-tail_rows]
     if NARROW <= (reach := max(reach, min(abs(commonest), CLIP))) <= CLIP:
         return 0
-    return int(np.ceil(np.log2(reach / CLIP)).clip(-MOST_DOUBLINGS, MOST_DOUBLINGS))
+    return int(np.ceil(np.log2(reach / USUAL_REACH)).clip(-MOST_DOUBLINGS, MOST_DOUBLINGS))
 
 
 def in_words(proposal: Proposal) -> Iterator[str]:

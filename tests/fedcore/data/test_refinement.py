@@ -7,7 +7,6 @@ from fedcore.data.refinement.merging import refine
 from fedcore.data.refinement.proposing import in_words, propose
 from fedcore.errors import InvalidInput
 from fedcore.messages.proposal import MOST_ADDITIONS, Addition, Proposal
-from fedcore.messages.schema import CLIP
 
 
 @pytest.fixture
@@ -94,7 +93,7 @@ def test_a_narrow_column_is_widened_for_two_sites_but_not_for_one(table, provisi
         load_samples(site, schema).features[:, 0]
         for schema in (provisional, refine(provisional, {"a": cents, "b": wide}))
     )
-    assert len(set(before)) < 30 and len(set(after)) == 60 and CLIP / 2 < after.max() < CLIP
+    assert len(set(before)) < 30 and len(set(after)) == 60 and 1.5 < after.max() <= 3
 
 
 def test_a_column_that_is_constant_in_the_seeds_gets_a_scale(table):
