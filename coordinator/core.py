@@ -8,9 +8,11 @@ from coordinator.members.enrolment import Enrolment
 from coordinator.members.proposals import Proposals
 from coordinator.members.roster import Roster
 from coordinator.repair import repair_models
+from coordinator.reporting.report import with_gains
 from coordinator.reporting.statements import Statements
 from coordinator.rounds.aggregation import weighted_mean
 from coordinator.rounds.context import RunContext
+from coordinator.rounds.holdouts import final_round
 from coordinator.rounds.late_audits import LateAudits
 from coordinator.rounds.loop import Aggregator, RoundLoop
 from coordinator.rounds.status import StatusFeed
@@ -105,7 +107,7 @@ class Coordinator:
         return report
 
     def report(self) -> Report:
-        return self.statements.report()
+        return with_gains(self.statements.report(), self.store)
 
     def write_report(self) -> Report:
         with self._writing_report:
@@ -114,10 +116,12 @@ class Coordinator:
         return report
 
     def result(self, site: str) -> SiteResult:
-        return SiteResult(site=self.statements.site_report(site), model=self.report().model)
+        return SiteResult(
+            site=self.statements.site_report(site), model=self.statements.report().model
+        )
 
     def final_model(self, site: str) -> Path:
-        if not self.report().model.sha256:
+        if not self.statements.report().model.sha256:
             raise OutOfTurn("There is no final model until the run is over.")
         if self.store.active_member(site).left:
             raise OutOfTurn(f"{site} has left the federation.")
@@ -152,13 +156,21 @@ class Coordinator:
         return self.write_report()
 
     def _write_final_model(self, last: Round) -> None:
+        kept = final_round(self.store, last)
         card = ModelCard(
             data_schema=self.schema,
             architecture=self.federation.architecture,
-            class_shares=last.class_shares,
+            class_shares=kept.class_shares,
             balance_classes=self.settings.training.balance_classes,
         )
-        pieces = pack_model(self.models.read(last.model), card)
+        pieces = pack_model(self.models.read(kept.model), card)
         discard_drafts(self.folder.model_file)
         write_durably(self.folder.model_file, *pieces)
-        self.store.declare(End(kind="end", rounds=last.number, model_sha256=sha256_of(pieces)))
+        end = End(
+            kind="end",
+            rounds=last.number,
+            model_sha256=sha256_of(pieces),
+            model_round=0 if kept is last else kept.number,
+            stopped_short_of=last.stopped_short_of,
+        )
+        self.store.declare(end)

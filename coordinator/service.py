@@ -11,6 +11,7 @@ from prometheus_client import REGISTRY
 from coordinator.core import Coordinator
 from coordinator.dashboard.web import start_dashboard
 from coordinator.rpc.contribution_client import ContributionClient
+from coordinator.rpc.holdout_servicer import HoldoutServicer
 from coordinator.rpc.metrics import RunMetrics
 from coordinator.rpc.operator_servicer import OperatorServicer
 from coordinator.rpc.site_servicer import EnrolmentServicer, SiteServicer
@@ -18,7 +19,12 @@ from fedcore.errors import FedmeritError
 from fedcore.rpc.client import connect
 from fedcore.rpc.server import start_server
 from fedcore.security.identity import Identity
-from fedcore.stubs import coordinator_pb2_grpc, enrolment_pb2_grpc, operator_pb2_grpc
+from fedcore.stubs import (
+    coordinator_pb2_grpc,
+    enrolment_pb2_grpc,
+    holdout_pb2_grpc,
+    operator_pb2_grpc,
+)
 from fedcore.system.background import in_background
 from fedcore.system.logs import fields
 from fedcore.system.run_folder import RunFolder
@@ -55,6 +61,7 @@ def start(folder: RunFolder) -> Running:
         coordinator_pb2_grpc.add_CoordinatorServiceServicer_to_server(
             SiteServicer(coordinator), server
         )
+        holdout_pb2_grpc.add_HoldoutServiceServicer_to_server(HoldoutServicer(coordinator), server)
         operator_pb2_grpc.add_OperatorServiceServicer_to_server(
             OperatorServicer(coordinator), server
         )

@@ -1,12 +1,15 @@
 """Labelled samples, encoded by a schema."""
 
+import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+HASHED_BYTES = 1 << 24  # at a time
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,15 @@ class Samples:
     def view(self, rows: Array) -> "Samples":
         """Like `take`, but the features are read only as they are indexed: they may not fit."""
         return Samples(cast(Array, _Rows(self.features, rows)), self.labels[rows])
+
+    @cached_property
+    def feature_hashes(self) -> Array:
+        """A number for each sample. Kept, since a simulated site is built anew for every task."""
+        digests, step = bytearray(), max(1, HASHED_BYTES // self.features[:1].nbytes)
+        for first in range(0, len(self), step):
+            for row in np.ascontiguousarray(self.features[first : first + step]):
+                digests += hashlib.blake2b(row.data, digest_size=8).digest()
+        return np.frombuffer(digests, ">u8").astype(np.uint64)
 
     def label_counts(self, classes: int) -> list[int]:
         return [int(count) for count in np.bincount(self.labels, minlength=classes)]

@@ -15,11 +15,13 @@ from fedcore.messages.reports import DeclineReason, Declining, SiteResult
 from fedcore.messages.schema import Schema
 from fedcore.messages.tasks import Federation, Task
 from fedcore.models.store import ModelStore
-from fedcore.models.tensors import file_pieces, map_tensors, serialise
+from fedcore.models.tensors import Tensors, file_pieces, map_tensors, serialise
 from fedcore.rpc.messages import from_message, to_message
 from fedcore.rpc.transfer import CHUNK_BYTES, RESUMED_BYTES, HasChunk, checked_bytes, piece_chunks
 from fedcore.security.signatures import SignedHead
 from fedcore.stubs import coordinator_pb2 as wire
+from fedcore.stubs import evaluation_pb2
+from fedcore.stubs.holdout_pb2 import SendSumsRequest
 from fedcore.stubs.models_pb2 import ModelHeader
 from fedcore.system.files import move_durably, sha256_of, write_durably
 from fedcore.system.locks import exclusive
@@ -47,7 +49,7 @@ class Participant:
         limits: Limits,
         propose: Callable[[Schema], Proposal] = lambda schema: Proposal(),
     ) -> None:
-        self._connection, self._folder, self._prepare, self._limits = (
+        self.connection, self._folder, self._prepare, self.limits = (
             connection,
             connection.folder,
             prepare,
@@ -59,7 +61,7 @@ class Participant:
 
     def take_part(self) -> None:
         """Returns when the run is over."""
-        connection, folder = self._connection, self._folder
+        connection, folder = self.connection, self._folder
         folder.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         with exclusive(
             folder.lock, f"{connection.holder.name} is already running from {folder.root}."
@@ -83,11 +85,11 @@ class Participant:
 
     def fetch_result(self) -> SiteResult:
         """Save the site's statement, its own line of the report, and the final model."""
-        connection, folder = self._connection, self._folder
+        connection, folder = self.connection, self._folder
         fetch_statement(connection)
         answer = connection.call(lambda: connection.stub.GetResult(wire.GetResultRequest()))
         result = from_message(answer, SiteResult)
-        model = self._download(
+        model = self.download(
             lambda offset: connection.stub.DownloadFinalModel(
                 wire.DownloadFinalModelRequest(offset=offset)
             ),
@@ -102,16 +104,16 @@ class Participant:
     def _join(self) -> None:
         while True:
             with suppress(OutOfTurn):  # the schema was frozen while the data was read
-                return self._join_under(self._connection.federation())
+                return self._join_under(self.connection.federation())
 
     def _join_under(self, federation: Federation) -> None:
-        connection, schema = self._connection, federation.data_schema
+        connection, schema = self.connection, federation.data_schema
         if (
             terms := federation.model_dump(exclude={"data_schema": {"provisional"}})
         ) != self._terms:
-            self._terms, self._runner = terms, self._prepare(federation)
-            self._summary = lru_cache(1)(lambda feature_map: self._runner.summary(feature_map))
-        claim = self._runner.claim()
+            self._terms, self.runner = terms, self._prepare(federation)
+            self._summary = lru_cache(1)(lambda feature_map: self.runner.summary(feature_map))
+        self.federation, claim = federation, self.runner.claim()
         self._folder.note_sending("counts", **claim.model_dump())
         summary, proposal = b"", None
         if schema.provisional:  # the summary waits for the final schema, so that only one leaves
@@ -124,7 +126,7 @@ class Participant:
         logger.info("Joined. Waiting for work", extra=fields("joined"))
 
     def _next(self) -> wire.NextTaskResponse:
-        connection = self._connection
+        connection = self.connection
         request = wire.NextTaskRequest(process=connection.process)
         while True:
             connection.certify()
@@ -141,7 +143,7 @@ class Participant:
         number = task.id.round
         audits = self._folder.audits_besides(task) if task.id.kind == "audit" else 0
         try:
-            if objection := self._limits.objection(task, cohort, audits) or self._attempt(task):
+            if objection := self.limits.objection(task, cohort, audits) or self._attempt(task):
                 reason, words = objection
                 details = fields("declined", round=number, kind=task.id.kind, reason=reason)
                 logger.warning(
@@ -150,33 +152,49 @@ class Participant:
                 request = to_message(
                     Declining(task=task.id, reason=reason), wire.DeclineTaskRequest
                 )
-                request.process = self._connection.process
-                self._connection.call(lambda: self._connection.stub.DeclineTask(request))
+                request.process = self.connection.process
+                self.connection.call(lambda: self.connection.stub.DeclineTask(request))
         except Repeated:  # the answer had arrived when the connection broke
             pass
         except OutOfTurn as error:
             logger.warning("Round %d: %s", number, error, extra=fields("too_late", round=number))
 
     def _attempt(self, task: Task) -> tuple[DeclineReason, str] | None:
-        """Why no model was sent, if none was."""
+        """Why nothing was sent, if nothing was."""
         try:
-            self._perform(task)
+            (self._evaluate if task.id.kind == "evaluate" else self._perform)(task)
         except Diverged as error:
             return "diverged", str(error)
         return None
 
-    def _perform(self, task: Task) -> None:
-        connection, number = self._connection, task.id.round
-        task_id = to_message(task.id, wire.TaskId)
+    def _start_model(self, task: Task) -> Tensors:
+        connection, task_id = self.connection, to_message(task.id, wire.TaskId)
         self._model_bytes = task.model_bytes
-        start = self._download(
+        start = self.download(
             lambda offset: connection.stub.DownloadModel(
                 wire.DownloadModelRequest(task=task_id, offset=offset)
             ),
             task.start_model,
             task.model_bytes,
         )
-        pieces = file_pieces(self._runner.perform(task, map_tensors(start)))
+        return map_tensors(start)
+
+    def _evaluate(self, task: Task) -> None:
+        connection, sums = self.connection, self.runner.evaluate(task, self._start_model(task))
+        request = SendSumsRequest(
+            task=to_message(task.id, wire.TaskId),
+            sums=to_message(sums, evaluation_pb2.Sums),
+            process=connection.process,
+        )
+        self._folder.note_sending(
+            "holdout sums", round=task.id.round, samples=sums.count, model=task.start_model
+        )
+        self._hand_in(task, lambda: connection.holdouts.SendSums(request))
+
+    def _perform(self, task: Task) -> None:
+        connection, number = self.connection, task.id.round
+        task_id = to_message(task.id, wire.TaskId)
+        pieces = file_pieces(self.runner.perform(task, self._start_model(task)))
         sha256, size = sha256_of(pieces), sum(map(len, pieces))
 
         def upload() -> None:
@@ -197,22 +215,26 @@ class Participant:
             start=task.start_model,
             task=task_digest(task),
         )
+        self._hand_in(task, upload)
+
+    def _hand_in(self, task: Task, send: Callable[[], object]) -> None:
         try:
-            connection.call(upload)
+            self.connection.call(send)
         except InvalidInput as error:
+            number = task.id.round
             logger.warning("Round %d: %s", number, error, extra=fields("refused", round=number))
 
-    def _download(
+    def download(
         self, stream_from: Callable[[int], Iterable[HasChunk]], sha256: str, size: int
     ) -> Path:
         def resume() -> None:
             offset = self._models.held(sha256)
             chunks = checked_bytes(stream_from(offset))
             chunks = tracked(chunks, "Fetching the model", size - offset, len)
-            self._models.receive(self._limits.within_size(chunks, offset), sha256, offset=offset)
+            self._models.receive(self.limits.within_size(chunks, offset), sha256, offset=offset)
 
         self._models.keep_only([sha256])
-        self._connection.call(resume)
+        self.connection.call(resume)
         return self._models.path(sha256)
 
     @cached_property

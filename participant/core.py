@@ -19,12 +19,10 @@ from fedcore.models.tensors import Tensors
 from fedcore.moments.map_file import read_feature_map
 from fedcore.moments.site import summarise
 from fedcore.random_seeds import derive_seed
-from fedcore.samples import Samples
+from fedcore.samples import HASHED_BYTES, Samples
 from fedcore.training.divergence import DivergenceWatch
 from fedcore.training.loop import train
 from participant.gain import Findings, OwnTraining, answers_on
-
-HASHED_BYTES = 1 << 24
 
 
 class TaskRunner(Protocol):
@@ -35,6 +33,8 @@ class TaskRunner(Protocol):
     def perform(self, task: Task, start: Tensors) -> Tensors: ...
 
     def evaluate(self, task: Task, model: Tensors) -> Sums: ...
+
+    def measure_gain(self, task: GainTask, first: Tensors, joint: Tensors) -> Findings: ...
 
 
 class Site:

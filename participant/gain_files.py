@@ -1,24 +1,17 @@
 """Where a site keeps its gain and its fine-tuned model."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fedcore.messages.gain import Gain, GainTask
-from fedcore.messages.tasks import FEWEST_HELD, Claim, Federation
+from fedcore.messages.tasks import Claim, Federation
 from fedcore.models.model_file import ModelCard, pack_model
 from fedcore.system.files import write_durably
-from fedcore.text import counted
 
 if TYPE_CHECKING:  # which loads torch
     from participant.gain import Findings
-
-NO_HOLDOUT = (
-    "Your gain was not measured: your holdout would have had fewer than "
-    f"{FEWEST_HELD} distinct samples, so you trained on all of them."
-)
 
 
 class OwnGain(Gain):
@@ -68,13 +61,3 @@ class GainFiles:
         own = OwnGain(**dict(gain), fine_tuned=bool(tensors), data_mark=claim.data_mark)
         write_durably(self.gain_file, own.model_dump_json(indent=1).encode())
         return own
-
-    def lines(self, own: OwnGain) -> Iterator[str]:
-        yield f"Your gain, on your holdout of {counted(own.samples, 'sample')}: {own.verdict}."
-        for name, one in own.comparisons.items():
-            yield f"  {name}: {one.joint:.3f} joint - {one.alone:.3f} alone = {one.in_words}"
-        yield f"Gain: {self.gain_file}"
-        if own.fine_tuned:
-            yield f"A copy that was fine-tuned on your data did better: {self.fine_tuned_file}"
-        else:
-            yield "A copy that was fine-tuned on your data was no better, and was not kept."

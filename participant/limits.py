@@ -45,12 +45,16 @@ class Limits:
         is_audit = task.id.kind == "audit"
         if is_audit and self.max_audits is not None and audits_done >= self.max_audits:
             return "audits", f"--max-audits is {self.max_audits}"
-        if task.recipe.epochs > self.max_epochs:
-            return "recipe", f"{task.recipe.epochs} epochs are past --max-epochs {self.max_epochs}"
+        words = self.objection_to(task.recipe, is_audit=is_audit)
+        return ("recipe", words) if words else None
+
+    def objection_to(self, recipe: Recipe, *, is_audit: bool) -> str:
+        if recipe.epochs > self.max_epochs:
+            return f"{recipe.epochs} epochs are past --max-epochs {self.max_epochs}"
         # Steps in a training task would get round the caps on both epochs and audits.
-        if not _is_sound(task.recipe) or (task.recipe.steps and not is_audit):
-            return "recipe", f"no valid settings give this recipe: {task.recipe}"
-        return None
+        if not _is_sound(recipe) or (recipe.steps and not is_audit):
+            return f"no valid settings give this recipe: {recipe}"
+        return ""
 
 
 def check_federation(federation: Federation) -> Federation:

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from coordinator.rounds.best_round import is_ahead, is_clearly_ahead
 from coordinator.rounds.context import RunContext
 from coordinator.rounds.quorum import FEWEST_SITES
-from coordinator.store.records import HoldoutResult, Round, SiteFigures
+from coordinator.rounds.task_queue import TaskQueue
+from coordinator.store.records import Delivery, HoldoutResult, Member, Round, SiteFigures
 from coordinator.store.run_store import RunStore
+from fedcore.errors import InvalidInput
 from fedcore.evaluation.figures import figures_of
 from fedcore.evaluation.sums import Sums, add_up
-from fedcore.messages.tasks import Recipe, TaskId
+from fedcore.messages.tasks import Federation, Recipe, TaskId
 
 
 def judges(run: RunContext, record: Round) -> list[str]:
@@ -56,14 +58,32 @@ def evaluate(run: RunContext, record: Round, recipes: Mapping[str, Recipe]) -> H
     )
 
 
+def receive_sums(
+    queue: TaskQueue, federation: Federation, member: Member, task_id: TaskId, sums: Sums
+) -> None:
+    """It ends the task, even if the sums cannot be used."""
+    if task_id.kind != "evaluate":
+        raise InvalidInput("Only an evaluation is answered with sums.")
+    claim, classes = member.claim, len(federation.data_schema.classes)
+    if not (
+        claim
+        and len(sums.samples) == classes
+        and 0 < sums.count == claim.holdout_samples <= federation.holdout_size(claim.samples)
+    ):
+        problem = "The sums are not over the holdout that the site claimed and may keep."
+        queue.close(member.name, task_id, Delivery(problem=problem))
+        raise InvalidInput(problem)
+    queue.close(member.name, task_id, Delivery(sums=sums, data_mark=claim.data_mark))
+
+
 def may_stop(run: RunContext, record: Round) -> bool:
     """Once the best round is `patience` rounds old, and would be the final model anyway."""
-    patience, result = run.settings.training.patience, record.holdout
-    if not (patience and result and result.is_clearly_behind):
+    training, result = run.settings.training, record.holdout
+    if not (training.patience and result and result.is_clearly_behind):
         return False
     # A run that was given more rounds after its end has as much patience again.
     resumed = run.ledger.ends[-1].rounds if run.ledger.ends else 0
-    return record.number - max(result.best_round, resumed) >= patience
+    return max(result.best_round, resumed) + training.patience <= record.number < training.rounds
 
 
 def final_round(store: RunStore, last: Round) -> Round:

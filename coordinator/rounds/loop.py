@@ -10,6 +10,7 @@ from coordinator.rounds.audits import Audits
 from coordinator.rounds.class_shares import class_shares
 from coordinator.rounds.context import RunContext, finding_of
 from coordinator.rounds.divergence import blames_the_rate, rate_too_high
+from coordinator.rounds.holdouts import evaluate, judges, may_stop
 from coordinator.rounds.momentum import with_momentum
 from coordinator.rounds.quorum import fewest_sites
 from coordinator.rounds.recipes import round_recipe
@@ -40,8 +41,8 @@ class RoundLoop:
 
     def run(self) -> Round:
         """Play the rounds that are left, and return the last."""
-        run, record, rounds = self._run, self._store.latest_round(), self._settings.training.rounds
-        if record and record.phase == "finished" and record.number >= rounds:
+        run, record = self._run, self._store.latest_round()
+        if record and record.phase == "finished" and self._is_last(record):
             # In case the last process stopped just before it deleted the uploads.
             run.keep_only(*record.lasting_models)
             return record
@@ -54,8 +55,11 @@ class RoundLoop:
             if record is None or record.phase == "finished":
                 record = self._begin(record, record.model if record else origin.model)
             record = self._play(record)
-            if record.number >= rounds:
+            if self._is_last(record):
                 return record
+
+    def _is_last(self, record: Round) -> bool:
+        return self._settings.training.is_over_after(record.number, record.stopped_short_of)
 
     def _begin(self, previous: Round | None, start: str) -> Round:
         members, least = self._store.members(), fewest_sites(self._settings)
@@ -84,6 +88,7 @@ class RoundLoop:
             "collect": self._collect,
             "screen": self._screen,
             "aggregate": self._aggregate,
+            "evaluate": self._evaluate,
             "audit": self._audits.collect,
             "score": self._audits.score,
             "commit": self._measure,
@@ -97,8 +102,8 @@ class RoundLoop:
             record = record.model_copy(update=changes | {"seconds": seconds})
             if record.phase == "finished":
                 record = self._commit(record)
-            # Sites must not be given an audit that a restarted coordinator knows nothing of.
-            elif record.phase == "audit" or seconds - saved > CHEAP_SECONDS:
+            # Sites must not be given a task that a restarted coordinator knows nothing of.
+            elif record.phase in ("evaluate", "audit") or seconds - saved > CHEAP_SECONDS:
                 self._store.save_round(record)
                 saved = seconds
         # Sites' models are not kept beyond their round.
@@ -115,7 +120,8 @@ class RoundLoop:
         )
         if blames_the_rate(uploads, record.counts, is_last_chance=is_last_chance):
             self._store.discard_round(record.number)
-            self._run.keep_only(record.previous_model, record.start_model, record.previous_mean)
+            previous = self._store.latest_round()
+            self._run.keep_only(record.start_model, *(previous.lasting_models if previous else ()))
             raise rate_too_high(record.number, uploads, record.learning_rate)
         return {"phase": "screen", "uploads": uploads}
 
@@ -146,18 +152,30 @@ class RoundLoop:
             (models.path(record.uploads[site].model), weights[site]) for site in sorted(weights)
         ]
         mean = self._aggregator(models.path(record.start_model), uploads)
-        changes: Changes = {"phase": "commit", "weights": weights, "model": models.add(mean)}
+        changes: Changes = {"weights": weights, "model": models.add(mean)}
         if weights and (momentum := self._settings.training.server_momentum):
             carried = with_momentum(
                 mean, models.read(record.previous_mean or record.start_model), momentum
             )
             changes |= {"mean": changes["model"], "model": models.add(carried)}
-        if self._settings.is_scoring_round(record.number):
-            audited = self._settings.rule.examines == "audit"
-            return changes | {"phase": "audit" if audited else "score"}
+        if judges(self._run, record):
+            return changes | {"phase": "evaluate"}
+        return changes | self._scoring(record, stops_early=False)
+
+    def _evaluate(self, record: Round) -> Changes:
+        changes: Changes = {"holdout": evaluate(self._run, record, self._recipes(record))}
+        if stops := may_stop(self._run, record.model_copy(update=changes)):
+            changes["stopped_short_of"] = self._settings.training.rounds
+        return changes | self._scoring(record, stops_early=stops)
+
+    def _scoring(self, record: Round, *, stops_early: bool) -> Changes:
+        """The phase that follows once the round has its model."""
+        examines = self._settings.rule.examines
+        if self._settings.is_scoring_round(record.number) or (examines and stops_early):
+            return {"phase": "audit" if examines == "audit" else "score"}
         if self._audits.due(record):
-            return changes | {"phase": "audit", "catch_up": True}
-        return changes
+            return {"phase": "audit", "catch_up": True}
+        return {"phase": "commit"}
 
     def _measure(self, record: Round) -> Changes:
         if not self._settings.task.test_data:
@@ -208,7 +226,8 @@ class RoundLoop:
         )
 
     def _recipes(self, record: Round) -> dict[str, Recipe]:
-        parameters = self._run.origin.parameters
+        parameters, trained = self._run.origin.parameters, record.trained_samples
+        pooled = sum(trained.values())
         rate = record.learning_rate or learning_rate(self._settings, self._run.schema)
         return {
             site: round_recipe(
@@ -217,8 +236,9 @@ class RoundLoop:
                 number=record.number,
                 samples=samples,
                 parameters=parameters,
+                pooled=pooled,
             )
-            for site, samples in record.trained_samples.items()
+            for site, samples in trained.items()
         }
 
 

@@ -228,7 +228,7 @@ class TaskQueue:
         if delivery or (self._task_id and task_id.round < self._task_id.round):
             raise OutOfTurn(f"The {name} is stale: the round went on without {site}.")
         if not self._task_id and (latest := self._store.latest_round()):
-            phase = "collect" if task_id.kind == "train" else "audit"
+            phase = "collect" if task_id.kind == "train" else task_id.kind
             if (latest.number, latest.phase) == (task_id.round, phase):
                 raise Unreachable("The coordinator has restarted, and will open the task again.")
         raise OutOfTurn(f"The {name} is not open for {site}.")
@@ -255,9 +255,9 @@ class TaskQueue:
         try:
             self._models.receive(chunks, sha256, layout, offset=offset, sender=site)
         except InvalidInput as error:
-            self._close(site, task_id, Delivery(problem=str(error)))
+            self.close(site, task_id, Delivery(problem=str(error)))
             raise
-        self._close(site, task_id, Delivery(model=sha256))
+        self.close(site, task_id, Delivery(model=sha256))
 
     def _while_open(self, site: str, task_id: TaskId, chunks: Iterable[bytes]) -> Iterator[bytes]:
         """The round may go on without the site while it sends."""
@@ -266,9 +266,9 @@ class TaskQueue:
             yield chunk
 
     def decline(self, site: str, task_id: TaskId, reason: DeclineReason) -> None:
-        self._close(site, task_id, Delivery(problem=DECLINED[reason]))
+        self.close(site, task_id, Delivery(problem=DECLINED[reason]))
 
-    def _close(self, site: str, task_id: TaskId, delivery: Delivery) -> None:
+    def close(self, site: str, task_id: TaskId, delivery: Delivery) -> None:
         with self.lock:
             self.require_open(site, task_id)
             if task_id.kind == "audit" and (member := self._store.active_member(site)).claim:

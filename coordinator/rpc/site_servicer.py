@@ -1,12 +1,10 @@
-"""The sites' calls over gRPC. A site is whoever its certificate names."""
+"""The sites' calls over gRPC."""
 
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import TypeVar
+from collections.abc import Iterator
 
 from coordinator.core import Coordinator
-from fedcore.errors import DiskFull, Unreachable, disk_errors
+from coordinator.rpc.site_calls import SiteCalls
 from fedcore.messages.proposal import Proposal
 from fedcore.messages.reports import Declining
 from fedcore.messages.tasks import Claim, TaskId
@@ -21,7 +19,6 @@ from fedcore.stubs import coordinator_pb2_grpc, enrolment_pb2, enrolment_pb2_grp
 
 LONGEST_WAIT = 20.0
 LATE_AUDIT_PAUSE = 0.2
-Chunk = TypeVar("Chunk")
 
 
 class _Declining(Declining):
@@ -53,10 +50,9 @@ class EnrolmentServicer(enrolment_pb2_grpc.EnrolmentServiceServicer):
         return enrolment_pb2.RenewResponse(**self._enrolment.renew(caller(context))._asdict())
 
 
-class SiteServicer(coordinator_pb2_grpc.CoordinatorServiceServicer):
+class SiteServicer(SiteCalls, coordinator_pb2_grpc.CoordinatorServiceServicer):
     def __init__(self, coordinator: Coordinator) -> None:
-        self._coordinator, self._enrolment = coordinator, coordinator.enrolment
-        self._task_queue, self._roster = coordinator.task_queue, coordinator.roster
+        super().__init__(coordinator)
         self._task_queue.presence.start_clock()
         # A site that only waits for work must not seem to be offline.
         self._quiet = min(LONGEST_WAIT, coordinator.settings.training.offline_seconds / 4)
@@ -173,25 +169,3 @@ class SiteServicer(coordinator_pb2_grpc.CoordinatorServiceServicer):
         path = self._coordinator.final_model(self._site(context))
         for chunk in self._while_member(file_chunks(path, request.offset), context):
             yield wire.DownloadFinalModelResponse(chunk=chunk)
-
-    def _site(self, context: Context, process: str = "") -> str:
-        self._roster.processes.check(site := self._enrolment.recognise(caller(context)), process)
-        self._task_queue.hear(site)
-        return site
-
-    def _while_member(self, chunks: Iterable[Chunk], context: Context) -> Iterator[Chunk]:
-        """A transfer ends as soon as its site is shut out, or has its key replaced."""
-        for chunk in chunks:
-            self._site(context)
-            yield chunk
-        self._site(context)
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        """A full disk stops the run. The site is not at fault, and waits for it to resume."""
-        try:
-            with disk_errors():
-                yield
-        except DiskFull as error:
-            self._task_queue.abandon(error)
-            raise Unreachable("The coordinator's disk is full.") from None

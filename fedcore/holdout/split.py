@@ -1,14 +1,11 @@
 """Which of a site's samples are held out."""
 
-import hashlib
 from typing import NamedTuple
 
 import numpy as np
 
 from fedcore.messages.tasks import FEWEST_HELD
-from fedcore.samples import Array, Samples
-
-HASHED_BYTES = 1 << 24
+from fedcore.samples import Samples
 
 
 class Split(NamedTuple):
@@ -24,9 +21,7 @@ def split_off(samples: Samples, size: int) -> Split:
     """
     if not size:
         return Split(samples, samples.view(np.arange(0)))
-    _, groups, repeats = np.unique(
-        _hashes(samples.features), return_inverse=True, return_counts=True
-    )
+    _, groups, repeats = np.unique(samples.feature_hashes, return_inverse=True, return_counts=True)
     fits = repeats <= size
     is_held = fits & (np.cumsum(repeats * fits) <= size)
     # The site must still train on every class that it claims.
@@ -36,11 +31,3 @@ def split_off(samples: Samples, size: int) -> Split:
         return split_off(samples, 0)
     held = is_held[groups]
     return Split(samples.view(np.flatnonzero(~held)), samples.view(np.flatnonzero(held)))
-
-
-def _hashes(features: Array) -> Array:
-    digests, step = bytearray(), max(1, HASHED_BYTES // features[:1].nbytes)
-    for first in range(0, len(features), step):
-        for row in np.ascontiguousarray(features[first : first + step]):
-            digests += hashlib.blake2b(row.data, digest_size=8).digest()
-    return np.frombuffer(digests, ">u8")

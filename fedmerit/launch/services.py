@@ -1,7 +1,9 @@
 """The four services as real processes on this machine."""
 
+import logging
 import queue
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager
 
 from fedcore.errors import FedmeritError, InvalidInput
@@ -21,29 +23,45 @@ from fedmerit.launch.operator_client import central_channel, operator_client
 from fedmerit.launch.prepare import issue_central_identities, save_settings
 from fedmerit.launch.supervisor import Supervisor
 
+logger = logging.getLogger("fedmerit")
+
 
 class Services:
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
         self._events: queue.SimpleQueue[Update | BaseException] = queue.SimpleQueue()
         self.processes = Supervisor(folder.logs, self._events.put)
+        self.listed_sites: dict[str, Future[None]] = {}
 
     def follow(self, on_update: Callable[[Update], None]) -> Report:
         """Until the run is over, or a process fails for good."""
         with central_channel(self._folder, "coordinator", self._folder.address()) as channel:
             stub = operator_pb2_grpc.OperatorServiceStub(channel)
             in_background(lambda: self._watch(stub))
+            silent: Collection[str] = ()
             while True:
                 on_update(update := self._next())
                 if update.status.phase == "failed":
                     raise FedmeritError(update.status.error)
                 if update.status.phase == "finished":
+                    self._await_gains(silent)
                     return Report.model_validate_json(self._folder.report_file.read_bytes())
+                silent = update.status.silent_since
 
     def stay(self) -> None:
         """Until interrupted, or a service fails for good."""
         while True:
             self._next()
+
+    def _await_gains(self, silent: Collection[str]) -> None:
+        """A listed site ends once it has measured its gain. The run is whole even if that fails."""
+        training = self._folder.settings().training
+        if training.holdout:
+            sites = [ended for site, ended in self.listed_sites.items() if site not in silent]
+            wait(sites, training.deadline_seconds)
+            while not self._events.empty():
+                if isinstance(event := self._events.get(), BaseException):
+                    logger.warning("After the run's end, %s", event)
 
     def _next(self) -> Update:
         event = self._events.get()
@@ -83,7 +101,9 @@ def running_services(folder: RunFolder) -> Iterator[Services]:
         for site in sites:
             arguments = ["listed-site", root, "--", site]
             threads = threads_each(len(settings.sites))
-            services.processes.start(f"site-{site}", arguments, threads, may_end=True)
+            services.listed_sites[site] = services.processes.start(
+                f"site-{site}", arguments, threads, may_end=True
+            )
         yield services
     finally:
         services.processes.stop()

@@ -9,6 +9,7 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 
@@ -35,8 +36,11 @@ class Supervisor:
 
     def start(
         self, name: str, arguments: list[str], threads: int, *, may_end: bool = False
-    ) -> None:
-        """Run `fedmerit ARGUMENTS`. It ends with its standard input, which our death closes."""
+    ) -> Future[None]:
+        """Run `fedmerit ARGUMENTS`. It ends with its standard input, which our death closes.
+
+        The future is done once the process has ended for good.
+        """
         log = self._logs / f"{name}.log"
 
         def keep_running() -> None:
@@ -47,7 +51,7 @@ class Supervisor:
                 self._on_failure(error)
 
         self._spawn(name, arguments, threads, log)
-        in_background(keep_running)
+        return in_background(keep_running)
 
     def note_progress(self) -> None:
         self._deaths.clear()

@@ -40,9 +40,9 @@ def run_centre(
         outcome = in_background(lambda: coordinator.run(scorer, aggregator or weighted_mean))
         for update in coordinator.status_feed.watch():
             on_update(update)
-        report = outcome.result()
+        outcome.result()
         sites.result()
-        return report
+        return coordinator.report()  # with the gains that the sites have shared since
     except BaseException as error:
         coordinator.task_queue.abandon(error)
         raise

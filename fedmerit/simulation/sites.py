@@ -5,8 +5,10 @@ from contextlib import suppress
 from functools import partial
 
 from coordinator.core import Coordinator
+from coordinator.rounds.holdouts import receive_sums
 from fedcore.data import load_samples
 from fedcore.errors import Diverged, InvalidInput, OutOfTurn
+from fedcore.evaluation.sums import Sums
 from fedcore.messages.schema import Schema
 from fedcore.messages.tasks import Claim, Task
 from fedcore.models.tensors import Tensors, map_tensors, serialise
@@ -17,13 +19,14 @@ from fedcore.system.workers import SharedValue
 from fedmerit.simulation.attacks.behaviours import SiteFactory
 from fedmerit.simulation.attacks.earlier_models import EarlierModels
 from fedmerit.simulation.attacks.site_plans import SitePlan, site_plans
+from fedmerit.simulation.gains import measure_gains
 from fedmerit.simulation.pool import Pool
 
 NEED_EARLIER_JOINT = {"free-rider", "noisy-free-rider", "replay"}
 
 
 def run_sites(coordinator: Coordinator, pool: Pool) -> None:
-    """Until the run is over."""
+    """Until the run is over, and the sites have measured their gains."""
     settings, task_queue = coordinator.settings, coordinator.task_queue
     earlier_models = EarlierModels(coordinator.folder)
     # As under `fedmerit run`, since the rounding of a sum depends on how many threads share it.
@@ -60,7 +63,8 @@ def run_sites(coordinator: Coordinator, pool: Pool) -> None:
         task = next(iter(tasks.values()))
         start = SharedValue(partial(map_tensors, coordinator.models.path(task.start_model)))
         earlier = dict.fromkeys(tasks, start)
-        if cheats := [name for name in tasks if plans[name].behaviour in NEED_EARLIER_JOINT]:
+        cheats = [name for name in tasks if plans[name].behaviour in NEED_EARLIER_JOINT]
+        if cheats and task.id.kind != "evaluate":
             remembered = SharedValue(
                 partial(map_tensors, earlier_models.joint_before(task, start.load()))
             )
@@ -68,12 +72,16 @@ def run_sites(coordinator: Coordinator, pool: Pool) -> None:
         # The longest jobs go first, so that no worker is left alone with one at the end.
         names = sorted(tasks, key=lambda name: -claims[name].samples)
         jobs = [(*sites[name], tasks[name], start, earlier[name]) for name in names]
-        for index, model in pool.as_completed(_perform, jobs, threads):
+        for index, answer in pool.as_completed(_perform, jobs, threads):
             with suppress(InvalidInput, OutOfTurn):  # the queue records why, as for a real site
-                if model:
-                    task_queue.deliver(names[index], task.id, model)
+                if isinstance(answer, Sums):
+                    member = coordinator.store.active_member(names[index])
+                    receive_sums(task_queue, coordinator.federation, member, task.id, answer)
+                elif answer:
+                    task_queue.deliver(names[index], task.id, answer)
                 else:
                     task_queue.decline(names[index], task.id, "diverged")
+    measure_gains(coordinator, pool, sites, threads)
 
 
 def _load(data: Source, schema: Schema) -> Samples:
@@ -99,8 +107,10 @@ def _perform(
     task: Task,
     start: Tensors,
     earlier: Tensors,
-) -> bytes | None:
+) -> bytes | Sums | None:
     site = factory.build(plan, samples, lambda task, start: earlier)
+    if task.id.kind == "evaluate":
+        return site.evaluate(task, start)
     try:
         return serialise(site.perform(task, start))
     except Diverged:

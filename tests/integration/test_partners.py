@@ -34,7 +34,7 @@ def test_partners_join_a_centre_that_starts_after_them(tmp_path):
                 name, "join", f"{name}.invite", f"--data={name}.csv", "--threads=1", *options
             )
 
-        north = join("north", f"--proxy=http://127.0.0.1:{port}")
+        north = join("north", "--share-gain", f"--proxy=http://127.0.0.1:{port}")
         south = join("south", "--max-audits=1", "--device=cpu", "--log-format=json")
         kit.prints(north, f"Waiting for the coordinator at {address}")
         up = start("up", "up", "fed")
@@ -62,8 +62,21 @@ def test_partners_join_a_centre_that_starts_after_them(tmp_path):
     events = [json.loads(line)["event"] for line in log if line.startswith("{")]
     assert events.count("round_committed") == 2
     sent = (tmp_path / "south.site/sent.jsonl").read_text().splitlines()
-    kinds = ["counts", "summary", "trained model", "audit model", "trained model"]
+    each_round = ["trained model", "holdout sums"]
+    kinds = ["counts", "proposal", "counts", "summary", *each_round, "audit model", *each_round]
     assert [json.loads(line)["what"] for line in sent] == kinds
+    gains = [
+        json.loads((tmp_path / f"{site}.site/gain.json").read_text()) for site in ("north", "south")
+    ]
+    assert [gain["samples"] for gain in gains] == [30, 20]
+    assert "on your holdout of 20 samples" in south.output()
+    report = json.loads((tmp_path / "fed/report.json").read_text())
+    assert list(report["gains"]) == ["north"]
+    assert report["gains"]["north"]["accuracy"] == gains[0]["accuracy"]
+    assert (report["model"]["measured_on"], report["model"]["figures"]["samples"]) == (
+        "holdouts",
+        50,
+    )
     result = json.loads((tmp_path / "north.site/result.json").read_text())
     model = (tmp_path / "north.site/model.safetensors").read_bytes()
     assert hashlib.sha256(model).hexdigest() == result["model"]["sha256"]

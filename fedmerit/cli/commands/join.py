@@ -19,6 +19,7 @@ from fedcore.system.cpu import process_environment
 from fedcore.system.logs import LogFormat, configure_logs
 from fedcore.system.patterns import is_pattern, matches, outer_file
 from fedcore.text import counted, printable
+from fedmerit.cli.own_gain import holdout_lines, show_gain
 from fedmerit.cli.reading_options import ReadingOptions, with_reading_options
 from participant.client import Participant, fetch_statement, leave_federation
 from participant.connection import Connection, open_connection
@@ -71,6 +72,12 @@ def join(
     min_category_rows: Annotated[
         int, typer.Option(min=FEWEST_ROWS, help="Propose no category that fewer rows share.")
     ] = Limits.min_category_rows,
+    measure_gain: Annotated[
+        bool, typer.Option(help="After the run, train alone to compare, and fine-tune a copy.")
+    ] = True,
+    share_gain: Annotated[
+        bool, typer.Option("--share-gain", help="Let the report show that comparison.")
+    ] = False,
     threads: Annotated[
         int | None, typer.Option(min=1, max=1024, help="For training. Default: one a core.")
     ] = None,
@@ -83,6 +90,8 @@ def join(
     reading: ReadingOptions,
 ) -> None:
     configure_logs(log_format)
+    if share_gain and not measure_gain:
+        raise InvalidInput("--share-gain has nothing to share with --no-measure-gain.")
     _confine(threads, device)
     source = reading.of(data)
     for path in (data, model_code):
@@ -122,6 +131,7 @@ def join(
                 limits,
                 findings,
                 _proposed(federation.data_schema, proposal),
+                shares_gain=share_gain,
             )
             return
         participant = Participant(
@@ -129,9 +139,11 @@ def join(
         )
         participant.take_part()
         own = participant.fetch_result().site
-    print(*map(printable, _outcome(own, limits)), sep="\n")
-    print(f"Model: {connection.folder.model_file}\nResult: {connection.folder.result_file}")
-    print(f"Statement: {connection.folder.statement_file}")
+        print(*map(printable, _outcome(own, limits)), sep="\n")
+        print(f"Model: {connection.folder.model_file}\nResult: {connection.folder.result_file}")
+        print(f"Statement: {connection.folder.statement_file}", flush=True)
+        if measure_gain and participant.federation.holdout:
+            show_gain(participant, is_shared=share_gain)
 
 
 def leave(
@@ -231,6 +243,8 @@ def _list_what_leaves(
     limits: Limits,
     findings: list[str],
     proposed: Iterable[str],
+    *,
+    shares_gain: bool,
 ) -> None:
     claim, holder = site.claim(), connection.holder
     labels = zip(federation.data_schema.classes, claim.label_counts, strict=True)
@@ -250,6 +264,7 @@ def _list_what_leaves(
         *proposed,
         *([f"  on joining: {WHAT_IS_SENT}"] if federation.wants_summary else []),
         f"  each round: the joint model, trained further on this data ({size})",
+        *holdout_lines(claim, shares_gain=shares_gain),
         f"  each audit: an audit model, trained on this data alone ({size}){audits}",
         "None of this was sent.",
     ):

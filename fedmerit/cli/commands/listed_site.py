@@ -8,6 +8,8 @@ from fedmerit.launch.invites import invite_file
 from fedmerit.simulation.attacks.behaviours import rehearse
 from participant.client import Participant
 from participant.connection import open_connection
+from participant.gain_client import find_gain, share_gain
+from participant.gain_files import GainFiles
 from participant.limits import Limits
 
 
@@ -19,6 +21,11 @@ def listed_site(path: Path, name: str) -> None:
     with open_connection(
         invite_file(folder.listed_sites, name), None, folder.address(), ""
     ) as connection:
-        Participant(
+        participant = Participant(
             connection, lambda federation: rehearse(folder, settings, name, federation), Limits()
-        ).take_part()
+        )
+        participant.take_part()
+        (own,) = [site for site in settings.sites if site.name == name]
+        files = GainFiles(folder.results_of(name))
+        if own.measure_gain and (gain := find_gain(participant, files)) and own.share_gain:
+            share_gain(connection, gain.shared)

@@ -10,6 +10,7 @@ from torch import nn
 
 from fedcore.data import load_samples
 from fedcore.evaluation.sums import Sums
+from fedcore.messages.gain import GainTask
 from fedcore.messages.tasks import Claim, Federation, Recipe, Task
 from fedcore.models.networks import blank_classifier
 from fedcore.models.tensors import Tensors, is_float, read_tensors
@@ -22,6 +23,7 @@ from fedmerit.simulation.attacks.custom_cheat import CustomCheat
 from fedmerit.simulation.attacks.earlier_models import EarlierModels
 from fedmerit.simulation.attacks.site_plans import SitePlan, site_plans
 from participant.core import Site, TaskRunner
+from participant.gain import Findings
 
 # Gives the joint model of the last training task before this one.
 EarlierJoint = Callable[[Task, Tensors], Tensors]
@@ -93,6 +95,9 @@ class Cheat:
 
     def evaluate(self, task: Task, model: Tensors) -> Sums:
         return self.honest.evaluate(task, model)
+
+    def measure_gain(self, task: GainTask, first: Tensors, joint: Tensors) -> Findings:
+        return self.honest.measure_gain(task, first, joint)
 
     def joint(self, task: Task, start: Tensors) -> Tensors:
         earlier = self.earlier_joint(task, start)

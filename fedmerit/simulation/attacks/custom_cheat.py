@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from fedcore.errors import InvalidInput
 from fedcore.evaluation.sums import Sums
+from fedcore.messages.gain import GainTask
 from fedcore.messages.schema import Schema
 from fedcore.messages.tasks import Claim, Task
 from fedcore.models.tensors import Tensors, code_of
@@ -18,6 +19,7 @@ from fedcore.models.user_code import blaming, load_code, one_line
 from fedcore.random_seeds import derive_seed
 from fedcore.samples import Array, Samples
 from participant.core import TaskRunner
+from participant.gain import Findings
 
 FUNCTIONS = {
     "samples": ("site",),
@@ -89,6 +91,9 @@ class CustomCheat:
 
     def evaluate(self, task: Task, model: Tensors) -> Sums:
         return self._answer("sums", Sums.model_validate, task, model)
+
+    def measure_gain(self, task: GainTask, first: Tensors, joint: Tensors) -> Findings:
+        return self._runner_for(self._samples).measure_gain(task, first, joint)
 
     def _answer(
         self, name: str, convert: Callable[[Any], Result], task: Task, model: Tensors
