@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from fedcore.data import limits, names
 from fedcore.data.messages import all_problems, going_on, listed, note, problem, quoted, warn
 from fedcore.data.tables.dates import read_dates
+from fedcore.data.tables.garbled import check_not_garbled
 from fedcore.data.tables.numbers import read_with_unit
 from fedcore.data.tables.table import MISSING, Table
 from fedcore.data.tables.units import check_unit, size_remark
@@ -124,6 +125,9 @@ def _choices(table: Table, name: str, column: Column, provisional: bool) -> tupl
     unseen = np.flatnonzero((choices == other) & ~missing)
     unknown = names.merged((values[at], int(counts[at])) for at in unseen)
     filled = int(counts[~missing].sum())
+    # If a category with such letters is there, the encoding is right and only some cells are not.
+    if all(values[at].isascii() for at in np.flatnonzero(choices != other)):
+        check_not_garbled(table, name, unknown, column.categories)
     if provisional:
         needed = rows_needed(len(table))
         common = {value: unknown.pop(value) for value in list(unknown) if unknown[value] >= needed}
@@ -154,8 +158,8 @@ def _check_unknown(
         raise problem(
             table.path,
             f"most of column {quoted(name)} matches no category: it has {listed(counts, 5)}, and "
-            f"the schema has {listed(column.categories, 5)}. Check the file's text encoding, or "
-            "write the values as the schema does. If they really are other categories, write "
+            f"the schema has {listed(column.categories, 5)}. "
+            "Write the values as the schema does. If they really are other categories, write "
             "'other' in those cells, or declare the column in task.categories before the run.",
         )
     if counts:

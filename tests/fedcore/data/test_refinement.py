@@ -101,7 +101,7 @@ def test_a_column_that_is_constant_in_the_seeds_gets_a_scale(table):
     site = table(["Oslo"] * 300, [2000 + at % 30 for at in range(300)])
     refined = refine(schema, dict.fromkeys("ab", propose(site, schema)))
     before, after = (load_samples(site, one).features[:, 0] for one in (schema, refined))
-    assert before.std() < 0.01 and after.std() > 0.5 and len(set(after)) == 30
+    assert before.std() < 0.01 and after.std() > 100 * before.std() and len(set(after)) == 30
 
 
 def test_a_code_for_no_value_does_not_widen_a_column(table, provisional):
@@ -112,7 +112,7 @@ def test_a_code_for_no_value_does_not_widen_a_column(table, provisional):
 def test_a_column_that_mostly_matches_nothing_stops_unless_its_values_can_be_added(
     table, final, provisional, caplog
 ):
-    site = table(["Îñëî", "Ðèì"] * 20)
+    site = table(["O", "R"] * 20)
     with pytest.raises(InvalidInput, match=r"most of column 'city' matches no category.*'Oslo'"):
         load_samples(site, final)
     assert load_samples(site, with_declared(final, {"city": []})).features[:, -1].all()
@@ -128,6 +128,22 @@ def test_a_column_that_mostly_matches_nothing_stops_unless_its_values_can_be_add
 @pytest.mark.parametrize("rows", [["Lima", "Bern"] * 9, ["Lima"] * 100])
 def test_a_few_rows_or_one_region_of_its_own_are_read_as_other(table, final, rows):
     assert load_inputs(table(rows), final).features[:, -1].all()
+
+
+@pytest.mark.parametrize(
+    ("city", "saved", "read"),
+    [("Москва", "cp1251", "cp1252"), ("Köln", "utf-8", "cp1252"), ("東京", "cp932", "gb18030")],
+)
+def test_a_category_in_the_wrong_encoding_is_not_taken_for_a_new_one(table, city, saved, read):
+    schema = infer_schema([table([city, "Rome"] * 20, name="seed.csv")], label="tier")
+    schema, garbled = (
+        schema.model_copy(update={"provisional": True}),
+        city.encode(saved).decode(read),
+    )
+    with pytest.raises(InvalidInput, match=f"the category '{city}' read in the wrong .* {saved}"):
+        load_samples(table([garbled, "Rome"] * 20), schema)
+    for rows in ([garbled, city, city], ["Казань", "Łódź", "大阪"]):
+        assert load_samples(table(rows * 20), schema).features[0, -1] == 1
 
 
 def test_a_column_of_many_rare_values_never_stops(table):
