@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from coordinator.store.entries import rules_entry
 from coordinator.store.run_store import RunStore
+from fedcore.exam_size import most_of_a_class
 from fedcore.ledger import entries
 from fedcore.ledger.site_reports import SiteReports
 from fedcore.ledger.state import LedgerState
@@ -148,10 +149,12 @@ def _end_notes(end: entries.End) -> Iterator[str]:
 
 
 def _exam_notes(exam: list[ExamClass], wanted: int) -> list[str]:
+    wanted = min(wanted, most_of_a_class(len(exam) or 1))
     short = [f"{entry.name} ({entry.generated})" for entry in exam if entry.generated < wanted]
     if not short:
         return []
+    rest = f" and {len(short) - 12:,} more" if len(short) > 12 else ""
     return [
-        f"The generator gave fewer than {wanted} samples of {', '.join(short)}. "
+        f"The generator gave fewer than {wanted} samples of {', '.join(short[:12])}{rest}. "
         "A class with very few was examined on its seed samples."
     ]

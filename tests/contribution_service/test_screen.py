@@ -9,6 +9,7 @@ import pytest
 from contribution_service.core import open_scorer
 from contribution_service.screening.answer_statistics import Scope, variance_ratio
 from contribution_service.screening.harm import surer_reverse
+from contribution_service.screening.upload import Upload
 from coordinator.rounds.recipes import round_recipe
 from fedcore.data import infer_schema, load_samples
 from fedcore.messages.scoring import ExamOrder, Scoring, Screening, Submission
@@ -218,6 +219,7 @@ def test_an_audit_model_that_is_right_but_less_sure_than_its_reverse_is_harmful(
 
     def fails(logits, reverse):
         upload = SimpleNamespace(logits=logits, reverse_logits=reverse, scope=scope)
+        upload.reverse_separations = Upload.reverse_separations.func(upload)
         return bool((result := surer_reverse(upload)) and result.failed)
 
     assert [fails(sure / 3, sure), fails(sure, sure / 3), fails(sure / 3, -sure)] == [1, 0, 0]
