@@ -8,6 +8,7 @@ import gzip
 import os
 import subprocess
 import sys
+import tarfile
 import tempfile
 import zipfile
 from collections.abc import Callable
@@ -76,6 +77,12 @@ def _zip_bomb(path: Path) -> None:
         file.writelines([LINES] * 256)
 
 
+def _tar_bomb(path: Path) -> None:
+    member = tarfile.TarInfo("a.csv")
+    member.size = 2**33
+    path.write_bytes(gzip.compress(member.tobuf()) + gzip.compress(LINES * 4) * 2048)
+
+
 def _bomb(compress: Callable[[bytes], bytes]) -> Callable[[Path], object]:
     """8 GiB, since each of these formats lets its streams follow one another."""
     return lambda path: path.write_bytes(compress(LINES * 4) * 2048)
@@ -98,6 +105,7 @@ OVERSIZE: dict[str, Callable[[Path], object]] = {
     "bomb.csv.gz": _bomb(gzip.compress),
     "bomb.csv.bz2": _bomb(bz2.compress),
     "bomb.csv.zst": _bomb(lambda content: bytes(pa.compress(content, "zstd"))),
+    "bomb.tar.gz": _tar_bomb,
     "bomb.zip": _zip_bomb,
     # Just small enough to be read.
     "largest.csv.gz": lambda path: path.write_bytes(gzip.compress(b"a,b,c\n" + LINES * 23)),

@@ -20,6 +20,7 @@ from fedcore.system.patterns import fixed_part, is_pattern, matches, outer_file
 
 IMAGE_FILES = SUFFIXES | UNSUPPORTED | {".npz"}
 SAMPLED_FILES = 200
+SAMPLED_BYTES = 2**27
 
 
 def holds_images(path: Path) -> bool:
@@ -27,7 +28,7 @@ def holds_images(path: Path) -> bool:
         return True
     if file.is_file() and archives.is_archive(file):
         with archives.members(file) as members:
-            pictures, tables = _sampled(map(archives.parts_of, members))
+            pictures, tables = _sampled(map(archives.parts_of, _first_members(file, members)))
     elif path.is_dir() or is_pattern(path):
         tops = [path] if path.is_dir() else matches(path)
         pictures, tables = _sampled((name,) for top in tops for name in _names_in(top))
@@ -84,6 +85,16 @@ def _in_archive(source: Path, folder: Path, inside: Path) -> Listing:
             return _matching(source, place)
     held = listed(sorted(entry.name for entry in folder.iterdir()))
     raise problem(source, f"the archive has no such folder. It holds {held}.")
+
+
+def _first_members(archive: Path, members: Iterable[archives.Member]) -> Iterator[archives.Member]:
+    """To pass over a member of a tar file, it must be unpacked, however large it is."""
+    size = 0
+    for member in members:
+        yield member
+        size += member.size
+        if size > SAMPLED_BYTES and archive.suffix.lower() != ".zip":
+            return
 
 
 def _names_in(path: Path) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """One table from many files: those that a glob matches, or a folder of Parquet files."""
 
 from collections.abc import Callable
+from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -38,7 +39,7 @@ def read_parts(source: Source, read: Callable[[Source], Table]) -> Table:
     for file in files:
         with going_on():
             table = read(source.model_copy(update={"path": file}))
-            for name, value in _partition(file.relative_to(root)).items():
+            for name, value in _partition(root, file).items():
                 if not table.find(name):
                     table = table.with_column(name, pa.repeat(value, len(table)))
             _require_same_columns(table, tables[0] if tables else table)
@@ -92,6 +93,11 @@ def _data_files(path: Path) -> tuple[Path, list[Path]]:
         if not files:
             raise problem(path, "no file matches this pattern.")
         return root, files
+    if not any(map(is_parquet_file, files)):
+        pattern = path / f"*{files[0].suffix if files else ''}"
+        raise problem(
+            path, f"it holds no Parquet files. To join other tables, use a glob like '{pattern}'."
+        )
     if others := [file.name for file in files if not is_parquet_file(file)]:
         note(
             path, f"skipped {counted(len(others), 'file')} other than Parquet: {listed(others, 3)}."
@@ -99,9 +105,11 @@ def _data_files(path: Path) -> tuple[Path, list[Path]]:
     return root, list(filter(is_parquet_file, files))
 
 
-def _partition(file: Path) -> dict[str, str]:
-    """Folders named like year=2024 give their files a column."""
-    pairs = (folder.split("=", 1) for folder in file.parent.parts if "=" in folder[1:])
+def _partition(root: Path, file: Path) -> dict[str, str]:
+    """Folders named like year=2024 give their files a column, also if `root` is one of them."""
+    above = list(takewhile(lambda folder: "=" in folder, reversed(root.absolute().parts)))
+    folders = [*reversed(above), *file.relative_to(root).parent.parts]
+    pairs = (folder.split("=", 1) for folder in folders if "=" in folder[1:])
     return {unquote(name): "" if value == NO_VALUE else unquote(value) for name, value in pairs}
 
 

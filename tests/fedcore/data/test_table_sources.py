@@ -89,6 +89,8 @@ def test_a_glob(grid, save, tmp_path, assert_clean, schema):
     assert load_inputs(save([row[2:] for row in grid]).with_name("sit?.csv"), schema).ids[0] == (
         "site.csv:2"
     )
+    with pytest.raises(InvalidInput, match=r"no Parquet files.* a glob like .*\*\.csv"):
+        load_samples(pattern.parent, schema)
     with pytest.raises(InvalidInput, match="no file matches"):
         load_samples(tmp_path / "*.tsv", schema)
 
@@ -107,6 +109,7 @@ def test_a_partitioned_parquet_folder(grid, tmp_path, schema):
     clean = load_samples(tmp_path / "clean.csv", schema)
     assert sorted_rows(load_samples(folder, schema)) == sorted_rows(clean)
     assert load_samples(folder / "*/tier=good", schema).label_counts(3) == [12, 0, 0]
+    assert len(load_samples(folder / "city=K%C3%B6ln", schema)) == 9
     (folder / "_delta_log").mkdir()
     with pytest.raises(InvalidInput, match="Delta Lake"):
         load_samples(folder, schema)
