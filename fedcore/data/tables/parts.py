@@ -94,9 +94,9 @@ def _data_files(path: Path) -> tuple[Path, list[Path]]:
             raise problem(path, "no file matches this pattern.")
         return root, files
     if not any(map(is_parquet_file, files)):
-        pattern = path / f"*{files[0].suffix if files else ''}"
+        example = path / f"*{files[0].suffix if files else ''}"
         raise problem(
-            path, f"it holds no Parquet files. To join other tables, use a glob like '{pattern}'."
+            path, f"it holds no Parquet files. To join other tables, use a glob like '{example}'."
         )
     if others := [file.name for file in files if not is_parquet_file(file)]:
         note(
