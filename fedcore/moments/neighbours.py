@@ -14,6 +14,7 @@ LOOSE_GAP = 0.7
 CLUSTERED_SHARE = 0.15
 COPY_CORRELATION = 0.7
 ABRUPT_FALL = 0.6
+WHOLE_CLASS = 0.6  # of its rows
 NATURAL_CORRELATION = 0.29
 # Each such step above the natural allows twice as many relatives: a faint likeness to many rows
 # is natural too.
@@ -98,6 +99,7 @@ class Neighbours:
         copies, relatives = _before_gap(squares, GAP).astype(float), np.zeros(len(order))
         # Rows with many copies, and the largest class, are judged apart from the rest.
         groups = 2 * np.frexp(copies)[1] + (labels[self._anchors] == np.bincount(labels).argmax())
+        class_sizes = np.bincount(labels)[labels[self._anchors]]
         for group in np.unique(groups):
             members = groups == group
             relatives[members] = min(most, _relatives(products[members], scales[members]))
@@ -106,8 +108,10 @@ class Neighbours:
             if seeds.rows_coincide or not alike:
                 copies[members] = 0
             if not seeds.rows_coincide:
-                abrupt = min(most, _before_fall(products[members], scales[members]))
-                copies[members] = copies[members].clip(abrupt)
+                abrupt = _before_fall(products[members], scales[members])
+                # Where classes are many and small, likeness also ends abruptly with the class.
+                if abrupt + 1 < WHOLE_CLASS * np.median(class_sizes[members]):
+                    copies[members] = copies[members].clip(min(most, abrupt))
         distinct, independent = 1 / (1 + copies), 1 / (1 + np.maximum(copies, relatives))
         return RowCounts(self._seen * distinct.mean(), self._seen * independent.mean())
 

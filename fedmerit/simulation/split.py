@@ -16,6 +16,7 @@ from fedcore.settings.source import Source
 from fedcore.text import counted
 from fedmerit.simulation.shuffled_rows import RowsByClass, apportion, within
 
+SEEDS_OF_MANY_CLASSES = 4  # for each, if there are more classes than seed samples are asked for
 NOTABLE_SHIFT = 0.1  # of a site's samples, moved to other classes than were drawn
 
 
@@ -44,7 +45,9 @@ def split_into_files(settings: Settings, folder: Path) -> Settings:
         return data.write(rows, data.labels[rows], folder / name)
 
     if not task.seed_data:
-        even = apportion(split.seed_samples, np.ones(len(data.classes))).clip(1)
+        even = apportion(split.seed_samples, np.ones(len(data.classes)))
+        if not even.all():
+            even[:] = SEEDS_OF_MANY_CLASSES
         seeds = set_aside(np.minimum(even, np.maximum(available.sizes // 2, 1)), "seed")
         task = task.model_copy(update={"seed_data": [SeedFile(path=seeds)]})
     if split.test_samples and not task.test_data:

@@ -12,7 +12,11 @@ from fedcore import row_blocks
 from fedcore.data import infer_schema
 from fedcore.data.seed_set import load_seeds
 from fedcore.exam_size import most_of_a_class
+from fedcore.messages.schema import Column, Schema
 from fedcore.messages.scoring import Finding
+from fedcore.moments.feature_map import FeatureMap
+from fedcore.moments.site import count_own_rows
+from fedcore.samples import Samples
 from fedcore.settings import TaskSettings
 
 
@@ -100,3 +104,22 @@ def test_the_ensemble_and_the_jobs_at_once_shrink_with_many_classes():
         workers = InTurns(counting := Counting(), classes, seeds=4000, samples_per_class=200)
         assert workers.map(str, [(at,) for at in range(5)]) == list("01234")
         assert counting == turns
+
+
+def test_a_small_class_whose_rows_are_alike_is_not_one_row_and_its_copies():
+    random = np.random.default_rng(1)
+    centres = random.normal(size=(1000, 10))
+
+    def around(points, labels, deviation):
+        return Samples(random.normal(points, deviation).astype(np.float32), labels)
+
+    columns = [Column(name=str(at), type="number") for at in range(10)]
+    schema = Schema(classes=list(map(str, range(1000))), columns=columns)
+    labels = np.arange(4000) % 1000
+    feature_map = FeatureMap.fit(schema, around(centres[labels], labels, 0.3), 1)
+    labels = np.arange(600) % 30
+    honest = around(centres[labels], labels, 0.3)
+    assert count_own_rows(feature_map, honest).distinct > 570
+    originals = np.arange(600) % 150
+    padded = around(honest.features[originals], labels[originals], 0.01)
+    assert count_own_rows(feature_map, padded).distinct == pytest.approx(150, rel=0.1)

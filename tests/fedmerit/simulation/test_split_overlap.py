@@ -73,4 +73,4 @@ def test_a_sites_own_rows_never_repeat_those_that_it_shares(tmp_path):
 
 
 def test_the_seeds_hold_every_class_however_many_there_are(tmp_path):
-    assert len(split(tmp_path, [{"samples": 900}], classes=100)[0]) == 900
+    assert len(split(tmp_path, [{"samples": 600}], classes=100)[0]) == 600
