@@ -1,7 +1,6 @@
 """fedmerit join, leave and statement: what a partner asks of the coordinator."""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -19,6 +18,7 @@ from fedcore.system.cpu import process_environment
 from fedcore.system.logs import LogFormat, configure_logs
 from fedcore.system.patterns import is_pattern, matches, outer_file
 from fedcore.text import counted, printable
+from fedmerit.cli.options import Device
 from fedmerit.cli.own_gain import holdout_lines, show_gain
 from fedmerit.cli.reading_options import ReadingOptions, with_reading_options
 from participant.client import Participant, fetch_statement, leave_federation
@@ -81,7 +81,7 @@ def join(
     threads: Annotated[
         int | None, typer.Option(min=1, max=1024, help="For training. Default: one a core.")
     ] = None,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: Device = "auto",
     state: State = None,
     address: Address = "",
     proxy: Proxy = None,
@@ -92,7 +92,12 @@ def join(
     configure_logs(log_format)
     if share_gain and not measure_gain:
         raise InvalidInput("--share-gain has nothing to share with --no-measure-gain.")
-    _confine(threads, device)
+    if threads:
+        os.environ.update(process_environment(threads))
+    if device.startswith("cuda"):
+        from fedcore.training.device import best_device
+
+        best_device()  # one that cannot be used is refused before anything is sent
     source = reading.of(data)
     for path in (data, model_code):
         if path and is_on_disk(path) and not _is_there(path):
@@ -102,12 +107,9 @@ def join(
     def load(federation: Federation) -> tuple["Samples", "Site"]:
         # Only now: torch reads its threads from the environment, and is slow to import.
         from fedcore.data import load_samples
-        from fedcore.training.device import best_device
         from participant.core import Site
 
         samples = load_samples(source, federation.data_schema)
-        if device.startswith("cuda") and best_device().type != "cuda":
-            raise InvalidInput(f"There is no device {device} here. Try --device cpu.")
         # A dry run sends nothing, and leaves nothing behind.
         secret = os.urandom(SECRET_BYTES) if dry_run else connection.folder.secret()
         site = Site(connection.holder.name, samples, federation, model_code, secret=secret)
@@ -187,31 +189,6 @@ def _outcome(own: SiteReport, limits: Limits) -> Iterator[str]:
             f"It awaits an audit. Run join again with the data of those rounds{limit}. If it is "
             "still held then, ask the operator to release it."
         )
-
-
-def _confine(threads: int | None, device: str) -> None:
-    """torch reads both from the environment, as it is imported."""
-    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", device):
-        raise InvalidInput(f"--device is {device!r}, but it should be auto, cpu, cuda or cuda:N.")
-    if device == "cpu":
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    elif number := device.partition(":")[2]:
-        os.environ["CUDA_VISIBLE_DEVICES"] = _visible_device(int(number))
-    if threads:
-        os.environ.update(process_environment(threads))
-
-
-def _visible_device(number: int) -> str:
-    """As in torch, N counts among the devices that a scheduler has left visible."""
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
-        return str(number)
-    devices = visible.replace(",", " ").split()
-    if number >= len(devices):
-        raise InvalidInput(
-            f"There is no device cuda:{number}: CUDA_VISIBLE_DEVICES is {visible!r}, and N counts "
-            "from 0 within it. Choose a lower N, or --device cpu."
-        )
-    return devices[number]
 
 
 def _findings(connection: Connection, federation: Federation, samples: "Samples") -> list[str]:

@@ -26,7 +26,8 @@ def test_every_command_loads_and_has_its_help(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["run", "simulate", "demo", "init", "up", "serve", "predict", "evaluate", "export"]
+    "name",
+    ["run", "simulate", "demo", "init", "up", "serve", "join", "predict", "evaluate", "export"],
 )
 def test_every_command_that_computes_takes_a_device(name):
     with pytest.raises(InvalidInput, match="should be auto, cpu, cuda or cuda:N"):

@@ -1,42 +1,26 @@
 """The options of `join`, with no coordinator."""
 
-import os
 import sys
 from contextlib import nullcontext
 from unittest.mock import Mock
 
 import pytest
+from typer.testing import CliRunner
 
 from fedcore.data import infer_schema
 from fedcore.errors import InvalidInput
 from fedcore.messages.schema import ImageShape, Schema
 from fedcore.messages.tasks import Architecture, Federation
 from fedcore.models.networks import build_classifier
+from fedmerit.cli.app import app
 from fedmerit.cli.commands import join
 from fedmerit.demo.customers import write_customers
 
 
-@pytest.mark.parametrize(
-    ("visible", "device", "expected"),
-    [
-        (None, "cuda:1", "1"),
-        ("4, 6", "cuda:1", "6"),
-        ("GPU-a,GPU-b", "cuda:0", "GPU-a"),
-        ("4,6", "cuda", "4,6"),
-        ("4,6", "cpu", ""),
-    ],
-)
-def test_a_device_is_counted_among_the_visible(monkeypatch, visible, device, expected):
-    monkeypatch.setattr(os, "environ", {} if visible is None else {"CUDA_VISIBLE_DEVICES": visible})
-    join._confine(None, device)
-    assert os.environ["CUDA_VISIBLE_DEVICES"] == expected
-
-
-@pytest.mark.parametrize("visible", ["", "3"])
-def test_a_hidden_device_is_refused(monkeypatch, visible):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    with pytest.raises(InvalidInput, match="no device cuda:1"):
-        join._confine(None, "cuda:1")
+def test_a_gpu_that_is_not_there_is_refused_before_the_invite_is_read():
+    arguments = ["join", "absent.invite", "--data=absent.csv", "--device=cuda:99"]
+    with pytest.raises(InvalidInput, match="cuda:99 cannot be used"):
+        CliRunner().invoke(app, arguments, catch_exceptions=False)
 
 
 def test_a_dry_run_checks_the_models_size(tmp_path, monkeypatch, capsys):
