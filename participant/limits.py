@@ -59,7 +59,7 @@ class Limits:
 
 def check_federation(federation: Federation) -> Federation:
     """Refuse terms that would exhaust this machine while its data is read."""
-    image = federation.data_schema.image
+    image = federation.data_schema.of_files.image
     if image and not (
         image.channels in (1, 3)
         and all(1 <= side <= MAX_IMAGE_SIDE for side in (image.height, image.width))

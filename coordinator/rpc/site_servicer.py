@@ -75,6 +75,20 @@ class SiteServicer(SiteCalls, coordinator_pb2_grpc.CoordinatorServiceServicer):
             self._coordinator.proposals.require_current(self._site(context))
         return wire.GetFeatureMapResponse(feature_map=self._coordinator.feature_map(self._quiet))
 
+    def DownloadBackbone(
+        self, request: wire.DownloadBackboneRequest, context: Context
+    ) -> Iterator[wire.DownloadBackboneResponse]:
+        chunks = file_chunks(self._coordinator.folder.backbone_file, request.offset)
+        if (who := caller(context)).role == "invite":
+            self._enrolment.check_invite(who)
+        else:
+            self._site(context)
+            chunks = self._while_member(chunks, context)
+        if not self._coordinator.schema.backbone:
+            raise OutOfTurn("This federation has no pretrained network.")
+        for chunk in chunks:
+            yield wire.DownloadBackboneResponse(chunk=chunk)
+
     def Join(self, request: wire.JoinRequest, context: Context) -> wire.JoinResponse:
         site, claim = self._site(context), from_message(request.claim, Claim)
         proposal = (

@@ -43,6 +43,18 @@ class Backbone(Record):
     file_bytes: Annotated[int, Field(ge=0)]
     center: list[float] = []
     scale: Annotated[float, Field(gt=0)] = 1.0
+    has_batch_norm: bool = False
+
+    @property
+    def head_gain(self) -> float:
+        """How much faster the output layer learns than a backbone that trains with it.
+
+        Its inputs are this much larger and its weights this much smaller, so one rate suits both.
+        Batch norm undoes much of a step's harm, so such a backbone may learn faster.
+        """
+        if self.is_frozen:
+            return 1
+        return 10 if self.has_batch_norm else 100
 
     @property
     def is_frozen(self) -> bool:

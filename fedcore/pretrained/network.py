@@ -16,9 +16,6 @@ from fedcore.pretrained.weights import BACKBONE, FIXED_FACTORS, read_weights
 from fedcore.training.device import best_device
 
 NORM_MOMENTUM = 0.1
-# A new output layer must learn faster than a pretrained backbone may. When both train, its inputs
-# are this much larger and its weights this much smaller, so that one learning rate suits both.
-HEAD_GAIN = 20
 
 
 class Preprocess(nn.Module):
@@ -123,6 +120,7 @@ class StandardisingHead(nn.Linear):
 
     def __init__(self, backbone: Backbone, classes: int) -> None:
         super().__init__(len(backbone.center), classes)
+        self.weight.data /= backbone.head_gain
         self.scale = backbone.scale
         self.register_buffer("center", torch.tensor(backbone.center), persistent=False)
 
@@ -138,7 +136,6 @@ class WholeClassifier(nn.Module):
         extractor = Extractor(backbone, image)
         self.preprocess, self.backbone = extractor.preprocess, extractor.backbone
         self.head = StandardisingHead(backbone, classes)
-        self.head.weight.data /= HEAD_GAIN
 
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.head(features_of(self.backbone(self.preprocess(images))))

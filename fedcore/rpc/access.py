@@ -15,6 +15,7 @@ ACCESS: dict[str, set[Role]] = {
     "EnrolmentService/Renew": _SITE,
     "CoordinatorService/GetFederation": _SITE,
     "CoordinatorService/GetFeatureMap": _INVITE | _SITE,
+    "CoordinatorService/DownloadBackbone": _INVITE | _SITE,
     "CoordinatorService/Join": _SITE,
     "CoordinatorService/Heartbeat": _SITE,
     "CoordinatorService/NextTask": _SITE,

@@ -47,17 +47,18 @@ BY_NETWORK = {
     names.RESIDUAL: Defaults(0.003, 0.002, RESIDUAL_TRAINING),
     names.BINNED: Defaults(0.002, 0.003, BINNED_TRAINING),
 }
-BY_TRAINED_PART = {
-    "head": Defaults(0.002, 0.001, {"schedule": "cosine", "weight_decay": 1.0}),
-    "lora": Defaults(0.001, 0.001, {"schedule": "cosine"}),
-    # The rate of a network that starts from nothing would wipe out what this one knows.
-    "all": Defaults(0.00005, 0.00005, {"schedule": "cosine"}),
+PRETRAINED_HEAD_RATE = 0.002
+BY_TRAINED_PART: dict[str, dict[str, Any]] = {
+    "head": {"schedule": "cosine", "weight_decay": 0.5},
+    "lora": {"schedule": "cosine"},
+    "all": {"schedule": "cosine"},
 }
 
 
 def defaults_of(settings: Settings, schema: Schema) -> Defaults:
-    if schema.backbone:
-        return BY_TRAINED_PART[schema.backbone.train]
+    if backbone := schema.backbone:
+        rate = PRETRAINED_HEAD_RATE / backbone.head_gain
+        return Defaults(rate, rate / 2, BY_TRAINED_PART[backbone.train])
     other = OTHER_IMAGE_NETWORKS if schema.image else OTHER_TABLE_NETWORKS
     return BY_NETWORK.get(settings.model.architecture.name, other)
 

@@ -51,6 +51,11 @@ class CoordinatorServiceStub:
                 request_serializer=fedmerit_dot_v1_dot_coordinator__pb2.GetFeatureMapRequest.SerializeToString,
                 response_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.GetFeatureMapResponse.FromString,
                 _registered_method=True)
+        self.DownloadBackbone = channel.unary_stream(
+                '/fedmerit.v1.CoordinatorService/DownloadBackbone',
+                request_serializer=fedmerit_dot_v1_dot_coordinator__pb2.DownloadBackboneRequest.SerializeToString,
+                response_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.DownloadBackboneResponse.FromString,
+                _registered_method=True)
         self.Join = channel.unary_unary(
                 '/fedmerit.v1.CoordinatorService/Join',
                 request_serializer=fedmerit_dot_v1_dot_coordinator__pb2.JoinRequest.SerializeToString,
@@ -129,6 +134,14 @@ class CoordinatorServiceServicer:
         """Sends the feature map through which a site summarises its data. The holder of an unused invite
         may ask too. UNAVAILABLE until the contribution service has started, and FAILED_PRECONDITION
         unless the federation `wants_summary`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DownloadBackbone(self, request, context):
+        """Sends the weights of the schema's `backbone`. The holder of an unused invite may ask too.
+        FAILED_PRECONDITION if the schema has none.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -233,6 +246,11 @@ def add_CoordinatorServiceServicer_to_server(servicer, server):
                     servicer.GetFeatureMap,
                     request_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.GetFeatureMapRequest.FromString,
                     response_serializer=fedmerit_dot_v1_dot_coordinator__pb2.GetFeatureMapResponse.SerializeToString,
+            ),
+            'DownloadBackbone': grpc.unary_stream_rpc_method_handler(
+                    servicer.DownloadBackbone,
+                    request_deserializer=fedmerit_dot_v1_dot_coordinator__pb2.DownloadBackboneRequest.FromString,
+                    response_serializer=fedmerit_dot_v1_dot_coordinator__pb2.DownloadBackboneResponse.SerializeToString,
             ),
             'Join': grpc.unary_unary_rpc_method_handler(
                     servicer.Join,
@@ -351,6 +369,33 @@ class CoordinatorService:
             '/fedmerit.v1.CoordinatorService/GetFeatureMap',
             fedmerit_dot_v1_dot_coordinator__pb2.GetFeatureMapRequest.SerializeToString,
             fedmerit_dot_v1_dot_coordinator__pb2.GetFeatureMapResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DownloadBackbone(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/fedmerit.v1.CoordinatorService/DownloadBackbone',
+            fedmerit_dot_v1_dot_coordinator__pb2.DownloadBackboneRequest.SerializeToString,
+            fedmerit_dot_v1_dot_coordinator__pb2.DownloadBackboneResponse.FromString,
             options,
             channel_credentials,
             insecure,

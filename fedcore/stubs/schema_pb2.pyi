@@ -130,12 +130,15 @@ class Backbone(_message.Message):
     FILE_BYTES_FIELD_NUMBER: _builtins.int
     CENTER_FIELD_NUMBER: _builtins.int
     SCALE_FIELD_NUMBER: _builtins.int
+    HAS_BATCH_NORM_FIELD_NUMBER: _builtins.int
     train: _builtins.str
     """The part that trains and is sent: "all", "head" or "lora"."""
     sha256: _builtins.str
     """Of the safetensors file of its weights, which DownloadBackbone sends."""
     file_bytes: _builtins.int
     scale: _builtins.float
+    has_batch_norm: _builtins.bool
+    """It decides the default learning rate."""
     @_builtins.property
     def blueprint(self) -> Global___Blueprint: ...
     @_builtins.property
@@ -154,10 +157,11 @@ class Backbone(_message.Message):
         file_bytes: _builtins.int = ...,
         center: _abc.Iterable[_builtins.float] | None = ...,
         scale: _builtins.float = ...,
+        has_batch_norm: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["blueprint", b"blueprint", "preprocessing", b"preprocessing"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["blueprint", b"blueprint", "center", b"center", "file_bytes", b"file_bytes", "preprocessing", b"preprocessing", "scale", b"scale", "sha256", b"sha256", "train", b"train"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blueprint", b"blueprint", "center", b"center", "file_bytes", b"file_bytes", "has_batch_norm", b"has_batch_norm", "preprocessing", b"preprocessing", "scale", b"scale", "sha256", b"sha256", "train", b"train"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

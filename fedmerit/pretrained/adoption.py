@@ -16,7 +16,6 @@ from fedcore.messages.schema import MAX_IMAGE_SIDE, Schema
 from fedcore.models.state_dict import take_state
 from fedcore.models.tensors import Tensors, file_pieces
 from fedcore.pretrained.features import raw_features
-from fedcore.pretrained.network import HEAD_GAIN
 from fedcore.pretrained.weights import BACKBONE, FIXED_FACTORS, keep_weights_from
 from fedcore.samples import Samples
 from fedcore.settings import Settings, TaskSettings
@@ -26,7 +25,6 @@ from fedmerit.pretrained.sources import read_published
 
 MOST_STANDARDISING_SEEDS = 500
 SMALLEST_SIDE = 8
-LORA_GAIN = 1.0
 
 
 class Adoption:
@@ -64,7 +62,7 @@ class Adoption:
         changes = {"channels": channels, "interpolation": self._steps.interpolation}
         image = schema.image.model_copy(update=changes)
         schema = schema.model_copy(update={"image": image})
-        pieces = file_pieces(self._tensors())
+        pieces = file_pieces(tensors := self._tensors())
         write_durably(file, *pieces)
         backbone = Backbone(
             blueprint=self._published.blueprint,
@@ -72,6 +70,7 @@ class Adoption:
             train=self._model.train,
             sha256=sha256_of(pieces),
             file_bytes=file.stat().st_size,
+            has_batch_norm=any(name.endswith("running_var") for name in tensors),
         )
         keep_weights_from(file, backbone)
         with collected():  # the user is told when the seeds are checked
@@ -108,14 +107,14 @@ def _standardised(backbone: Backbone, seeds: Samples) -> Backbone:
     if not (spread := float(np.sqrt(features.var(axis=0).mean()))):
         raise InvalidInput("The pretrained network gives all seed samples the same features.")
     center = np.round(features.mean(axis=0) / spread, 2) * spread
-    scale = spread if backbone.is_frozen else spread / HEAD_GAIN
+    scale = spread / backbone.head_gain
     return backbone.model_copy(update={"center": center.tolist(), "scale": scale})
 
 
 def _fixed_factors(network: nn.Module, rank: int) -> Tensors:
     """For each layer, the directions of its input to which it already answers most.
 
-    Each is as long as one of the layer's rows, so that a step changes all layers alike.
+    Together they are as long as one of its rows, so one rate suits every layer and rank.
     """
     factors, weights = {}, dict(network.named_parameters())
     for name, layer in network.named_modules():
@@ -126,7 +125,7 @@ def _fixed_factors(network: nn.Module, rank: int) -> Tensors:
         if min(matrix.shape) > rank:
             with seeded(0):
                 directions = torch.svd_lowrank(matrix, min(2 * rank, *matrix.shape))[2][:, :rank]
-            length = LORA_GAIN * matrix.norm() / len(matrix) ** 0.5
+            length = matrix.norm() / (rank * len(matrix)) ** 0.5
             factors[f"{FIXED_FACTORS}{name}.weight"] = (length * directions.T).contiguous().numpy()
     if not factors:
         raise InvalidInput(f"No layer of the network is wider than model.lora_rank, {rank}.")

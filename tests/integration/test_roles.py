@@ -32,6 +32,7 @@ HOSTS_AND_CALLERS = {
     "CoordinatorService": (["coordinator"], {"site"}),
     "CoordinatorService/GetStatement": (["coordinator"], {"site", "excluded site", "statement"}),
     "CoordinatorService/GetFeatureMap": (["coordinator"], {"site", "invite"}),
+    "CoordinatorService/DownloadBackbone": (["coordinator"], {"site", "invite"}),
     "HoldoutService": (["coordinator"], {"site"}),
     "OperatorService": (["coordinator"], {"operator"}),
     "ContributionService": (["contribution"], {"coordinator", "operator"}),

@@ -21,6 +21,7 @@ from fedcore.text import counted, printable
 from fedmerit.cli.options import Device
 from fedmerit.cli.own_gain import holdout_lines, show_gain
 from fedmerit.cli.reading_options import ReadingOptions, with_reading_options
+from participant.backbone import fetch_backbone
 from participant.client import Participant, fetch_statement, leave_federation
 from participant.connection import Connection, open_connection
 from participant.limits import MEGABYTE, Limits
@@ -109,6 +110,7 @@ def join(
         from fedcore.data import load_samples
         from participant.core import Site
 
+        fetch_backbone(connection, federation.data_schema, limits)
         samples = load_samples(source, federation.data_schema)
         # A dry run sends nothing, and leaves nothing behind.
         secret = os.urandom(SECRET_BYTES) if dry_run else connection.folder.secret()
