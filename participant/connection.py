@@ -133,7 +133,7 @@ class Connection:
 
     def federation(self) -> Federation:
         if self.is_enrolled:
-            request = coordinator_pb2.GetFederationRequest(protocol=PROTOCOL)
+            request = coordinator_pb2.GetFederationRequest(protocol=PROTOCOL, fits_images=True)
             answer = self.call(lambda: self.stub.GetFederation(request))
         else:
             check = enrolment_pb2.CheckInviteRequest(protocol=PROTOCOL)

@@ -10,7 +10,7 @@ from fedcore.messages.reports import Declining
 from fedcore.messages.tasks import Claim, TaskId
 from fedcore.rpc.guard import caller
 from fedcore.rpc.messages import from_message, to_message
-from fedcore.rpc.protocol import check_protocol
+from fedcore.rpc.protocol import check_protocol, require_plain_images
 from fedcore.rpc.server import Context
 from fedcore.rpc.transfer import announced_bytes, file_chunks
 from fedcore.security.certificates import requested_key
@@ -64,6 +64,8 @@ class SiteServicer(SiteCalls, coordinator_pb2_grpc.CoordinatorServiceServicer):
         check_protocol(request.protocol)
         with self._writing():
             schema = self._coordinator.proposals.schema_for(site)
+        if request.protocol and not request.fits_images:
+            require_plain_images(schema.image)
         return to_message(self._coordinator.settings.federation(schema), wire.GetFederationResponse)
 
     def GetFeatureMap(

@@ -1,6 +1,7 @@
 """The version of the conversation between a site and the coordinator."""
 
 from fedcore.errors import Incompatible
+from fedcore.messages.schema import ImageShape
 
 # Raised only by a change that the other side could not ignore.
 PROTOCOL = 1
@@ -12,4 +13,13 @@ def check_protocol(theirs: int) -> None:
         cure = "Upgrade fedmerit here" if theirs < PROTOCOL else "Install the operator's version"
         raise Incompatible(
             f"This site speaks protocol {theirs}, and the coordinator {PROTOCOL}. {cure}."
+        )
+
+
+def require_plain_images(image: ImageShape | None) -> None:
+    """For a site of release 0.1.0, which would read images its own way without knowing."""
+    if image and (image.fit, image.interpolation, image.bits or 16) != ("stretch", "bilinear", 16):
+        raise Incompatible(
+            "This federation crops, pads or scales its images in a way that this site's version "
+            "does not know. Upgrade fedmerit here."
         )

@@ -290,16 +290,22 @@ class GetFederationRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     PROTOCOL_FIELD_NUMBER: _builtins.int
+    FITS_IMAGES_FIELD_NUMBER: _builtins.int
     protocol: _builtins.int
     """The caller's protocol version, which is 1. Zero is not checked."""
+    fits_images: _builtins.bool
+    """Whether the caller follows the fit, interpolation and bits of an ImageShape. One that states a
+    protocol and does not is refused by a federation that needs them.
+    """
     def __init__(
         self,
         *,
         protocol: _builtins.int = ...,
+        fits_images: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["protocol", b"protocol"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fits_images", b"fits_images", "protocol", b"protocol"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
