@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from coordinator.core import Coordinator
 from coordinator.rpc.site_calls import SiteCalls
+from fedcore.errors import OutOfTurn
 from fedcore.messages.proposal import Proposal
 from fedcore.messages.reports import Declining
 from fedcore.messages.tasks import Claim, TaskId
