@@ -20,7 +20,7 @@ from fedmerit.cli.prediction_csv import write_predictions
 from fedmerit.inference import explanation
 
 LENDERS = ("big", "prime", "subprime", "youth", "senior")
-COMPARED_ROWS, REFERENCE_PASSES, TIMED_ROWS = 300, 5_000, 100_000
+COMPARED_ROWS, REFERENCE_PASSES, TIMED_ROWS = 300, 2_500, 100_000
 
 
 def main(data: Path, work: Path = Path("runs/benchmarks"), seeds: int = 5) -> None:
@@ -67,12 +67,12 @@ def _run(settings: dict[str, Any], out: Path) -> fedmerit.Model:
 
 def _columns(path: Path) -> dict[str, Array]:
     delimiter = ";" if path.name.startswith("bank") else ","
-    table = pyarrow.csv.read_csv(path, parse_options=pyarrow.csv.ParseOptions(delimiter))
+    table = pyarrow.csv.read_csv(path, parse_options=pyarrow.csv.ParseOptions(delimiter=delimiter))
     return {name: np.array(cells) for name, cells in table.to_pydict().items()}
 
 
 def _agreement(model: fedmerit.Model, test: Path) -> tuple[float, float]:
-    """With explanations from fifty times as many orders."""
+    """With explanations from some twenty times as many orders."""
     columns = {name: cells[:COMPARED_ROWS] for name, cells in _columns(test).items()}
     quick = model.predict(columns, explain=True).explanation
     with patch.object(explanation, "PASSES", REFERENCE_PASSES):

@@ -55,10 +55,25 @@ def test_a_site_keeps_its_identity_and_its_proof(stored):
     assert (facts["heads"], facts["authority_checked"]) == (3, True)
 
 
+def assert_predicts_as_stored(predictions, stored):
+    rows = list(csv.DictReader((stored / "predictions.csv").read_text().splitlines()))
+    assert predictions.labels == [row["prediction"] for row in rows]
+    for name, column in zip(predictions.classes, predictions.probabilities.T, strict=True):
+        assert column == pytest.approx(
+            [float(row[f"probability_{name}"]) for row in rows], abs=2e-6
+        )
+
+
+def test_a_model_of_format_2_keeps_its_class_shares(tmp_path):
+    shutil.unpack_archive(ARCHIVES[0].with_name("model-format-2.tar.gz"), tmp_path, filter="data")
+    model = load_model(tmp_path)
+    assert model.card.format == 2 and max(model.class_shares) > 0.4
+    assert_predicts_as_stored(model.predict(tmp_path / "new.csv"), tmp_path)
+
+
 def test_a_model_predicts_as_it_did(stored):
     predictions = load_model(stored / "north.site/model.safetensors").predict(stored / "new.csv")
-    rows = csv.DictReader((stored / "predictions.csv").read_text().splitlines())
-    assert predictions.labels == [row["prediction"] for row in rows]
+    assert_predicts_as_stored(predictions, stored)
 
 
 def test_each_newer_format_is_refused(stored, monkeypatch):

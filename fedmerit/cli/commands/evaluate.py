@@ -59,7 +59,7 @@ def _show(result: Evaluation) -> None:
         present = [one for one in classes if one.samples]
         classes = sorted(present, key=lambda one: one.accuracy or 0)[:MOST_CLASSES]
         title = "The least accurate classes (--json has them all)"
-    print(f"\n{title}:", end="")
+    print(f"\n{title}:")
     show_table(
         (
             {
@@ -75,7 +75,7 @@ def _show(result: Evaluation) -> None:
     )
     forecast = result.classes[1].name if len(result.classes) == 2 else ""
     subject = f"class '{printable(forecast)}'" if forecast else "the likeliest class"
-    print(f"By the probability of {subject}:", end="")
+    print(f"By the probability of {subject}:")
     show_table(
         (
             {

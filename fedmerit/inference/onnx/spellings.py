@@ -14,57 +14,50 @@ from fedcore.data import names
 
 # For each text, the single characters that stand for it.
 Variants = Mapping[str, str]
+LONGEST_RUN = 4
 
 
 def spellings(name: str) -> str:
     """Any letter case, width and composition of accents, and any spacing that makes no odds."""
-    key = names.key(name)
+    key, variants = names.key(name), dict(_variants())
     # A character like ½ counts as its several letters only where the name itself has it.
-    own = {_letters(char): _variants().get(_letters(char), "") + char for char in name}
-    variants = {**_variants(), **own}
+    for char in sorted({*name, *name.upper(), *name.lower()}):
+        letters = "".join(names.folded(char).split())
+        variants[letters] = variants.get(letters, "") + char
     quotes = "".join(f"{_any_of(char)}*" for char in ' " ')
-    return f"{quotes}(?:{'|'.join([_words(key, variants), *_number(key)])}){quotes}"
+    ways = [_literal(name), _words(key, variants, 0, len(key)), *_number(key)]
+    return f"{quotes}(?:{'|'.join(ways)}){quotes}"
 
 
-def _words(key: str, variants: Variants) -> str:
-    letters, gaps = "", []
-    for at, char in enumerate(key):
-        parts = normalize("NFD", char)
-        letters += parts
-        gaps += [_any_of("")] * (len(parts) - 1) + [_gap(char, key[at + 1 : at + 2])]
+def _words(key: str, variants: Variants, first: int, last: int) -> str:
+    """Of `key[first:last]`, with the gap that follows it."""
+    pieces = []
+    while first < last:
+        # One character may stand for a run of letters, as ß does for ss.
+        ends = range(first + 2, min(first + LONGEST_RUN, last) + 1)
+        end = max((at for at in ends if key[first:at] in variants), default=first + 1)
+        piece = _letter(key, first, variants) + _gap(key[first], key[first + 1 : first + 2])
+        if end > first + 1:
+            whole = _class(variants[key[first:end]]) + _gap(key[end - 1], key[end : end + 1])
+            piece = f"(?:{piece}{_words(key, variants, first + 1, end)}|{whole})"
+        pieces.append(piece)
+        first = end
+    return "".join(pieces)
 
-    def letter(at: int) -> str:
-        if re.fullmatch(r"\d-\d", letters[max(at - 1, 0) : at + 2]):
-            return _class(variants[" "] + variants["-"] + variants["_"]) + _any_of(" -_") + "*"
-        return _class(variants.get(letters[at], letters[at]))
 
-    def joined(first: int, cut: int, last: int) -> list[tuple[int, int]]:
-        """The runs of letters across a cut that one character can stand for, as ß does for ss."""
-        starts, ends = range(max(first, cut - 4), cut), range(cut + 1, min(last, cut + 4) + 1)
-        return [(start, end) for start in starts for end in ends if letters[start:end] in variants]
-
-    def run(first: int, last: int) -> str:
-        """With the gap that follows the last letter."""
-        if last - first < 2:
-            return f"{letter(first)}{gaps[first]}*" if last > first else ""
-        cut = min(
-            range(first + 1, last),
-            key=lambda at: (len(joined(first, at, last)), abs(2 * at - first - last)),
-        )
-        ways = [run(first, cut) + run(cut, last)]
-        for start, end in joined(first, cut, last):
-            whole = f"{_class(variants[letters[start:end]])}{gaps[end - 1]}*"
-            ways.append(run(first, start) + whole + run(end, last))
-        return f"(?:{'|'.join(ways)})"
-
-    return run(0, len(letters))
+def _letter(key: str, at: int, variants: Variants) -> str:
+    if re.fullmatch(r"\d-\d", key[max(at - 1, 0) : at + 2]):
+        return _class("".join(_variants()[char] for char in " -_")) + _any_of(" -_") + "*"
+    forms = dict.fromkeys([key[at], normalize("NFD", key[at])])
+    ways = ("".join(_class(variants.get(char, char)) for char in form) for form in forms)
+    return f"(?:{'|'.join(ways)})"
 
 
 def _gap(before: str, after: str) -> str:
     """What may stand between two characters of a key."""
     if after and (before + after).isdigit():
-        return _any_of("")
-    return _any_of(" -_" if after and (before + after).isalnum() else " ")
+        return _any_of("") + "*"
+    return _any_of(" -_" if after and (before + after).isalnum() else " ") + "*"
 
 
 def _number(key: str) -> list[str]:
@@ -108,8 +101,8 @@ def _escaped(code: int) -> str:
     return chr(code) if chr(code).isalnum() else f"\\x{{{code:x}}}"
 
 
-def _letters(text: str) -> str:
-    return normalize("NFD", names.folded(text))
+def _literal(text: str) -> str:
+    return "".join(_escaped(ord(char)) for char in text)
 
 
 @cache
@@ -117,7 +110,7 @@ def _variants() -> Variants:
     """Of Unicode's basic plane. The empty text has the invisible characters, and ' ' all spaces."""
     variants: dict[str, str] = defaultdict(str)
     for char in map(chr, [*range(0xD800), *range(0xE000, 0x10000)]):
-        letters = _letters(char)
-        if len(normalize("NFC", letters)) < 2 or letters == normalize("NFD", char.casefold()):
+        letters = names.folded(char)
+        if len(letters) < 2 or letters == char.casefold():
             variants[" " if letters.isspace() else letters] += char
     return dict(variants)

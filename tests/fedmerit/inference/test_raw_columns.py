@@ -39,7 +39,24 @@ CATEGORIES = [
         "A-",
         "A",
     ),
-    *("1-2", "12", "1.5", "1.10", "-3", "007", "0", "<=50K", "it's", "a.*(b", "½ day", "office"),
+    *(
+        "1-2",
+        "12",
+        "1.5",
+        "1.10",
+        "-3",
+        "007",
+        "0",
+        "<=50K",
+        "it's",
+        "a.*(b",
+        "½ day",
+        "office",
+        "Sofía",
+        "D\u00b4Angelo",
+        "Maßstab",
+        "…" * 30,
+    ),
 ]
 MISSING_CELLS = [*sorted(MISSING), " N/A ", "NULL", "NaN"]
 DATE_FORMS = [
