@@ -54,6 +54,8 @@ class World:
             document["split"]["data"] = _half_size(document["split"]["data"], bench.work)
         else:
             document = bench.document(case, TABLE_SITES, rounds=10, test_samples=6000)
+        # Its recipe is the same for every site and round, as that of `_upload` is.
+        document["model"] = {"name": "plain"}
         name = f"coalitions-{case}"
         with prepared(parse_settings(document, bench.data), bench.work / name) as folder:
             settings, self.schema = folder.settings(), folder.schema()

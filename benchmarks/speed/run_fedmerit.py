@@ -97,6 +97,7 @@ def _settings(workload: Workload, job: Job) -> dict[str, dict[str, object]]:
             "learning_rate": LEARNING_RATE,
             "batch_size": BATCH_SIZE,
         },
+        "model": {"name": "plain"},  # as the peers have
         "scoring": {"rule": workload.rule},
         "network": {"coordinator_port": SERVER_PORT},
     }

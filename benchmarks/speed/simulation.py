@@ -34,6 +34,7 @@ def main() -> None:
     unscreened["scoring"] = {"rule": "none"}
     rows = [["Plain PyTorch loop", f"{plain:.2f}", "", ""]]
     for name, document in (("Default screen", screened), ('`rule = "none"`', unscreened)):
+        document["model"] = {"name": "plain"}  # as the loop has
         seconds = statistics.median(timed(document, options.work).rounds)
         target = f"≤ {TARGET}: {verdict(seconds <= TARGET * plain)}"
         rows.append([name, f"{seconds:.2f}", f"{seconds / plain:.2f}", target])

@@ -44,7 +44,7 @@ BINNED_TRAINING = {
     "input_lasso": 0.1,
 }
 BY_NETWORK = {
-    names.RESIDUAL: Defaults(0.003, 0.002, RESIDUAL_TRAINING),
+    names.RESIDUAL: Defaults(0.002, 0.002, RESIDUAL_TRAINING),
     names.BINNED: Defaults(0.002, 0.003, BINNED_TRAINING),
 }
 PRETRAINED_HEAD_RATE = 0.002
@@ -86,6 +86,6 @@ def _default_network(settings: Settings, schema: Schema) -> str:
     if isinstance(weights := settings.model.weights, Path):
         with suppress(InvalidInput):  # loading them says what is wrong
             is_plain = "0.weight" in read_places(weights)
-    if is_plain or schema.image:
+    if is_plain:
         return names.PLAIN
-    return names.BINNED
+    return names.RESIDUAL if schema.image else names.BINNED

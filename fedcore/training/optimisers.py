@@ -17,6 +17,8 @@ from fedcore.training.device import has_bf16
 # Of x, x³ and x⁵. Each round of this polynomial takes small singular values steeply towards 1.
 NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 NEWTON_SCHULZ_ROUNDS = 3
+# Muon's steps never shrink. Without decay, kernels would grow until a step hardly turns them.
+KERNEL_DECAY = 1.5
 
 
 class Optimiser:
@@ -107,14 +109,14 @@ class Muon(AdamW):
     """
 
     def _move(self, reached: list[int], gradients: list[Tensor]) -> None:
-        others = {}
+        others, kept = {}, 1 - self.rate * (self._decay + KERNEL_DECAY)
         for index, gradient in zip(reached, gradients, strict=True):
             if gradient.ndim != 4:
                 others[index] = gradient
                 continue
             velocity = self._velocities[index].mul_(self._momentum).add_(gradient)
             step = _orthogonalised(gradient.add_(velocity, alpha=self._momentum))
-            self.parameters[index].mul_(1 - self.rate * self._decay).sub_(step, alpha=self.rate)
+            self.parameters[index].mul_(kept).sub_(step, alpha=self.rate)
         super()._move(list(others), list(others.values()))
 
 

@@ -20,7 +20,7 @@ from fedcore.settings.file import parse_settings
 from fedcore.training.batches import plan_batches
 from fedcore.training.device import seeded
 from fedcore.training.loop import train
-from fedcore.training.optimisers import AdamW, Muon, Sgd
+from fedcore.training.optimisers import KERNEL_DECAY, AdamW, Muon, Sgd
 from participant.core import Site
 
 
@@ -144,7 +144,7 @@ def test_muon_steps_about_equally_far_in_a_kernels_strong_and_weak_directions(sh
     kernel.grad = (left * torch.logspace(0, -1.3, 8) @ right).view(shape)
     bias.grad = torch.tensor([5.0, -0.1])
     optimiser.step()
-    step = (0.98 - kernel).flatten(1) / 0.01
+    step = (1 - 0.01 * (2 + KERNEL_DECAY) - kernel).flatten(1) / 0.01
     lengths = (left.T @ step @ right.T).diag() / math.sqrt(max(step.shape))
     assert 0.6 < lengths.min() < lengths.max() < 1.3
     assert bias.tolist() == pytest.approx([0.97, 0.99])

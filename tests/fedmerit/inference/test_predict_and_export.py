@@ -230,7 +230,7 @@ def test_onnx_runtime_matches_predict_on_a_table(model, table, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "mode"), [("default", "RGB"), ("resnet18", "L"), ("custom", "RGB")]
+    ("name", "mode"), [("residual", "RGB"), ("resnet18", "L"), ("custom", "RGB")]
 )
 def test_onnx_runtime_matches_predict_on_images(tmp_path, photos, name, mode):
     code = EXAMPLE if name == "custom" else None

@@ -6,6 +6,8 @@ from PIL import Image
 
 from fedcore.data.seed_set import load_seeds
 from fedcore.errors import InvalidInput
+from fedcore.messages.schema import ImageShape, Schema
+from fedcore.settings.defaults import with_defaults
 from fedcore.settings.file import parse_settings
 from fedcore.system.run_folder import RunFolder
 from fedmerit.launch.packing import pack_folder
@@ -40,3 +42,20 @@ def test_the_settings_and_a_table_of_labels_reach_a_packed_service(scans, tmp_pa
     seeds = load_seeds(packed.settings().task, packed.schema())[0]
     assert seeds.labels.tolist() == [0, 0, 1, 1]
     assert seeds.features[0, :, 0, 0].tolist() == [0, 0, 64, 64, 64, 64, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("document", "expected"),
+    [
+        ({}, ("residual", "muon", "shift")),
+        ({"training": {"augment": False}}, ("residual", "muon", False)),
+        ({"scoring": {"rule": "basic"}}, ("plain", "adam", False)),
+        ({"model": {"name": "resnet18"}}, ("resnet18", "adam", False)),
+    ],
+)
+def test_only_the_default_network_gets_its_recipe(tmp_path, document, expected):
+    schema = Schema(classes=["a", "b"], image=ImageShape(height=8, width=8, channels=1))
+    given = parse_settings({"task": {"seed_data": "x"}} | document, tmp_path)
+    settings = with_defaults(given, schema)
+    training = settings.training
+    assert (settings.model.name, training.optimiser, training.augment) == expected
