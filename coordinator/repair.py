@@ -56,7 +56,7 @@ def _restore_for_holdouts(run: RunContext, record: Round, final_file: Path) -> N
     if last and last.holdout and not _rebuild(run, last.holdout.best_model, final_file):
         best = last.holdout.best_round
         _warn(f"The model of round {best}, the best so far, is damaged or missing, and is given up")
-        given_up = {"best_round": last.number, "best_model": last.model, "is_clearly_behind": False}
+        given_up = {"best_round": last.number, "best_model": last.model, "rounds_behind": 0}
         run.store.save_round(
             last.model_copy(update={"holdout": last.holdout.model_copy(update=given_up)})
         )

@@ -1,4 +1,4 @@
-"""Which round's model the holdouts prefer, and when they say that a run may stop."""
+"""Which of two rounds' models the holdouts prefer, in a way that one site cannot decide."""
 
 from collections.abc import Mapping, Sequence
 
@@ -13,13 +13,13 @@ Judged = Mapping[str, SiteFigures]
 
 def is_ahead(best: Judged, latest: Judged) -> bool:
     """Whether the best round so far stays the best. A tie goes to the latest."""
-    leads = [(one.score - other.score) * one.samples for one, other in _pairs(best, latest)]
-    return bounded_total(leads) > 0
+    return _lead_in_log_loss(best, latest) > 0
 
 
 def is_clearly_ahead(best: Judged, latest: Judged) -> bool:
-    leads = [(other.log_loss - one.log_loss) * one.samples for one, other in _pairs(best, latest)]
-    return bounded_total(leads) > CLEAR_LEAD
+    """A network that grows too sure has a higher loss, but may still give better answers."""
+    scores = [(one.score - other.score) * one.samples for one, other in _pairs(best, latest)]
+    return _lead_in_log_loss(best, latest) > CLEAR_LEAD and bounded_total(scores) >= 0
 
 
 def bounded_total(leads: Sequence[float]) -> float:
@@ -32,6 +32,12 @@ def bounded_total(leads: Sequence[float]) -> float:
     if len(ranked) < 3:
         return 2 * ranked[0] if len(ranked) == 2 else 0.0
     return sum(ranked[1:-1]) + ranked[1] + ranked[-2]
+
+
+def _lead_in_log_loss(best: Judged, latest: Judged) -> float:
+    return bounded_total(
+        [(other.log_loss - one.log_loss) * one.samples for one, other in _pairs(best, latest)]
+    )
 
 
 def _pairs(best: Judged, latest: Judged) -> list[tuple[SiteFigures, SiteFigures]]:

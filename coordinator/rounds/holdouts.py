@@ -25,7 +25,8 @@ def judges(run: RunContext, record: Round) -> list[str]:
 
 
 def evaluate(run: RunContext, record: Round, recipes: Mapping[str, Recipe]) -> HoldoutResult | None:
-    best = _best_before(run, record)
+    previous = run.store.committed_round(record.number - 1)
+    best = _best_before(run, record, previous)
     # Rounds are compared under the same shares, which a site could otherwise move between them.
     shares = best.holdout.class_shares if best and best.holdout else record.class_shares
     answers = run.ask(
@@ -49,11 +50,12 @@ def evaluate(run: RunContext, record: Round, recipes: Mapping[str, Recipe]) -> H
     )
     if not (best and best.holdout and is_ahead(best.holdout.sites, sites)):
         return result
+    behind = previous.holdout.rounds_behind if previous and previous.holdout else 0
     return result.model_copy(
         update={
             "best_round": best.number,
             "best_model": best.model,
-            "is_clearly_behind": is_clearly_ahead(best.holdout.sites, sites),
+            "rounds_behind": behind + 1 if is_clearly_ahead(best.holdout.sites, sites) else 0,
         }
     )
 
@@ -77,25 +79,24 @@ def receive_sums(
 
 
 def may_stop(run: RunContext, record: Round) -> bool:
-    """Once the best round is `patience` rounds old, and would be the final model anyway."""
+    """Once `patience` rounds in a row were clearly worse than the best. One bad round is not."""
     training, result = run.settings.training, record.holdout
-    if not (training.patience and result and result.is_clearly_behind):
+    if not (training.patience and result and record.number < training.rounds):
         return False
     # A run that was given more rounds after its end has as much patience again.
     resumed = run.ledger.ends[-1].rounds if run.ledger.ends else 0
-    return max(result.best_round, resumed) + training.patience <= record.number < training.rounds
+    return min(result.rounds_behind, record.number - resumed) >= training.patience
 
 
 def final_round(store: RunStore, last: Round) -> Round:
     """The one whose model becomes the final model."""
-    if last.holdout and last.holdout.is_clearly_behind:
+    if last.holdout and last.holdout.rounds_behind:
         return store.committed_round(last.holdout.best_round) or last
     return last
 
 
-def _best_before(run: RunContext, record: Round) -> Round | None:
+def _best_before(run: RunContext, record: Round, previous: Round | None) -> Round | None:
     """A new member starts the comparison anew, since no earlier model learned from it."""
-    previous = run.store.committed_round(record.number - 1)
     if not (previous and previous.holdout) or record.weights.keys() - run.ledger.uploads.keys():
         return None
     if previous.holdout.best_round == previous.number:

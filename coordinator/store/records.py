@@ -119,7 +119,8 @@ class HoldoutResult(Record):
     class_shares: list[float]
     best_round: int
     best_model: str
-    is_clearly_behind: bool = False
+    # The rounds in a row, up to this one, that were clearly worse than the best.
+    rounds_behind: int = 0
 
 
 class Round(Record):

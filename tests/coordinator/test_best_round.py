@@ -41,6 +41,13 @@ def test_the_same_small_lead_is_clear_only_in_large_holdouts():
         assert is_clearly_ahead(best, latest) == is_clear
 
 
+def test_a_lower_loss_does_not_outweigh_worse_answers():
+    best, latest = judged(0.1, 0.1, 0.1), judged(0.9, 0.9, 0.9)
+    assert is_clearly_ahead(best, latest)
+    surer = {site: one.model_copy(update={"score": 1}) for site, one in latest.items()}
+    assert not is_clearly_ahead(best, surer)
+
+
 def test_figures_on_other_data_are_not_compared():
     assert is_ahead(judged(0.1, 0.1, 0.1), judged(0.9, 0.9, 0.9))
     assert not is_ahead(judged(0.1, 0.1, 0.1), judged(0.9, 0.9, 0.9, data_mark="new"))

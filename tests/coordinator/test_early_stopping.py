@@ -39,7 +39,8 @@ def change(folder, **training):
 
 def answers(count, errors):
     labels = np.arange(count) % 2
-    second = np.where((labels == 1) != (np.arange(count) < errors * count), 0.9, 0.1)
+    sure = 0.9 - errors / 10
+    second = np.where((labels == 1) != (np.arange(count) < errors * count), sure, 1 - sure)
     return np.stack([1 - second, second], axis=1), labels
 
 
@@ -136,6 +137,12 @@ def test_one_liar_steers_neither_the_choice_nor_the_stop(tmp_path, lie):
         new_run(tmp_path / "improves", patience=4), honest=lambda n: 0.4 - n / 40, lie=lie
     )
     assert (len(improving.rounds), improving.model.round) == (12, 12)
+
+
+def test_a_few_bad_rounds_stop_nothing(tmp_path):
+    errors = {1: 0.0925, 4: 0.095}
+    report = play(new_run(tmp_path, rounds=7, patience=3), honest=lambda n: errors.get(n, 0.4))
+    assert len(report.rounds) == 7
 
 
 def test_one_holdout_alone_decides_nothing_and_is_not_shown(tmp_path):
