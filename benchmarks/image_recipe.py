@@ -13,21 +13,23 @@ FEDERATIONS: dict[str, Document] = {
     "small": {"sites": 4, "samples": 500},
     "tiny": {"sites": 4, "samples": 50},
 }
-# The published network gets all the samples, as it did before there were holdouts.
-TRAINING: dict[str, Document] = {"residual": {}, "plain": {"holdout": 0}}
+NETWORKS = ["residual", "plain"]
 
 
 def run(bench: Bench, case: Case, sites: str, network: str, rounds: int) -> Outcome:
     group = {"name": "site", "measure_gain": False} | FEDERATIONS[sites]
     document = bench.document(case, [group], rounds=rounds, test_samples=TEST_SAMPLES)
-    document["training"] |= TRAINING[network]
+    if network == "plain":  # plain federated averaging on all the samples
+        document["training"]["holdout"] = 0
+        document["scoring"]["rule"] = "none"
     document["model"] = {"name": network}
     return bench.run(f"images-{case}-{sites}-{network}-{rounds}", document)
 
 
 def cells(outcome: Outcome) -> list[object]:
     report, rounds = outcome.report, outcome.report.rounds
-    assert (figures := report.model.figures)
+    figures = report.model.figures
+    assert figures
     return [
         *(f"{rounds[(len(rounds) - 1) // part].test_accuracy:.1%}" for part in (4, 2)),
         f"{figures.accuracy:.1%}",
@@ -44,7 +46,7 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path("runs/benchmarks"))
     parser.add_argument("--images", nargs="+", default=["cifar10"], choices=["cifar10", "fashion"])
     parser.add_argument("--sites", nargs="+", default=list(FEDERATIONS), choices=FEDERATIONS)
-    parser.add_argument("--networks", nargs="+", default=list(TRAINING), choices=TRAINING)
+    parser.add_argument("--networks", nargs="+", default=NETWORKS, choices=NETWORKS)
     parser.add_argument("--rounds", nargs="+", type=int, default=[20])
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2])
     options = parser.parse_args()

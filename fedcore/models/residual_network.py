@@ -16,7 +16,7 @@ EARLY_WIDTH = 32  # of the further stages that large images get
 LARGEST_LAST_MAP = 5
 # In photographs, about this much weaker than a patch's mean are its edges, and its colours.
 EDGE_GAIN, COLOUR_GAIN = 6, 3
-LOGIT_SCALE = 0.5  # so that the last layer bears the same learning rate as the others
+LOGIT_SCALE = 0.25  # so that the last layer bears the same learning rate as the others
 
 
 def residual_classifier(schema: Schema) -> nn.Module:

@@ -33,7 +33,7 @@ RESIDUAL_TRAINING = {
     "momentum": 0.6,
     "batch_size": "auto",
     "schedule": "cosine",
-    "server_momentum": 0.5,
+    "server_momentum": 0.6,
     "augment": "shift",
 }
 BINNED_TRAINING = {
@@ -44,7 +44,7 @@ BINNED_TRAINING = {
     "input_lasso": 0.1,
 }
 BY_NETWORK = {
-    names.RESIDUAL: Defaults(0.002, 0.002, RESIDUAL_TRAINING),
+    names.RESIDUAL: Defaults(0.003, 0.002, RESIDUAL_TRAINING),
     names.BINNED: Defaults(0.002, 0.003, BINNED_TRAINING),
 }
 PRETRAINED_HEAD_RATE = 0.002

@@ -187,7 +187,7 @@ class Recipe(_message.Message):
     max_update_norm: _builtins.float
     """The site shortens a longer update to this Euclidean length. The centre refuses longer ones."""
     shift: _builtins.bool
-    """Move each image by up to a fourteenth of its side, and mirror none."""
+    """Move each image by up to a tenth of its side, and mirror none."""
     input_lasso: _builtins.float
     """The loss gains this times the summed lengths of each input's weights in the first layer,
     divided by the root of `pooled_samples`.

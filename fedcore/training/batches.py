@@ -65,7 +65,7 @@ def augmented(inputs: torch.Tensor, recipe: Recipe) -> torch.Tensor:
         return inputs
     if recipe.augment:
         return flip_and_shift(inputs)
-    return _shifted(inputs, min(inputs.shape[2:]) // 14, mirror=False) if recipe.shift else inputs
+    return _shifted(inputs, min(inputs.shape[2:]) // 10, mirror=False) if recipe.shift else inputs
 
 
 def flip_and_shift(images: torch.Tensor, random: torch.Generator | None = None) -> torch.Tensor:
