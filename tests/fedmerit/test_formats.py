@@ -15,6 +15,7 @@ from fedcore.ledger import verify as verification
 from fedcore.security.authority import Authority
 from fedcore.security.invite import Invite
 from fedcore.security.signatures import signed_file
+from fedcore.settings.defaults import learning_rate
 from fedcore.settings.file import load_settings
 from fedcore.system.run_folder import RunFolder
 from fedmerit import api
@@ -41,7 +42,11 @@ def test_a_run_folder_gives_its_report_and_takes_more_rounds(stored):
     with closing(coordinator.store):
         assert coordinator.report().sites == api.read_report(folder.root).sites
         assert coordinator.models.read(coordinator.store.latest_round().model)
-    assert coordinator.settings.training.rounds == 3
+    training = coordinator.settings.training
+    assert training.rounds == 3
+    assert (training.epochs, training.batch_size, training.schedule) == (1, 32, "constant")
+    assert (training.server_momentum, training.input_lasso, training.holdout) == (0, 0, 0)
+    assert learning_rate(coordinator.settings, coordinator.schema) == 0.003
     assert "north" in kit.fedmerit("report", "fed", "--full", cwd=stored).stdout
 
 

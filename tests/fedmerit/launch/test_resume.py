@@ -32,6 +32,7 @@ def test_more_rounds_and_more_patience_are_safe(resume):
     [
         ({"training": {"rounds": 3}}, "cannot be shortened"),
         ({"training": {"random_seed": 1}}, "another training.random_seed"),
+        ({"training": {"batch_size": 32}}, "another training.batch_size"),
         ({"scoring": {"rule": "basic"}}, "another scoring.rule"),
         ({"sites": [{"name": "north", "data": "test.csv"}]}, "another sites"),
     ],

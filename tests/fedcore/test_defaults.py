@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+from fedcore.messages.schema import Column, Schema
+from fedcore.settings.defaults import learning_rate, with_defaults
+from fedcore.settings.file import parse_settings
+from fedcore.settings.training import TrainingSettings
+
+TABLE = Schema(classes=["no", "yes"], columns=[Column(name="x", type="number")])
+
+
+def filled(folder=".", **tables):
+    return with_defaults(parse_settings({"task": {"seed_data": "x"}} | tables, folder), TABLE)
+
+
+def test_a_value_that_is_given_stays_even_if_it_is_the_usual_default():
+    settings = filled(training={"batch_size": 32, "server_momentum": 0})
+    assert settings.model.name == "binned"
+    training = settings.training
+    assert (training.batch_size, training.server_momentum, training.schedule) == (32, 0, "cosine")
+
+
+@pytest.mark.parametrize("tables", [{"scoring": {"rule": "basic"}}, {"model": {"name": "plain"}}])
+def test_the_published_network_has_the_plain_recipe(tables):
+    settings = filled(**tables)
+    training = settings.training
+    assert (settings.model.name, learning_rate(settings, TABLE)) == ("plain", 0.003)
+    assert (training.epochs, training.batch_size, training.server_momentum) == (1, 32, 0)
+
+
+@pytest.mark.parametrize(("tensor", "name"), [("0.weight", "plain"), ("hidden.weight", "binned")])
+def test_starting_weights_choose_their_own_network(tmp_path, tensor, name):
+    save_file({tensor: np.zeros((128, 1), np.float32)}, tmp_path / "start.safetensors")
+    assert filled(tmp_path, model={"weights": "start.safetensors"}).model.name == name
+
+
+@pytest.mark.parametrize(
+    ("samples", "batches"), [(1, 1), (26, 4), (256, 32), (10_000, 32), (512_000, 1000)]
+)
+def test_sites_take_equally_many_steps_unless_tiny_or_huge(samples, batches):
+    assert TrainingSettings(batch_size="auto").batches_for(samples) == batches
