@@ -66,7 +66,7 @@ class SiteServicer(SiteCalls, coordinator_pb2_grpc.CoordinatorServiceServicer):
         with self._writing():
             schema = self._coordinator.proposals.schema_for(site)
         if request.protocol and not request.fits_images:
-            require_plain_images(schema.image)
+            require_plain_images(schema)
         return to_message(self._coordinator.settings.federation(schema), wire.GetFederationResponse)
 
     def GetFeatureMap(

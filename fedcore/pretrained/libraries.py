@@ -82,6 +82,12 @@ def transformers_config(kind: str, options: Options) -> Any:
     return config(**options, num_labels=0)
 
 
+def transformers_classifier(config: Any) -> Any:
+    """Not through the library's auto classes, which follow a configuration to other code."""
+    family = type(config).__name__.removesuffix("Config")
+    return getattr(library("transformers"), f"{family}ForImageClassification")
+
+
 def transformers_option_names(kind: str) -> set[str]:
     transformers = library("transformers")
     own, shared = (
@@ -109,8 +115,7 @@ def _timm(kind: str, options: Options) -> nn.Module:
 
 def _transformers(kind: str, options: Options) -> nn.Module:
     config = transformers_config(kind, options)
-    classifiers = library("transformers").AutoModelForImageClassification
-    model: nn.Module = classifiers.from_config(config, trust_remote_code=False)
+    model: nn.Module = transformers_classifier(config)(config)
     return model
 
 

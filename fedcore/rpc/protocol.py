@@ -1,7 +1,7 @@
 """The version of the conversation between a site and the coordinator."""
 
 from fedcore.errors import Incompatible
-from fedcore.messages.schema import ImageShape
+from fedcore.messages.schema import Schema
 
 # Raised only by a change that the other side could not ignore.
 PROTOCOL = 1
@@ -16,8 +16,14 @@ def check_protocol(theirs: int) -> None:
         )
 
 
-def require_plain_images(image: ImageShape | None) -> None:
+def require_plain_images(schema: Schema) -> None:
     """For a site of release 0.1.0, which would read images its own way without knowing."""
+    if schema.backbone:
+        raise Incompatible(
+            "This federation uses a pretrained network, which this site's version does not know. "
+            "Upgrade fedmerit here."
+        )
+    image = schema.image
     if image and (image.fit, image.interpolation, image.bits or 16) != ("stretch", "bilinear", 16):
         raise Incompatible(
             "This federation crops, pads or scales its images in a way that this site's version "

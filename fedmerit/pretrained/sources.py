@@ -20,6 +20,7 @@ from fedcore.pretrained.libraries import (
     Options,
     build_backbone,
     library,
+    transformers_classifier,
     transformers_config,
     transformers_option_names,
     without_output_layer,
@@ -88,19 +89,22 @@ def _transformers(folder: Path, config: dict[str, Any], side: int | None) -> Pub
         )
     options = {key: config[key] for key in transformers_option_names(kind) & config.keys()}
     blueprint = _blueprint("transformers", kind, options)
-    weights = read_safetensors(folder)
+    weights, own_config = read_safetensors(folder), transformers_config(kind, options)
     with _quiet_transformers() as transformers:
         # The library's loader knows what the tensors were called in its earlier versions.
-        network, found = type(build_backbone(blueprint)).from_pretrained(  # type: ignore[attr-defined]
+        network, found = transformers_classifier(own_config).from_pretrained(
             None,
-            config=transformers_config(kind, options),
+            config=own_config,
             state_dict=weights,
             dtype="float32",
             output_loading_info=True,
+            ignore_mismatched_sizes=True,  # to name them, below
         )
         processor = transformers.AutoImageProcessor.from_pretrained(
             folder, trust_remote_code=False, local_files_only=True
         )
+    if wrong := found["mismatched_keys"]:
+        raise ValueError(f"its tensor {min(wrong)[0]!r} has another shape than {CONFIG} says")
     # Output layers and decoders are left over. A layer of the backbone would not be.
     own = f"{network.base_model_prefix}.encoder."
     _require_fit(found["missing_keys"], [n for n in found["unexpected_keys"] if n.startswith(own)])
@@ -119,7 +123,9 @@ def _processor_steps(steps: dict[str, Any], wanted: int | None) -> tuple[Preproc
         fit = "stretch"
     top = 255 * (steps["rescale_factor"] if steps.get("do_rescale") else 1)
     mean, deviation = (
-        (steps["image_mean"], steps["image_std"]) if steps.get("do_normalize") else ([0], [1])
+        (steps["image_mean"], steps["image_std"])
+        if steps.get("do_normalize")
+        else ([0] * 3, [1] * 3)
     )
     preprocessing = Preprocessing(
         side=wanted or side,
