@@ -1,5 +1,6 @@
 """Which of two rounds' models the holdouts prefer, in a way that one site cannot decide."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 from coordinator.store.records import SiteFigures
@@ -17,9 +18,11 @@ def is_ahead(best: Judged, latest: Judged) -> bool:
 
 
 def is_clearly_ahead(best: Judged, latest: Judged) -> bool:
-    """A network that grows too sure has a higher loss, but may still give better answers."""
-    scores = [(one.score - other.score) * one.samples for one, other in _pairs(best, latest)]
-    return _lead_in_log_loss(best, latest) > CLEAR_LEAD and bounded_total(scores) >= 0
+    """A network that grows too sure has a higher loss, but may still be right more often."""
+    pairs = _pairs(best, latest)
+    more_errors = bounded_total([one.errors - other.errors for one, other in pairs])
+    chance = math.sqrt(bounded_total([other.errors for _, other in pairs]))
+    return _lead_in_log_loss(best, latest) > CLEAR_LEAD and more_errors <= chance
 
 
 def bounded_total(leads: Sequence[float]) -> float:

@@ -105,11 +105,9 @@ def _best_before(run: RunContext, record: Round, previous: Round | None) -> Roun
 
 
 def _site_figures(sums: Sums, data_mark: str) -> SiteFigures:
-    figures = figures_of(sums)
-    by_auc = len(sums.samples) == 2 and figures.auc is not None
     return SiteFigures(
         samples=sums.count,
         data_mark=data_mark,
-        log_loss=figures.log_loss,
-        score=figures.auc if by_auc else figures.accuracy,
+        log_loss=sums.log_loss / sums.count,
+        errors=sums.count - sum(sums.correct),
     )

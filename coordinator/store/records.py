@@ -102,12 +102,12 @@ class Origin(Record):
 
 
 class SiteFigures(Record):
-    """What one site's holdout says of a model. `score` is the AUC, or else the accuracy."""
+    """What one site's holdout says of a model."""
 
     samples: int
     data_mark: str
     log_loss: float
-    score: float
+    errors: int
 
 
 class HoldoutResult(Record):

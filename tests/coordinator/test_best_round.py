@@ -13,7 +13,7 @@ LIES = st.floats(-1e12, 1e12)
 
 def judged(*losses, samples=100, data_mark=""):
     return {
-        f"site-{at}": SiteFigures(samples=samples, data_mark=data_mark, log_loss=loss, score=-loss)
+        f"site-{at}": SiteFigures(samples=samples, data_mark=data_mark, log_loss=loss, errors=25)
         for at, loss in enumerate(losses)
     }
 
@@ -44,8 +44,10 @@ def test_the_same_small_lead_is_clear_only_in_large_holdouts():
 def test_a_lower_loss_does_not_outweigh_worse_answers():
     best, latest = judged(0.1, 0.1, 0.1), judged(0.9, 0.9, 0.9)
     assert is_clearly_ahead(best, latest)
-    surer = {site: one.model_copy(update={"score": 1}) for site, one in latest.items()}
+    surer = {site: one.model_copy(update={"errors": 20}) for site, one in latest.items()}
     assert not is_clearly_ahead(best, surer)
+    luckier = {site: one.model_copy(update={"errors": 24}) for site, one in latest.items()}
+    assert is_clearly_ahead(best, luckier)
 
 
 def test_figures_on_other_data_are_not_compared():
