@@ -8,7 +8,7 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-import onnxruntime
+import onnxruntime  # type: ignore[import-untyped]
 import pyarrow.csv
 import torch
 import typer
@@ -72,7 +72,7 @@ def _columns(path: Path) -> dict[str, Array]:
 
 
 def _agreement(model: fedmerit.Model, test: Path) -> tuple[float, float]:
-    """With explanations from some twenty times as many orders."""
+    """With explanations from many times as many orders."""
     columns = {name: cells[:COMPARED_ROWS] for name, cells in _columns(test).items()}
     quick = model.predict(columns, explain=True).explanation
     with patch.object(explanation, "PASSES", REFERENCE_PASSES):
@@ -92,7 +92,7 @@ def _export(model: fedmerit.Model, path: Path, work: Path) -> None:
             columns[column.name] = np.where(draw < 0.1, np.nan, values)
         else:
             text = values.astype(str)
-            changes = ["", np.char.add(np.char.upper(text), " "), "never seen"]
+            changes = [np.array(""), np.char.add(np.char.upper(text), " "), np.array("never seen")]
             columns[column.name] = np.select([draw < 0.1, draw < 0.15, draw < 0.2], changes, text)
     graph, _ = model.export(work / "columns.onnx", columns=True)
     (served,) = onnxruntime.InferenceSession(graph).run(None, columns)

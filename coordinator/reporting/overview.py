@@ -135,9 +135,7 @@ class Overview:
         return tested or self.by_round("accuracy")
 
     def by_round(self, figure: str) -> list[tuple[int, float]]:
-        values = [
-            (one.round, one.figures and getattr(one.figures, figure)) for one in self.report.rounds
-        ]
+        values = [(one.round, getattr(one.figures, figure, None)) for one in self.report.rounds]
         return [(number, value) for number, value in values if value is not None]
 
     @property

@@ -1,7 +1,7 @@
 """Sums over a model's answers. Those of several sites add up to those of their pooled samples."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from typing import Annotated, Self
 
 import numpy as np
@@ -50,7 +50,7 @@ class Sums(Record):
         if classes < 2:
             raise ValueError("there must be at least two classes")
         scores = len(ranked_classes(classes)) * score_bins(classes)
-        lengths = (
+        lengths: tuple[tuple[int, list[Sized]], ...] = (
             (classes, [self.correct, self.probability]),
             (scores, [self.own_scores, self.other_scores]),
             (CALIBRATION_BINS, [self.forecasts, self.forecast_probability, self.came_true]),

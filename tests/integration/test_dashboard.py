@@ -82,12 +82,17 @@ def test_browsers_follow_a_real_run_to_its_end(drivers, tmp_path):
         kit.prints(up, "The services are answering")
         running = read_overview(RunFolder(tmp_path / "fed"), full=False)
         (site,) = [site for site in running.sites if site.name == "<script>"]
+        figures, last = running.report.model.figures, running.report.rounds[-1].figures
+        assert f"AUC {last.auc:.3f}" in kit.fedmerit("status", "fed", cwd=tmp_path).stdout
         for page in pages:
             page.shows("#status", "Round 2 of 2. The run is finished")
             assert page.run("return window.neverReloaded")
             assert "<b>Unpaid." in page.text("#exclusions")
             drawn = ["#accuracy polyline", "#over-time polyline", "#shares .interval"]
-            assert [page.count(selector) for selector in drawn] == [1, 3, 2]
+            drawn += ["#auc polyline", "#log_loss polyline"]
+            assert [page.count(selector) for selector in drawn] == [1, 3, 2, 1, 1]
+            assert page.count("#calibration circle") == len(figures.calibration)
+            assert f"{figures.auc:.3f}" in page.text("#model-figures")
             assert "<script>" in page.text("#heat-map thead") and "<b>收入" in page.text("#exam")
             assert "In an audit, a site trains a fresh model" in page.text("#shares")
             page.link("#shares", "<script>").click()

@@ -5,7 +5,7 @@ with a copy of the pattern in which that part may only have values that lack the
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from onnx import TensorProto
@@ -43,7 +43,8 @@ def read_dates(graph: Graph, text: str) -> tuple[str, str]:
         readable,
         is_clear,
         *(op("GreaterOrEqual", *pair) for pair in [(year, 100.0), (month, 1.0), (day, 1.0)]),
-        *(op("LessOrEqual", *pair) for pair in [(month, 12.0), (day, length), (hour, 24.0)]),
+        *(op("LessOrEqual", *pair) for pair in [(month, 12.0), (hour, 24.0)]),
+        op("LessOrEqual", day, length),
         *(op("Less", *pair) for pair in [(minute, 60.0), (second, 61.0)]),
     ]
     on_clock = op("Add", op("Mod", hour, 12.0, fmod=1), op("Mul", op("Sub", half, 1.0), 12.0))
@@ -97,7 +98,7 @@ def _bits(name: str) -> Iterator[tuple[float, str]]:
         spellings = _WORDS if name in ("half", "sign") else _SPELLINGS
         for bit in (2**at for at in range(max(spellings.values()).bit_length())):
             lacking = [text for text, value in spellings.items() if not value & bit]
-            yield float(bit), _among(name, lacking)
+            yield float(bit), _with_part(name, lacking)
         return
     for place in range(4) if name == "year" else range(-SECOND_DECIMALS, 2):
         for bit in (1, 2, 4, 8):
@@ -110,19 +111,18 @@ def _bits(name: str) -> Iterator[tuple[float, str]]:
                 lacking_bit = (
                     rf"\d\d(?:\.\d{{{-1 - place}}}(?:{digit}\d*)?|\.?\d{{0,{-1 - place}}})"
                 )
-            yield bit * 10.0**place, _with_part(name, lambda _, new=lacking_bit: new)
+            yield bit * 10.0**place, _with_part(name, lacking_bit)
 
 
-def _among(name: str, spellings: list[str]) -> str:
-    def fitting(part: str) -> str:
-        return "|".join(re.escape(text) for text in spellings if re.fullmatch(part, text))
+def _with_part(name: str, allowed: str | list[str]) -> str:
+    """`allowed` is the part's new pattern, or spellings, of which each form keeps those it had."""
 
-    return _with_part(name, fitting)
-
-
-def _with_part(name: str, narrowed: Callable[[str], str]) -> str:
     def replaced(part: re.Match[str]) -> str:
-        return f"(?:{narrowed(part[2]) if part[1] == name else part[2]})"
+        if part[1] != name:
+            return part[0]
+        if isinstance(allowed, str):
+            return f"(?:{allowed})"
+        return f"(?:{'|'.join(re.escape(text) for text in allowed if re.fullmatch(part[2], text))})"
 
     return _pattern([_PART.sub(replaced, form) for form in [*dates.FORMS, dates.COMPACT]])
 

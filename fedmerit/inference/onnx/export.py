@@ -44,7 +44,7 @@ def write_onnx(
 ) -> tuple[Path, Path]:
     schema = card.data_schema
     if columns and schema.image:
-        raise InvalidInput("This model takes images, which have no columns. Export it without.")
+        raise InvalidInput("This model takes images, which have no columns. Leave out --columns.")
     if path.suffix != ".onnx" or not path.parent.is_dir():
         raise InvalidInput(f"Cannot write {path}. Name a .onnx file in a folder that exists.")
     name, dtype = ("images", torch.uint8) if schema.image else ("features", torch.float32)
