@@ -119,7 +119,7 @@ def _infer_column(name: str, parts: list[tuple[Table, str]], forced: bool) -> Co
     if look_like_serial_dates(name, values):
         first, last = np.datetime64("1899-12-30") + np.array(
             [np.nanmin(values), np.nanmax(values)], int
-        )
+        ).astype("timedelta64[D]")
         note(
             parts[0][0].path,
             f"column {quoted(name)} is read as numbers, but may be a spreadsheet's serial dates, "

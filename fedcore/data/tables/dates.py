@@ -119,7 +119,8 @@ def _days(year: Array, month: Array, day: Array) -> Array:
     """NaN for days that no calendar has, like 30 February."""
     months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("datetime64[M]")
     first, following = (
-        start.astype("datetime64[D]").astype(float) for start in (months, months + 1)
+        start.astype("datetime64[D]").astype(float)
+        for start in (months, months + np.timedelta64(1, "M"))
     )
     real = (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
     return np.where(real, first + day - 1, np.nan)

@@ -36,7 +36,7 @@ def grid():
             str(random.integers(18, 80)),
             str(random.integers(1, 90) * 10_000),
             "" if row % 9 == 4 else f"{random.normal(0, 2000):.2f}",
-            str(np.datetime64("2020-01-01") + random.integers(1500)),
+            str(np.datetime64("2020-01-01") + np.timedelta64(random.integers(1500), "D")),
             ["Zürich", "São Paulo", "Köln", "Málaga"][row % 4],
             ["good", "premium", "very poor"][row % 3],
         ]
