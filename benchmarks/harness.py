@@ -87,7 +87,7 @@ class Bench:
             "training": {"rounds": rounds, "random_seed": case.seed},
             "scoring": {"rule": rule},
             "split": {"data": self.data / case.source.file, "test_samples": test_samples},
-            "groups": list(groups),
+            "groups": [{"measure_gain": False} | group for group in groups],
         }
 
     def run(self, name: str, document: Document, **hooks: Any) -> Outcome:

@@ -96,6 +96,7 @@ def _settings(workload: Workload, job: Job) -> dict[str, dict[str, object]]:
             "optimiser": "adam",
             "learning_rate": LEARNING_RATE,
             "batch_size": BATCH_SIZE,
+            "holdout": 0,  # the peers train on every sample too
         },
         "model": {"name": "plain"},  # as the peers have
         "scoring": {"rule": workload.rule},

@@ -35,6 +35,7 @@ def main() -> None:
     rows = [["Plain PyTorch loop", f"{plain:.2f}", "", ""]]
     for name, document in (("Default screen", screened), ('`rule = "none"`', unscreened)):
         document["model"] = {"name": "plain"}  # as the loop has
+        document["training"]["holdout"] = 0  # the loop trains on every sample
         seconds = statistics.median(timed(document, options.work).rounds)
         target = f"≤ {TARGET}: {verdict(seconds <= TARGET * plain)}"
         rows.append([name, f"{seconds:.2f}", f"{seconds / plain:.2f}", target])

@@ -133,3 +133,10 @@ def test_a_summary_that_the_coordinator_refuses_stops_the_run_and_names_the_site
     (code := tmp_path / "cheat.py").write_text("def summary(site, feature_map): return {'a': [1]}")
     with pytest.raises(FedmeritError, match=r"cheat was not allowed to join.*wrong tensors"):
         fedmerit.simulate(federation(customer_table, code=code), tmp_path / "run")
+
+
+def test_a_cheat_may_change_its_sums(build):
+    code = "def sums(site, task, model):\n    return site.sums(task, model) | {'log_loss': 0.5}"
+    cheat, start = build(code)
+    sums = cheat.evaluate(TASK, start)
+    assert (sums.count, sums.log_loss) == (30, 0.5)

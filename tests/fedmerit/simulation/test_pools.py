@@ -75,6 +75,7 @@ def federation(customer_table, tmp_path_factory):
     cheats = [{"name": name, "behaviour": name} for name in ("replay", "free-rider", "copycat")]
     (cheat := code.with_name("cheat.py")).write_text(NOISY_CHEAT)
     cheats.append({"name": "custom", "behaviour": "custom", "code": cheat})
+    sharing = {"name": "sharing", "measure_gain": True, "share_gain": True}
     return {
         "task": {"label": "tier"},
         "model": {"name": "custom", "code": code},
@@ -82,7 +83,10 @@ def federation(customer_table, tmp_path_factory):
         "scoring": {"audit_steps": 50, "rounds": [2, 4]},
         "gan": {"steps": 20},
         "split": {"data": customer_table, "test_samples": 500},
-        "groups": [{"samples": 400, **group} for group in [{"name": "site", "sites": 3}, *cheats]],
+        "groups": [
+            {"samples": 400, "measure_gain": False, **group}
+            for group in [sharing, {"name": "site", "sites": 2}, *cheats]
+        ],
     }
 
 
@@ -96,6 +100,8 @@ def test_a_cluster_without_the_files_gives_the_pools_model_and_scores(
 ):
     report = fedmerit.simulate(federation, tmp_path, scheduler=cluster.scheduler_address)
     assert (report.model, report.sites) == (on_the_pool.model, on_the_pool.sites)
+    assert report.gains == on_the_pool.gains and report.gains["sharing"].samples == 40
+    assert [path.name for path in (tmp_path / "sites").iterdir()] == ["sharing"]
     assert "replay" in report.rounds[1].refused["replay"]
     assert {site.name: site.samples_claimed for site in report.sites}["custom"] == 100
 

@@ -33,7 +33,7 @@ def federation(table, groups, rounds=5, /, **scoring):
         "scoring": {"audit_steps": 100, **scoring},
         "gan": {"steps": 60},
         "split": {"data": table, "test_samples": 1000},
-        "groups": [{"samples": 600, **group} for group in groups],
+        "groups": [{"samples": 600, "measure_gain": False, **group} for group in groups],
     }
 
 
