@@ -79,7 +79,7 @@ def _draw_network(
                 "start. Remove torch.manual_seed; training.random_seed makes a run repeatable."
             )
         if backbone := schema.backbone:
-            if not (backbone.is_frozen or (for_audit and settings.private_weights)):
+            if not backbone.is_frozen:
                 load_weights(model.get_submodule("backbone"), backbone)
         elif isinstance(path := settings.weights, Path):
             weights, card = _read_weights(path), read_card(path)

@@ -23,4 +23,5 @@ def fetch_backbone(connection: Connection, schema: Schema, limits: Limits) -> No
         chunks = tracked(chunks, "Fetching the pretrained network", size - offset, len)
         cache.receive(chunks, backbone.sha256, offset=offset)
 
-    keep_weights(backbone, lambda cache: connection.call(lambda: resume(cache)))
+    # The cache is locked only during an attempt. A coordinator on this machine needs it to start.
+    connection.call(lambda: keep_weights(backbone, resume))

@@ -83,7 +83,12 @@ class ModelSettings(Record):
             raise ValueError("a custom model needs `code`, the Python file that defines it")
         if self.code and self.name != CUSTOM:
             raise ValueError(f'`code` needs name = "{CUSTOM}"')
-        if self.private_weights and not (self.weights or self.is_hugging_face):
+        if self.private_weights and self.has_backbone:
+            raise ValueError(
+                "`private_weights` is only for a file of `weights` that trains whole, since audits "
+                "always start from a pretrained backbone"
+            )
+        if self.private_weights and not self.weights:
             raise ValueError("`private_weights` needs `weights`")
         return self
 
@@ -98,11 +103,6 @@ class ModelSettings(Record):
             raise ValueError(
                 f'train = "{self.train}" needs a pretrained network: name = "{HUB}OWNER/NAME", a '
                 "folder, or a torchvision network with `weights`"
-            )
-        if self.train != "all" and self.private_weights:
-            raise ValueError(
-                '`private_weights` needs train = "all", since audits cannot leave out a frozen '
-                "backbone"
             )
         if self.input_size and not self.has_backbone:
             raise ValueError("`input_size` is for a pretrained network; set task.image_size")

@@ -190,7 +190,7 @@ def test_a_missing_library_is_named_with_the_extra_that_brings_it(monkeypatch):
         ({"train": "head"}, "needs a pretrained network"),
         ({"name": "resnet18", "train": "lora"}, "needs a pretrained network"),
         ({"name": "hf:a/b", "weights": "DEFAULT"}, "weights of its own"),
-        ({"name": "hf:a/b", "train": "head", "private_weights": True}, 'needs train = "all"'),
+        ({"name": "hf:a/b", "private_weights": True}, "only for a file"),
         ({"name": "timm/resnet18.a1_in1k"}, 'no folder at .* like "hf:OWNER/NAME'),
         ({"name": "hf:"}, "no folder"),
         ({"weights": "DEFAULT"}, "needs a torchvision network"),

@@ -62,15 +62,14 @@ def test_only_the_chosen_part_trains_and_the_model_file_stands_alone(tmp_path, p
             fedmerit.load_model(file)
 
 
-@pytest.mark.parametrize("private", [False, True])
-def test_an_audit_starts_from_a_public_backbone_and_a_fresh_head(tmp_path, private):
+def test_an_audit_starts_from_a_public_backbone_and_a_fresh_head(tmp_path):
     tiny.save_timm(tmp_path / "net")
-    settings, schema = tiny.adopt(tmp_path, {"name": "net", "private_weights": private})
+    settings, schema = tiny.adopt(tmp_path, {"name": "net"})
     published = read_tensors(tmp_path / "net/model.safetensors")["layer1.0.conv1.weight"]
     joint = draw_start(schema, settings.model, 1, for_audit=False)
     audit = draw_start(schema, settings.model, 2, for_audit=True)
     assert np.array_equal(joint["backbone.layer1.0.conv1.weight"], published)
-    assert np.array_equal(audit["backbone.layer1.0.conv1.weight"], published) != private
+    assert np.array_equal(audit["backbone.layer1.0.conv1.weight"], published)
     assert not np.array_equal(joint["head.weight"], audit["head.weight"])
 
 
