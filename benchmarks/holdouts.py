@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 import fedmerit
 from benchmarks.harness import Bench, Document, Outcome, print_table
 from benchmarks.table_model import SEGMENTS, TABLES, files_of, labels_of, read
-from coordinator.rounds.best_round import is_ahead, is_clearly_ahead
+from coordinator.holdouts.best_round import is_ahead, is_clearly_ahead
 from coordinator.store.records import Round
 from fedcore.data import load_samples
 from fedcore.evaluation.sums import log_losses

@@ -4,6 +4,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+from coordinator.holdouts.evaluation import final_round
 from coordinator.members.enrolment import Enrolment
 from coordinator.members.proposals import Proposals
 from coordinator.members.roster import Roster
@@ -12,7 +13,6 @@ from coordinator.reporting.report import with_gains
 from coordinator.reporting.statements import Statements
 from coordinator.rounds.aggregation import weighted_mean
 from coordinator.rounds.context import RunContext
-from coordinator.rounds.holdouts import final_round
 from coordinator.rounds.late_audits import LateAudits
 from coordinator.rounds.loop import Aggregator, RoundLoop
 from coordinator.rounds.status import StatusFeed

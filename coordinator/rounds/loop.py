@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from coordinator.holdouts.evaluation import evaluate, judges, may_stop
 from coordinator.rounds.audits import Audits
 from coordinator.rounds.class_shares import class_shares
 from coordinator.rounds.context import RunContext, finding_of
 from coordinator.rounds.divergence import blames_the_rate, rate_too_high
-from coordinator.rounds.holdouts import evaluate, judges, may_stop
 from coordinator.rounds.momentum import with_momentum
 from coordinator.rounds.quorum import fewest_sites
 from coordinator.rounds.recipes import round_recipe

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from coordinator.core import Coordinator
-from coordinator.gains import Gains
-from coordinator.rounds.holdouts import receive_sums
+from coordinator.holdouts.evaluation import receive_sums
+from coordinator.holdouts.gains import Gains
 from coordinator.rpc.site_calls import SiteCalls
 from fedcore.evaluation.sums import Sums
 from fedcore.messages.gain import Gain

@@ -27,9 +27,9 @@ def demo_settings(name: str, out: Path, port: int) -> Settings:
         "network": {"coordinator_port": port, "contribution_port": port + 1, "gan_port": port + 2},
         "split": {"data": data, "seed_samples": 200, "test_samples": 1000},
         "groups": [
-            {"name": "large", "samples": 3000},
-            {"name": "small", "samples": 300},
-            {"name": "skewed", "samples": 600, "classes": skewed_classes},
+            {"name": "large", "samples": 3000, "share_gain": True},
+            {"name": "small", "samples": 300, "share_gain": True},
+            {"name": "skewed", "samples": 600, "classes": skewed_classes, "share_gain": True},
             {"name": "mislabelled", "samples": 800, "wrong_labels": 0.5},
             {"name": "flipper", "samples": 800, "behaviour": "label-flip"},
             {"name": "free-rider", "samples": 800, "behaviour": "free-rider"},

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from coordinator.core import Coordinator
-from coordinator.gains import Gains
+from coordinator.holdouts.gains import Gains
 from fedcore.messages.gain import GainTask
 from fedcore.models.tensors import Tensors, map_tensors
 from fedcore.samples import Samples

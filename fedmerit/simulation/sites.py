@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from coordinator.core import Coordinator
-from coordinator.rounds.holdouts import receive_sums
+from coordinator.holdouts.evaluation import receive_sums
 from fedcore.data import load_samples
 from fedcore.errors import Diverged, InvalidInput, OutOfTurn
 from fedcore.evaluation.sums import Sums

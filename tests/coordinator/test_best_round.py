@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coordinator.rounds.best_round import bounded_total, is_ahead, is_clearly_ahead
+from coordinator.holdouts.best_round import bounded_total, is_ahead, is_clearly_ahead
 from coordinator.store.records import SiteFigures
 from fedcore.evaluation.sums import log_losses
 

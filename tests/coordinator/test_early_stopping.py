@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from benchmarks.resilience.federations import outcome
-from coordinator.gains import Gains
+from coordinator.holdouts.evaluation import receive_sums
+from coordinator.holdouts.gains import Gains
 from coordinator.reporting.overview import read_overview
-from coordinator.rounds.holdouts import receive_sums
 from coordinator.store.run_store import RunStore
 from fedcore.errors import InvalidInput, NotFound, OutOfTurn
 from fedcore.evaluation.sums import sum_up

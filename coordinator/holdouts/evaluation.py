@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from coordinator.rounds.best_round import is_ahead, is_clearly_ahead
+from coordinator.holdouts.best_round import is_ahead, is_clearly_ahead
 from coordinator.rounds.context import RunContext
 from coordinator.rounds.quorum import FEWEST_SITES
 from coordinator.rounds.task_queue import TaskQueue

@@ -1,0 +1,1 @@
+"""What the centre does with the sites' holdouts: the best round, stopping early and gains."""
