@@ -8,7 +8,8 @@ BINNED = "binned"
 RESIDUAL = "residual"
 CUSTOM = "custom"
 HUB = "hf:"  # before the name of a repository on the Hugging Face hub
-# A new run replaces DEFAULT by another of these. In a stored run or model, it stands for PLAIN.
+# A new run replaces DEFAULT by another of these. In a stored run, a model file or a message, it
+# stands for PLAIN.
 BUILT_IN = [DEFAULT, PLAIN, BINNED, RESIDUAL]
 
 # Left out are the networks that need one fixed image size or give several outputs (ViT, MaxViT,

@@ -42,6 +42,7 @@ BINNED_TRAINING = {
     "schedule": "cosine",
     "server_momentum": 0.75,
     "input_lasso": 0.1,
+    "weight_decay": 0.1,
 }
 BY_NETWORK = {
     names.RESIDUAL: Defaults(0.003, 0.002, RESIDUAL_TRAINING),

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, mode
 
 from fedcore.messages.backbone import MAX_INPUT_SIDE, TrainedPart
 from fedcore.messages.tasks import Architecture
-from fedcore.models.names import CUSTOM, DEFAULT, HUB, NAMES, TORCHVISION, check_model_name
+from fedcore.models.names import CUSTOM, DEFAULT, HUB, NAMES, PLAIN, TORCHVISION, check_model_name
 from fedcore.record import Record
 from fedcore.settings.values import DataPath, beside_the_file
 
@@ -75,7 +75,8 @@ class ModelSettings(Record):
     @property
     def architecture(self) -> Architecture:
         """Sites are not told where a folder lies."""
-        return Architecture(name=HUB + self.name.name if isinstance(self.name, Path) else self.name)
+        name = HUB + self.name.name if isinstance(self.name, Path) else self.name
+        return Architecture(name=DEFAULT if name == PLAIN else name)
 
     @model_validator(mode="after")
     def _check_pairs(self) -> Self:

@@ -14,9 +14,9 @@ from fedcore.samples import Array, Samples
 from fedcore.system.progress import tracked
 from fedcore.training.batches import as_inputs, augmented, plan_batches
 from fedcore.training.device import fast_precision, seeded
+from fedcore.training.lasso import InputLasso
 from fedcore.training.optimisers import OPTIMISERS
 
-SHORTEST_SQUARED_LENGTH = 1e-20  # a root has no gradient at zero
 INFERENCE_VALUES = 100_000  # inputs in one batch; more spill out of the processor's cache
 
 
@@ -42,7 +42,8 @@ def train(
     # Adding the site's own log prior keeps that prior out of the model: rare classes are
     # learned as well as common ones, and classes that the site lacks are not unlearned.
     log_prior = torch.tensor(samples.label_counts(classes), device=device).add(1.0).log()
-    lasso = recipe.input_lasso / math.sqrt(recipe.pooled_samples or len(samples))
+    strength = recipe.input_lasso / math.sqrt(recipe.pooled_samples or len(samples))
+    lasso = InputLasso(parameters, strength) if strength else None
     model.train()
     with seeded(seed):
         for step, rows in enumerate(tracked(batches, "Training", len(batches))):
@@ -59,9 +60,9 @@ def train(
             on_step(loss, logits)
             if recipe.proximal_mu:
                 loss = loss + recipe.proximal_mu / 2 * _squared_distance(parameters, start)
-            if lasso:
-                loss = loss + lasso * _input_lengths(parameters)
             loss.backward()
+            if lasso:
+                lasso.add_gradient()
             optimiser.step()
     if recipe.max_update_norm is not None:
         _shorten_update(parameters, start, recipe.max_update_norm)
@@ -80,12 +81,6 @@ def predict_logits(model: nn.Module, features: Array, *, exact: bool = False) ->
         with torch.autocast(device.type, enabled=False) if exact else fast_precision(inputs):
             outputs.append(model(inputs).float())
     return torch.cat(outputs).cpu().numpy()
-
-
-def _input_lengths(parameters: list[nn.Parameter]) -> torch.Tensor:
-    """The group lasso of the first layer. It silences an input that does too little good."""
-    first = next((parameter for parameter in parameters if parameter.ndim > 1), parameters[0])
-    return first.float().square().sum(dim=0).add(SHORTEST_SQUARED_LENGTH).sqrt().sum()
 
 
 def _squared_distance(parameters: list[nn.Parameter], start: list[torch.Tensor]) -> torch.Tensor:

@@ -29,3 +29,13 @@ def test_it_learns_a_narrow_band_and_silences_the_other_columns():
 def test_it_takes_tables_with_no_numbers_or_thousands():
     assert network("category")(torch.ones(2, 1)).shape == (2, 2)
     assert network(*["number"] * 5000).hidden.in_features == 10_000
+
+
+def test_the_lasso_spares_a_category_that_the_site_lacks():
+    model = network("category", "category")
+    before = model.hidden.weight.detach().clone()
+    samples = Samples(np.tile(np.float32([1, 0]), (64, 1)), np.arange(64) % 2)
+    recipe = Recipe(optimiser="adam", learning_rate=0.01, batch_size=8, epochs=2, input_lasso=9)
+    train(model, samples, 2, recipe, 0)
+    assert torch.equal(model.hidden.weight[:, 1], before[:, 1])
+    assert model.hidden.weight[:, 0].norm() < before[:, 0].norm()
