@@ -24,6 +24,7 @@ SMALLEST_TESTED_SIDE = 16
 WIDE = 24
 ROUNDING = 0.002  # a residual under this share of the update is no residual
 NOISE_SIGMAS = 8.0
+MOST_FITS = 5
 FAINTEST_LIVE_UNIT = 0.1  # of the row or column that changed most
 # Updates are folded to a prime length first, which no layer's width divides.
 PROJECTION = np.random.default_rng(0).standard_normal((4093, 24))
@@ -55,9 +56,22 @@ class Probe:
 
 
 def structure_beyond(update: Blocks, *sources: Blocks) -> float:
-    """The structure of what is left of `update` once the best mix of `sources` is taken out."""
-    residual = [_residual(block, others) for block, *others in zip(update, *sources, strict=True)]
-    return 0.0 if _length(residual) <= ROUNDING * _length(update) else most_structure(residual)
+    """The structure of what is left of `update` once the best mix of `sources` is taken out.
+
+    If few units have changed, they decide a least-squares mix, and taking it out of the others
+    can look like noise. So the mix is fitted again, with less weight on the columns that it misses.
+    """
+    weights, most = [np.ones(1) for _ in update], 0.0
+    for _ in range(MOST_FITS):
+        parts = zip(update, weights, *sources, strict=True)
+        residual = [_residual(block, others, weight) for block, weight, *others in parts]
+        if _length(residual) <= ROUNDING * _length(update):
+            return 0.0
+        if (most := most_structure(residual)) >= NOISE_SIGMAS:
+            break
+        misses = [np.linalg.norm(block, axis=0) for block in residual]
+        weights = [1 / np.maximum(miss / max(miss.max(), 1e-300), ROUNDING) for miss in misses]
+    return most
 
 
 def relative_size(update: Blocks, start: Blocks) -> float:
@@ -168,9 +182,10 @@ def _matrix(array: Array) -> Array:
     return array.reshape(len(array) if array.ndim else 1, -1)
 
 
-def _residual(target: Array, sources: Sequence[Array]) -> Array:
+def _residual(target: Array, sources: Sequence[Array], weights: Array | float = 1.0) -> Array:
     basis = np.stack([source.ravel() for source in sources])
-    mix = np.linalg.lstsq(basis @ basis.T, basis @ target.ravel())[0]
+    weighed = np.stack([(source * weights).ravel() for source in sources])
+    mix = np.linalg.lstsq(weighed @ basis.T, weighed @ target.ravel())[0]
     residual: Array = target - (mix @ basis).reshape(target.shape)
     return residual
 

@@ -43,3 +43,18 @@ def test_noise_shows_in_an_output_layer_alone_and_in_factors_of_low_rank(shape):
 def test_a_narrow_hidden_layer_is_not_judged_without_its_output_layer():
     random = np.random.default_rng(0)
     assert updates.most_structure([random.normal(size=s) for s in [(4, 200), (2, 4)]]) == np.inf
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_change_in_few_units_is_told_from_noise_on_a_scaled_model(seed):
+    random = np.random.default_rng(seed)
+    start, change = random.standard_normal((2, 128)), np.zeros((2, 128))
+    start[:, :4] *= 8
+    steps = (start[0, :4] - start[1, :4]) / 2 + random.standard_normal(4)
+    change[:, :4] = np.outer([1, -1], steps)
+    wandering = random.standard_normal((64, 96))
+    change += 0.001 * np.outer([1, -1], random.standard_normal(128))
+    starts = [random.standard_normal((64, 96)), start]
+    assert updates.structure_beyond([wandering, change], starts) >= updates.NOISE_SIGMAS
+    forged = [0.1 * block + 0.01 * random.standard_normal(block.shape) for block in starts]
+    assert updates.structure_beyond(forged, starts) < updates.NOISE_SIGMAS
