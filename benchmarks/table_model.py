@@ -89,7 +89,7 @@ def joint_probabilities(bench: Bench, name: str, seed: int, files: Files, rounds
     document = {
         "task": {"label": TABLES[name].label, "seed_data": files.seeds},
         "training": {"random_seed": seed} | ({"rounds": rounds} if rounds else {}),
-        "sites": [{"name": path.stem, "data": path} for path in files.sites],
+        "sites": [{"name": path.stem, "data": path, "measure_gain": False} for path in files.sites],
     }
     outcome = bench.run(f"table-{name}-{seed}-{rounds}", document)
     return fedmerit.load_model(outcome.folder.root).predict(files.test).probabilities

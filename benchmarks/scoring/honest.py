@@ -49,7 +49,7 @@ def federation(bench: Bench, case: Case, rounds: int) -> Document:
             "seed_data": seeds[case.seed % len(seeds)],
         },
         "training": {"rounds": rounds, "random_seed": case.seed},
-        "sites": [{"name": path.stem, "data": path} for path in sites],
+        "sites": [{"name": path.stem, "data": path, "measure_gain": False} for path in sites],
     }
 
 
