@@ -13,6 +13,8 @@ import torch
 from benchmarks.harness import print_table
 from benchmarks.resilience import federations
 from fedcore.data import load_samples
+from fedcore.evaluation.sums import Sums
+from fedcore.messages.gain import GainTask
 from fedcore.messages.tasks import Claim, Task
 from fedcore.models.tensors import Tensors
 from fedcore.system.run_folder import RunFolder
@@ -20,6 +22,7 @@ from fedmerit.api import read_report
 from participant.client import Participant
 from participant.connection import open_connection
 from participant.core import Site
+from participant.gain import Findings
 from participant.limits import Limits
 
 PROCESSES = 2
@@ -45,6 +48,12 @@ class Flaky:
         if task.id.round in self.rounds:
             raise Dropped(task.id.round)
         return self.site.perform(task, start)
+
+    def evaluate(self, task: Task, model: Tensors) -> Sums:
+        return self.site.evaluate(task, model)
+
+    def measure_gain(self, task: GainTask, first: Tensors, joint: Tensors) -> Findings:
+        return self.site.measure_gain(task, first, joint)
 
 
 def _play(folder: RunFolder, absences: dict[str, set[int]]) -> None:

@@ -126,7 +126,7 @@ def _by_class(
             if inside.any() and (outside := total - inside).any():
                 found.append(_ranking_skill(ranks, inside, outside))
         values, influences = zip(*found or [(np.nan, np.zeros(len(ranks)))], strict=True)
-        yield sum(values) / len(values), sum(influences) / len(values)
+        yield sum(values) / len(values), np.mean(influences, axis=0)
 
 
 def _ranking_skill(ranks: Array, inside: Array, outside: Array) -> tuple[float, Array]:

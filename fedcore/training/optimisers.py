@@ -125,7 +125,7 @@ def _orthogonalised(kernel: Tensor) -> Tensor:
     stored = kernel.permute(0, 2, 3, 1)  # channels-last, so that flattening copies nothing
     matrix = stored.flatten(1).to(torch.bfloat16 if has_bf16(kernel.device) else torch.float32)
     is_tall = matrix.shape[0] > matrix.shape[1]
-    wide = (matrix.T if is_tall else matrix) / (matrix.norm() + 1e-7)
+    wide: Tensor = (matrix.T if is_tall else matrix) / (matrix.norm() + 1e-7)
     linear, cubic, quintic = NEWTON_SCHULZ
     for _ in range(NEWTON_SCHULZ_ROUNDS):
         gram = wide @ wide.T

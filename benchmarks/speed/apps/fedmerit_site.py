@@ -2,12 +2,14 @@
 
 import sys
 from pathlib import Path
+from typing import NoReturn
 
 from benchmarks.speed.job import Job
 from benchmarks.speed.networks import CLASSES
 from benchmarks.speed.ports import await_server
 from benchmarks.speed.site_work import SiteWork
 from fedcore.data import load_samples
+from fedcore.messages.gain import GainTask
 from fedcore.messages.schema import Schema
 from fedcore.messages.tasks import Claim, Federation, Task
 from fedcore.models.tensors import Tensors, deserialise
@@ -40,6 +42,12 @@ class JobRunner:
 
     def perform(self, task: Task, start: Tensors) -> Tensors:
         return self._work.on_arrays(start)
+
+    def evaluate(self, task: Task, model: Tensors) -> NoReturn:
+        raise AssertionError("A site that claims no holdout is not asked for sums.")
+
+    def measure_gain(self, task: GainTask, first: Tensors, joint: Tensors) -> NoReturn:
+        raise AssertionError("A site that claims no holdout has no gain to measure.")
 
 
 def main(site: str) -> None:
