@@ -62,7 +62,7 @@ def kept_despite(rounds: Sequence[Round], liar: str, lie: Callable[[int], float]
     best = 0
     for at, latest in enumerate(judged):
         best = best if is_ahead(judged[best], latest) else at
-    return rounds[best if is_clearly_ahead(judged[best], judged[-1]) else -1]
+    return rounds[best if is_clearly_ahead(judged[best], judged[-1], len(rounds) - 1) else -1]
 
 
 def lengths(bench: Bench, seeds: Sequence[int], training: Document) -> Iterator[list[object]]:

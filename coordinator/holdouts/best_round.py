@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from coordinator.store.records import SiteFigures
 
-# The holdouts' labels must be e**3, or 20, times as likely under an earlier model as under the
-# latest. A model that is no better seldom gets so far ahead by chance, however small they are.
-CLEAR_LEAD = 3.0
+# By chance, labels are this many times as likely under a wrong model as under the right one at
+# most once in so many tries, however few they are. Each earlier round is a try.
+CLEAR_ODDS = 20
 
 Judged = Mapping[str, SiteFigures]
 
@@ -17,12 +17,13 @@ def is_ahead(best: Judged, latest: Judged) -> bool:
     return _lead_in_log_loss(best, latest) > 0
 
 
-def is_clearly_ahead(best: Judged, latest: Judged) -> bool:
+def is_clearly_ahead(best: Judged, latest: Judged, earlier_rounds: int) -> bool:
     """A network that grows too sure has a higher loss, but may still be right more often."""
     pairs = _pairs(best, latest)
     more_errors = bounded_total([one.errors - other.errors for one, other in pairs])
     chance = math.sqrt(bounded_total([other.errors for _, other in pairs]))
-    return _lead_in_log_loss(best, latest) > CLEAR_LEAD and more_errors <= chance
+    needed = math.log(CLEAR_ODDS * earlier_rounds)
+    return _lead_in_log_loss(best, latest) > needed and more_errors <= chance
 
 
 def bounded_total(leads: Sequence[float]) -> float:

@@ -50,12 +50,13 @@ def evaluate(run: RunContext, record: Round, recipes: Mapping[str, Recipe]) -> H
     )
     if not (best and best.holdout and is_ahead(best.holdout.sites, sites)):
         return result
+    is_clear = is_clearly_ahead(best.holdout.sites, sites, record.number - 1)
     behind = previous.holdout.rounds_behind if previous and previous.holdout else 0
     return result.model_copy(
         update={
             "best_round": best.number,
             "best_model": best.model,
-            "rounds_behind": behind + 1 if is_clearly_ahead(best.holdout.sites, sites) else 0,
+            "rounds_behind": behind + 1 if is_clear else 0,
         }
     )
 

@@ -38,16 +38,21 @@ def test_the_same_small_lead_is_clear_only_in_large_holdouts():
     for samples, is_clear in ((30, False), (1000, True)):
         best, latest = (judged(*[loss] * 3, samples=samples) for loss in (0.50, 0.51))
         assert is_ahead(best, latest)
-        assert is_clearly_ahead(best, latest) == is_clear
+        assert is_clearly_ahead(best, latest, 1) == is_clear
+
+
+def test_the_best_of_many_rounds_needs_a_larger_lead():
+    best, latest = judged(0.50, 0.50, 0.50), judged(0.52, 0.52, 0.52)
+    assert [is_clearly_ahead(best, latest, rounds) for rounds in (10, 100)] == [True, False]
 
 
 def test_a_lower_loss_does_not_outweigh_worse_answers():
     best, latest = judged(0.1, 0.1, 0.1), judged(0.9, 0.9, 0.9)
-    assert is_clearly_ahead(best, latest)
+    assert is_clearly_ahead(best, latest, 1)
     surer = {site: one.model_copy(update={"errors": 20}) for site, one in latest.items()}
-    assert not is_clearly_ahead(best, surer)
+    assert not is_clearly_ahead(best, surer, 1)
     luckier = {site: one.model_copy(update={"errors": 24}) for site, one in latest.items()}
-    assert is_clearly_ahead(best, luckier)
+    assert is_clearly_ahead(best, luckier, 1)
 
 
 def test_figures_on_other_data_are_not_compared():
@@ -66,5 +71,5 @@ def test_chance_seldom_prefers_a_worse_model(blur):
             second = 1 / (1 + np.exp(-logits))
             pairs = zip(np.stack([1 - second, second], axis=2), labels, strict=True)
             rounds.append(judged(*(log_losses(*pair).mean() for pair in pairs), samples=30))
-        clear += is_clearly_ahead(*rounds)
+        clear += is_clearly_ahead(*rounds, 1)
     assert clear <= 10
