@@ -52,7 +52,8 @@ def _work_of(run: RunContext, record: Round) -> set[str]:
 def _restore_for_holdouts(run: RunContext, record: Round, final_file: Path) -> None:
     if run.settings.training.holdout:
         _rebuild(run, run.origin.model, final_file)
-    last = record if record.phase == "finished" else run.store.committed_round(record.number - 1)
+    is_judged = record.phase == "finished" or record.holdout
+    last = record if is_judged else run.store.committed_round(record.number - 1)
     if last and last.holdout and not _rebuild(run, last.holdout.best_model, final_file):
         best = last.holdout.best_round
         _warn(f"The model of round {best}, the best so far, is damaged or missing, and is given up")

@@ -158,7 +158,7 @@ class TaskQueue:
 
     def member_changed(self, member: Member) -> None:
         """Nothing waits for a member that no longer takes part. The caller holds `lock`."""
-        site = member.name
+        site, is_evaluating = member.name, self._task_id and self._task_id.kind == "evaluate"
         if member.status != "active" and self._open and self._task_id:
             self._store.discard_delivery(site, self._task_id)
             self._with_model.discard(site)
@@ -166,6 +166,8 @@ class TaskQueue:
             self.presence.joined.discard(site)
             self._open.pop(site, None)
             self._for_sites.notify_all()
+        elif is_evaluating and not member.claim.holdout_samples:
+            self._open.pop(site, None)  # it has come back with too little data for a holdout
         self._for_loop.notify_all()
 
     # The sites' side.

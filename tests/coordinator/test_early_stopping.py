@@ -48,7 +48,14 @@ def peaking(number):
     return min(0.1 + 0.05 * abs(number - BEST), 0.5)
 
 
-def play(folder, before=lambda coordinator: None, honest=peaking, lie=peaking, without=()):
+def play(
+    folder,
+    before=lambda coordinator: None,
+    honest=peaking,
+    lie=peaking,
+    without=(),
+    skips=lambda coordinator, site, task: False,
+):
     """The site "idle" trains like the others here, and reports its errors by `lie`."""
     run = []
 
@@ -60,6 +67,8 @@ def play(folder, before=lambda coordinator: None, honest=peaking, lie=peaking, w
         before(coordinator)
 
     def perform(site, task, start):
+        if skips(run[0], site, task.id):
+            return None
         if task.id.kind != "evaluate":
             return paper_run.work(site.upper(), task, start)
         coordinator, errors = run[0], (honest if site in HONEST else lie)(task.id.round)
@@ -160,6 +169,29 @@ def test_the_best_model_is_rebuilt_or_given_up(tmp_path):
     folder.model_file.unlink()
     assert play(folder).model.round == 5
     assert final_model(folder) == model_of(folder, 5)
+
+
+def test_a_best_model_that_is_lost_during_the_last_audit_is_given_up(tmp_path):
+    def stop(coordinator, site, task):
+        if (task.kind, task.round) == ("audit", 5):
+            raise Crash
+
+    with pytest.raises(Crash):
+        play(folder := new_run(tmp_path, patience=2), skips=stop)
+    (folder.models / f"{model_of(folder, BEST)}.safetensors").unlink()
+    assert play(folder).model.round == 5
+    assert final_model(folder) == model_of(folder, 5)
+
+
+def test_a_site_that_comes_back_without_a_holdout_is_not_asked_for_sums(tmp_path):
+    def rejoin(coordinator, site, task):
+        if is_away := (site, task.kind) == ("north", "evaluate"):
+            paper_run.join(coordinator, site, paper_run.claim_of(site))
+            following, _ = coordinator.task_queue.next_task(site, 0)
+            assert not following or following.id != task
+        return is_away
+
+    assert play(new_run(tmp_path, patience=2), skips=rejoin).model.figures.samples == 280
 
 
 def test_only_a_gain_of_the_final_model_is_reported(tmp_path):
