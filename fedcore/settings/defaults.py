@@ -75,6 +75,9 @@ def with_defaults(settings: Settings, schema: Schema) -> Settings:
         model = settings.model.model_copy(update={"name": _default_network(settings, schema)})
         settings = settings.model_copy(update={"model": model})
     defaults = EVERY_NETWORK | defaults_of(settings, schema).training
+    if settings.training.optimiser == "sgd":
+        # They are AdamW's. SGD adds its decay to the gradient, which makes it far stronger.
+        defaults.pop("weight_decay", None)
     given = settings.training.model_dump(exclude_unset=True)
     return settings.model_copy(
         update={"training": settings.training.model_copy(update=defaults | given)}

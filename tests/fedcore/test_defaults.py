@@ -21,6 +21,12 @@ def test_a_value_that_is_given_stays_even_if_it_is_the_usual_default():
     assert (training.batch_size, training.server_momentum, training.schedule) == (32, 0, "cosine")
 
 
+def test_sgd_does_not_get_the_weight_decay_that_suits_adam():
+    assert filled().training.weight_decay > 0
+    assert filled(training={"optimiser": "sgd"}).training.weight_decay == 0
+    assert filled(training={"optimiser": "sgd", "weight_decay": 0.01}).training.weight_decay == 0.01
+
+
 @pytest.mark.parametrize("tables", [{"scoring": {"rule": "basic"}}, {"model": {"name": "plain"}}])
 def test_the_published_network_has_the_plain_recipe(tables):
     settings = filled(**tables)
