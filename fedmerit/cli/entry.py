@@ -18,6 +18,7 @@ from fedmerit.cli.progress import show_progress
 
 EXIT_ERROR, EXIT_REFUSED = 1, 3
 ERROR_PREFIX = "Error: "
+OWNER_CURE = ". Run the command as the folder's owner. In a container, name the owner with --user."
 
 
 def enter(app: typer.Typer) -> None:
@@ -36,7 +37,8 @@ def enter(app: typer.Typer) -> None:
         with disk_errors():
             app()
     except (FedmeritError, OSError) as error:
-        print(f"{ERROR_PREFIX}{error}", file=sys.stderr)
+        cure = OWNER_CURE if isinstance(error, PermissionError) else ""
+        print(f"{ERROR_PREFIX}{error}{cure}", file=sys.stderr)
         sys.exit(EXIT_REFUSED if isinstance(error, Refused) else EXIT_ERROR)
     finally:  # torch takes a while to unload, and an interrupt then would print a traceback
         for number in (signal.SIGINT, signal.SIGTERM):
