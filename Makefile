@@ -14,9 +14,11 @@ SITE_PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 SIDE_BY_SIDE := --numprocesses=logical --maxprocesses=6 --dist=loadfile --no-loadscope-reorder
 # The tests that also run on other versions. Between them, they use every dependency.
 QUICK ?= tests/fedcore tests/participant tests/coordinator tests/contribution_service \
-	tests/gan_service tests/fedmerit/cli tests/fedmerit/inference tests/fedmerit/test_formats.py \
-	tests/fedmerit/simulation/test_pools.py tests/integration/test_rounds.py \
-	tests/integration/test_partners.py tests/integration/test_postgres.py
+	tests/gan_service tests/fedmerit/cli tests/fedmerit/inference tests/fedmerit/pretrained \
+	tests/fedmerit/test_formats.py tests/integration/test_rounds.py \
+	tests/integration/test_partners.py tests/integration/test_postgres.py \
+	tests/integration/test_dashboard.py::test_nothing_is_served_without_the_token_or_to_another_host \
+	tests/fedmerit/simulation/test_pools.py::test_a_run_outlives_a_killed_worker
 NEWEST_PYTHON ?= 3.15
 # Later releases are left out, so that none can fail a commit that once passed.
 RELEASED_BY ?= 2027-01-04T00:00:00Z
@@ -57,6 +59,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 participant fedcore fedmerit
 	$(BIN)/lint-imports
 
 bench: .venv/installed-dev $(PEERS_VENV)/installed
