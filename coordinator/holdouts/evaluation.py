@@ -97,8 +97,13 @@ def final_round(store: RunStore, last: Round) -> Round:
 
 
 def _best_before(run: RunContext, record: Round, previous: Round | None) -> Round | None:
-    """A new member starts the comparison anew, since no earlier model learned from it."""
-    if not (previous and previous.holdout) or record.weights.keys() - run.ledger.uploads.keys():
+    """A new member starts the comparison anew, since no earlier model learned from it.
+
+    So do label counts that have proved false, since the earlier rounds were judged under them.
+    """
+    if not (previous and previous.holdout):
+        return None
+    if record.weights.keys() - run.ledger.uploads.keys() or {*record.doubted} - {*previous.doubted}:
         return None
     if previous.holdout.best_round == previous.number:
         return previous

@@ -70,6 +70,7 @@ class RoundLoop:
                 return self._begin(previous, start)
             raise FedmeritError(_too_few(able, least))
         worths, has_shares = self._valuations.of(counts), not previous or previous.class_shares
+        doubted = [site for site, score in self._run.ledger.passed.items() if score.shares_doubted]
         record = Round(
             number=previous.number + 1 if previous else 1,
             start_model=start,
@@ -78,7 +79,8 @@ class RoundLoop:
             counts=counts,
             learning_rate=learning_rate(self._settings, self._run.schema),
             worths=worths,
-            class_shares=class_shares(counts, worths) if has_shares else [],
+            class_shares=class_shares(counts, worths, doubted) if has_shares else [],
+            doubted=doubted,
         )
         self._store.save_round(record)
         return record

@@ -139,6 +139,8 @@ class Round(Record):
     worths: dict[str, SiteWorth] = {}
     # Of all the sites' samples. A run that began with version 0.1.0 has none.
     class_shares: list[float] = []
+    # Sites whose label counts an audit has shown to be false. The shares leave them out.
+    doubted: list[str] = []
     uploads: dict[str, Delivery] = {}
     findings: dict[str, Finding] = {}
     weights: dict[str, float] = {}

@@ -148,6 +148,28 @@ def test_one_liar_steers_neither_the_choice_nor_the_stop(tmp_path, lie):
     assert (len(improving.rounds), improving.model.round) == (12, 12)
 
 
+def test_label_counts_that_an_audit_disproves_leave_the_shares_and_the_choice(
+    tmp_path, monkeypatch
+):
+    def doubting(scorer, scoring, score=paper_run.PaperScorer.score):
+        scores = score(scorer, scoring)
+        sites = [
+            one.model_copy(update={"shares_doubted": one.finding.site == "idle"})
+            for one in scores.sites
+        ]
+        return scores.model_copy(update={"sites": sites})
+
+    def lie(coordinator):
+        claim = coordinator.store.member("idle").claim
+        paper_run.join(coordinator, "idle", claim.model_copy(update={"label_counts": [0, 200]}))
+
+    monkeypatch.setattr(paper_run.PaperScorer, "score", doubting)
+    report = play(folder := new_run(tmp_path), lie)
+    assert report.model.round == BEST + 1  # the first after the audit
+    # The others have 37 of the second class each, and their samples are worth 0.5, 0.5 and 0.8.
+    assert unpack_model(folder.model_file)[1].class_shares[1] == pytest.approx(67.6 / 362)
+
+
 def test_a_few_bad_rounds_stop_nothing(tmp_path):
     errors = {1: 0.0925, 4: 0.095}
     report = play(new_run(tmp_path, rounds=7, patience=3), honest=lambda n: errors.get(n, 0.4))

@@ -73,4 +73,4 @@ def test_class_shares_follow_what_the_sites_are_worth():
         "junk": SampleCount(claim=Claim(samples=9000, label_counts=[0, 9000]), credited=9000),
     }
     worths = {"junk": SiteWorth(site="junk", effective_samples=0)}
-    assert class_shares(counts, worths) == pytest.approx([0.99, 0.01])
+    assert class_shares(counts, worths, []) == pytest.approx([0.99, 0.01])
