@@ -14,7 +14,7 @@ from fedcore.models.tensors import read_places
 from fedcore.settings import Settings
 
 SGD_RATE_FACTOR = 10
-EVERY_NETWORK = {"holdout": 0.1}
+HOLDOUT = 0.1
 
 
 class Defaults(NamedTuple):
@@ -74,7 +74,9 @@ def with_defaults(settings: Settings, schema: Schema) -> Settings:
     if settings.model.name == names.DEFAULT:
         model = settings.model.model_copy(update={"name": _default_network(settings, schema)})
         settings = settings.model_copy(update={"model": model})
-    defaults = EVERY_NETWORK | defaults_of(settings, schema).training
+    # The published rule pays by the uploads, so they must learn from all of a site's samples.
+    holdout = 0.0 if settings.rule.is_published else HOLDOUT
+    defaults = {"holdout": holdout} | defaults_of(settings, schema).training
     if settings.training.optimiser == "sgd":
         # They are AdamW's. SGD adds its decay to the gradient, which makes it far stronger.
         defaults.pop("weight_decay", None)

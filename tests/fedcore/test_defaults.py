@@ -35,6 +35,11 @@ def test_the_published_network_has_the_plain_recipe(tables):
     assert (training.epochs, training.batch_size, training.server_momentum) == (1, 32, 0)
 
 
+@pytest.mark.parametrize(("rule", "holdout"), [("audited", 0.1), ("none", 0.1), ("basic", 0)])
+def test_a_rule_that_pays_by_the_uploads_has_no_holdouts(rule, holdout):
+    assert filled(scoring={"rule": rule}).training.holdout == holdout
+
+
 @pytest.mark.parametrize(("tensor", "name"), [("0.weight", "plain"), ("hidden.weight", "binned")])
 def test_starting_weights_choose_their_own_network(tmp_path, tensor, name):
     save_file({tensor: np.zeros((128, 1), np.float32)}, tmp_path / "start.safetensors")
