@@ -33,7 +33,7 @@ from fedcore.settings.file import parse_settings
 from fedcore.system.run_folder import RunFolder
 from fedcore.training.device import seeded
 from fedcore.training.loop import predict_logits, train
-from fedmerit.cli.prediction_csv import write_predictions
+from fedmerit.cli.formats.prediction_csv import write_predictions
 from fedmerit.launch.prepare import prepared
 
 TABLES = {"bank-marketing.csv": "y", "credit-default.csv": "Y"}

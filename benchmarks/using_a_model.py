@@ -16,7 +16,7 @@ import typer
 import fedmerit
 from benchmarks.harness import print_table
 from fedcore.samples import Array
-from fedmerit.cli.prediction_csv import write_predictions
+from fedmerit.cli.formats.prediction_csv import write_predictions
 from fedmerit.inference import explanation
 
 LENDERS = ("big", "prime", "subprime", "youth", "senior")

@@ -9,9 +9,9 @@ from pathlib import Path
 from fedcore.messages.reports import RoundReport, Update
 from fedcore.natural_order import natural_order
 from fedcore.text import printable
+from fedmerit.cli.formats.tensorboard import event_files
 from fedmerit.cli.progress import bar, time_left
 from fedmerit.cli.status_line import activity, main_figures
-from fedmerit.cli.tensorboard import event_files
 
 PLAIN_SECONDS = 10  # between lines about one round, when there is no bar to redraw
 

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from fedcore.evaluation.probabilities import Decision
+from fedmerit.cli.formats.prediction_csv import write_predictions
 from fedmerit.cli.options import Device
-from fedmerit.cli.prediction_csv import write_predictions
 from fedmerit.cli.reading_options import ReadingOptions, with_reading_options
 from fedmerit.inference.model import load_model
 

@@ -25,7 +25,7 @@ from fedcore.settings.model import ModelSettings
 from fedcore.training.device import seeded
 from fedmerit.cli.commands.export import export
 from fedmerit.cli.commands.predict import predict
-from fedmerit.cli.csv_cells import as_cell
+from fedmerit.cli.formats.csv_cells import as_cell
 from fedmerit.inference import model as trained
 from tests.fedmerit.inference.runtime import onnx_session
 

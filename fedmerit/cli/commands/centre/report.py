@@ -11,7 +11,7 @@ from fedcore.errors import InvalidInput
 from fedcore.payment.payout import Payout, parse_amount
 from fedcore.system.run_folder import RunFolder
 from fedcore.text import printable
-from fedmerit.cli import report_files
+from fedmerit.cli.formats import report_files
 from fedmerit.cli.options import AsJson, Folder
 from fedmerit.cli.results import show_figures, show_holds, show_reasons, value_cells
 from fedmerit.cli.text_table import show_table

@@ -8,7 +8,7 @@ from coordinator.reporting.overview import Overview
 from coordinator.reporting.render import render
 from fedcore.payment.shares import points_of
 from fedcore.system.files import write_durably
-from fedmerit.cli.csv_cells import as_cell
+from fedmerit.cli.formats.csv_cells import as_cell
 
 
 def write_report(view: Overview, out: Path) -> list[Path]:

@@ -6,7 +6,7 @@ from typing import BinaryIO
 import numpy as np
 
 from fedcore.samples import Array
-from fedmerit.cli.csv_cells import as_cell
+from fedmerit.cli.formats.csv_cells import as_cell
 from fedmerit.inference.explanation import Explanation
 from fedmerit.inference.model import Predictions
 

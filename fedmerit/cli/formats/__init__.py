@@ -1,0 +1,1 @@
+"""What commands write for other programs: CSV, the report's files and TensorBoard's events."""
