@@ -55,10 +55,12 @@ class Services:
 
     def _await_gains(self, silent: Collection[str]) -> None:
         """A listed site ends once it has measured its gain. The run is whole even if that fails."""
-        training = self._folder.settings().training
-        if training.holdout:
+        settings = self._folder.settings()
+        if settings.training.holdout:
             sites = [ended for site, ended in self.listed_sites.items() if site not in silent]
-            wait(sites, training.deadline_seconds)
+            if any(site.measure_gain for site in settings.sites):
+                logger.info("The rounds are over. Waiting for the sites to measure their gains")
+            wait(sites, settings.training.deadline_seconds)
             while not self._events.empty():
                 if isinstance(event := self._events.get(), BaseException):
                     logger.warning("After the run's end, %s", event)
