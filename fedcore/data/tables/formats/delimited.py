@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from fedcore.data import limits
-from fedcore.data.messages import going_on, note, problem, quoted, warn
+from fedcore.data.messages import going_on, problem, quoted, warn
 from fedcore.data.tables.formats.assembly import (
     assemble,
+    blank,
     require_size,
     warn_of_remarks,
     without_footer,
@@ -214,10 +215,15 @@ def _titles(source: Source, titles: list[str], columns: list[pa.Array]) -> list[
         return len(filled.unique()) == len(filled) and not matches(filled, r"-?\d*[.,]\d+").all()
 
     # Unless the first name is that of the first column, and it is the last name that is absent.
-    if could_name_rows(columns[0]) and (
+    has_row_names = could_name_rows(columns[0]) and (
         could_name_rows(columns[1]) or not named_like_id(titles[0])
-    ):
-        note(source.path, "the header is one cell short, so the first column is read as row names.")
+    )
+    # R fills every cell. Remarks beside a few rows also make the rows wider than the header.
+    has_remarks = (blank(columns[-1]) & ~blank(columns[0])).any()
+    if has_remarks and not has_row_names:
+        return [*titles, ""]
+    if has_row_names and not has_remarks:
+        warn(source.path, "the header is one cell short, so the first column is read as row names.")
         return ["", *titles]
     raise problem(
         source.path,

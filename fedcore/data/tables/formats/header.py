@@ -7,8 +7,8 @@ from statistics import median_low
 from typing import NamedTuple
 
 from fedcore.data import names
-from fedcore.data.messages import going_on, listed, note, problem
-from fedcore.data.tables.table import MISSING
+from fedcore.data.messages import going_on, listed, note, problem, warn
+from fedcore.data.tables.table import MISSING_VALUES
 from fedcore.settings.source import Source
 from fedcore.text import counted
 
@@ -49,7 +49,7 @@ def likeliest_row(source: Source, head: Sequence[Row], wanted: set[str]) -> tupl
 
 
 def find_header(source: Source, head: Sequence[Row], wanted: set[str]) -> Header:
-    at = likeliest_row(source, head, wanted)[0]
+    at, found = likeliest_row(source, head, wanted)
     start = at + 1
     if source.header_row:
         if start != source.header_row or not span(head[at]):
@@ -75,9 +75,13 @@ def find_header(source: Source, head: Sequence[Row], wanted: set[str]) -> Header
         skipped = f"skipped {counted(len(titles), 'row')} above the header"
         note(source.path, f"{skipped}: {listed(titles, 3)}.")
     if not source.column_names:
-        if not source.header_row and (figures := list(filter(_is_figure, head[at]))):
-            found = f"some of its names are numbers: {listed(figures, 3)}"
-            note(source.path, f"row {at + 1} is read as the header, though {found}.")
+        is_named = found and not any(map(_is_figure, head[at]))
+        if not (source.header_row or is_named or _is_names(head[at], head[start:])):
+            warn(
+                source.path,
+                f"row {at + 1} is read as the header: {listed(head[at], 4)}. If it is data, name "
+                "the columns with --column-names A,B,C or `column_names`.",
+            )
         return Header(list(head[at]), start)
     # The last columns may be empty in every row that is looked at.
     width = max(usual_span(head), min(len(head[at]), len(source.column_names)))
@@ -103,24 +107,28 @@ def _is_figure(cell: str) -> bool:
     return bool(_FIGURE.fullmatch(cell.strip()))
 
 
+def _is_filled(cell: str) -> bool:
+    return names.key(cell) not in MISSING_VALUES
+
+
 def _columns(row: Row, below: Sequence[Row]) -> list[tuple[str, list[str]]]:
     """Each filled cell of a row that has filled cells under it, with those cells."""
     # Joined files repeat their header, and a footer is no part of any column.
     rows = [other for other in below if other != row and len(other) >= span(row)]
     columns = (
-        (cell, [one[at] for one in rows if at < len(one) and names.key(one[at]) not in MISSING])
+        (cell, [one[at] for one in rows if at < len(one) and _is_filled(one[at])])
         for at, cell in enumerate(row)
-        if names.key(cell) not in MISSING
+        if _is_filled(cell)
     )
     return [(cell, cells) for cell, cells in columns if cells]
 
 
 def _is_names(row: Row, below: Sequence[Row], fewest: int = 1) -> bool:
-    """Whether it has only words, and has `fewest` of them above figures."""
-    if any(map(_is_figure, row)):
+    """Whether it has only words that do not recur under it, `fewest` of them above figures."""
+    columns = _columns(row, below)
+    if any(map(_is_figure, row)) or any(names.key(cell) in _keys(cells) for cell, cells in columns):
         return False
-    above_figures = [all(map(_is_figure, cells)) for _, cells in _columns(row, below)]
-    return sum(above_figures) >= fewest
+    return sum(all(map(_is_figure, cells)) for _, cells in columns) >= fewest
 
 
 def _is_data(row: Row, below: Sequence[Row], wanted: set[str]) -> bool:
