@@ -26,6 +26,8 @@ def label_column(table: Table, label: str) -> str:
             "say which column holds the class, with `label` or --label. "
             f"The columns are {listed(table.columns, 30)}.",
         )
+    if not table.find(label):
+        check_not_garbled(table, "the header", table.columns, "column", [label])
     return table.require(label, "for the label")
 
 
@@ -51,6 +53,7 @@ def encode_labels(table: Table, label: str, classes: list[str]) -> NDArray[np.in
     name = label_column(table, label)
     values, codes = table.distinct(name)
     _require_labels(table, name, values, codes)
+    check_not_garbled(table, f"column {quoted(name)}", values, "class", classes)
     known = names.positions(classes)
     labels = np.array([known.get(names.key(value), -1) for value in values], np.int64)[codes]
     if (unknown := labels < 0).any():
@@ -104,6 +107,7 @@ def _match_columns(table: Table, schema: Schema) -> None:
     known = names.positions([schema.label, *(column.name for column in schema.columns)])
     extra = [name for name in table.columns if names.key(name) not in known]
     if absent := [column.name for column in schema.used_columns if not table.find(column.name)]:
+        check_not_garbled(table, "the header", extra, "column", absent)
         hint = names.suggestion(absent[0], extra) or (
             f" Unknown here: {listed(extra)}." if extra else ""
         )
@@ -125,9 +129,7 @@ def _choices(table: Table, name: str, column: Column, provisional: bool) -> tupl
     unseen = np.flatnonzero((choices == other) & ~missing)
     unknown = names.merged((values[at], int(counts[at])) for at in unseen)
     filled = int(counts[~missing].sum())
-    # If a category with such letters is there, the encoding is right and only some cells are not.
-    if all(values[at].isascii() for at in np.flatnonzero(choices != other)):
-        check_not_garbled(table, name, unknown, column.categories)
+    check_not_garbled(table, f"column {quoted(name)}", values, "category", column.categories)
     if provisional:
         needed = rows_needed(len(table))
         common = {value: unknown.pop(value) for value in list(unknown) if unknown[value] >= needed}

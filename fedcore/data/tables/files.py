@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from functools import partial
 
 import chardet
@@ -41,7 +42,7 @@ _OTHER_FORMATS = {
     rb"version https://git-lfs": "a Git LFS pointer to a file that was not fetched",
     rb"[+-]?[\d.]+(?:[ \t]\d+:[\d.e+-]+){2,} ?\r?\n": "LIBSVM's sparse format",
 }
-_BEYOND_ASCII = re.compile(r"[A-Za-z]{0,12}[^\x00-\x7f]\w{0,12}")
+_BEYOND_ASCII = re.compile(r"([A-Za-z]{0,12}([^\x00-\x7f])\w{0,12})")
 _FORMS = "Tables are read from delimited text, ARFF, workbooks, Parquet and databases."
 
 
@@ -84,14 +85,16 @@ def _read_content(source: Source, content: bytes, wanted: set[str], member: str 
     for signature, kind in _OTHER_FORMATS.items():
         if re.match(signature, content[:4096]):
             raise problem(path, f"this is {kind}. {_FORMS}")
-    text = _decoded(source, content)
+    text, guessed = _decoded(source, content)
     del content
     if not text or text.isspace():
         raise problem(path, "the file is empty. It needs a header and at least one row.")
-    return read_arff(source, text) if is_arff(text) else read_delimited(source, text, wanted)
+    table = read_arff(source, text) if is_arff(text) else read_delimited(source, text, wanted)
+    return replace(table, guessed=guessed)
 
 
-def _decoded(source: Source, content: bytes) -> str:
+def _decoded(source: Source, content: bytes) -> tuple[str, frozenset[str]]:
+    """The text, and its encoding if that is a guess."""
     encoding = source.encoding or chardet.detect(content, max_bytes=len(content) + 1)["encoding"]
     cure = "state its encoding with `encoding` or --encoding"
     if encoding is None:
@@ -102,8 +105,11 @@ def _decoded(source: Source, content: bytes) -> str:
         raise problem(
             source.path, f"byte {error.start:,} is not {encoding} text. Mend the file, or {cure}."
         ) from error
-    if not (source.encoding or encoding.lower().startswith(("ascii", "utf"))):
-        words = list(dict.fromkeys(_BEYOND_ASCII.findall(text, 0, 2**16)))[:3]
-        shown = f", as in {listed(words)}" if words else ""
-        warn(source.path, f"read as {encoding} text{shown}. If letters are wrong, {cure}.")
-    return text.removeprefix("\ufeff")
+    if source.encoding or encoding.lower().startswith(("ascii", "utf")):
+        return text.removeprefix("\ufeff"), frozenset()
+    # A word for each letter, since a wrong guess often gets most letters right.
+    found = reversed(_BEYOND_ASCII.findall(text, 0, 2**16))
+    words = list({letter: word for word, letter in found}.values())[::-1][:8]
+    shown = f", as in {listed(words)}" if words else ""
+    warn(source.path, f"read as {encoding} text{shown}. If letters are wrong, {cure}.")
+    return text, frozenset([encoding])

@@ -66,6 +66,7 @@ def read_parts(source: Source, read: Callable[[Source], Table]) -> Table:
             np.repeat(np.arange(len(tables)), [len(table) for table in tables]),
             [printable(table.path.relative_to(root).as_posix()) for table in tables],
         ),
+        frozenset[str]().union(*(table.guessed for table in tables)),
     )
 
 

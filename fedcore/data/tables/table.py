@@ -30,6 +30,7 @@ class Table:
     delimiter: str = ""
     reading: Reading = field(default_factory=Reading)
     files: pa.Array | None = None  # each row's file, if there are several
+    guessed: frozenset[str] = frozenset()  # the text encodings that may be wrong
 
     def __len__(self) -> int:
         return len(self.rows)
