@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from fedcore.data import limits
 from fedcore.data.messages import going_on, listed, note, problem
-from fedcore.data.tables.formats.assembly import joined, require_size
+from fedcore.data.tables.formats.assembly import NoRows, joined, require_size
 from fedcore.data.tables.table import Table
 from fedcore.settings.source import Source
 from fedcore.system.patterns import files_of, is_pattern
@@ -35,10 +35,15 @@ def read_parts(source: Source, read: Callable[[Source], Table]) -> Table:
     size = sum(file.stat().st_size for file in files)
     limits.require(source.path, size, limits.TABLE_BYTES, "bytes", "Use fewer files.")
     tables: list[Table] = []
+    empty: list[Path] = []
     rows = held = 0
     for file in files:
         with going_on():
-            table = read(source.model_copy(update={"path": file}))
+            try:
+                table = read(source.model_copy(update={"path": file}))
+            except NoRows:  # Spark writes such parts, and a month may have had no cases.
+                empty.append(file.relative_to(root))
+                continue
             for name, value in _partition(root, file).items():
                 if not table.find(name):
                     table = table.with_column(name, pa.repeat(value, len(table)))
@@ -51,6 +56,10 @@ def read_parts(source: Source, read: Callable[[Source], Table]) -> Table:
     if not rows:
         raise problem(source.path, "none of its files gives any row.")
     note(source.path, f"read {counted(len(tables), 'file')}.")
+    if empty:
+        note(
+            source.path, f"skipped {counted(len(empty), 'file')} with no rows: {listed(empty, 3)}."
+        )
     columns = {
         name: joined([one.columns[one.require(name, "")] for one in tables], source.decimal)
         for name in tables[0].columns
@@ -71,7 +80,8 @@ def read_parts(source: Source, read: Callable[[Source], Table]) -> Table:
 
 
 def _data_files(path: Path) -> tuple[Path, list[Path]]:
-    root, files = files_of(path)
+    is_glob = is_pattern(path)
+    root, files = files_of(path if is_glob else path / "**")  # which goes into linked folders too
     for pattern, kind in LOGGED_TABLES.items():
         if any(root.glob(pattern)):
             raise problem(
@@ -84,7 +94,6 @@ def _data_files(path: Path) -> tuple[Path, list[Path]]:
         """Like Spark's _SUCCESS and _temporary."""
         return any(part[0] == "_" and "=" not in part for part in file.relative_to(root).parts)
 
-    is_glob = is_pattern(path)
     files = [
         file
         for file in files

@@ -79,6 +79,7 @@ def test_a_glob(grid, save, tmp_path, assert_clean, schema):
     (tmp_path / "[2024]").mkdir()
     save(grid[:20], "[2024]/a.csv")
     save([row[::-1] for row in [grid[0], *grid[20:]]], "[2024]/b.csv", delimiter=";")
+    save(grid[:1], "[2024]/no rows.csv")
     assert_clean(pattern := tmp_path / "[2024]/*.csv")
     save([row[2:] for row in grid[:2]], "[2024]/c.csv")
     with pytest.raises(InvalidInput, match=r"c.csv: only one .* 'customer_id', 'name'"):
@@ -106,6 +107,8 @@ def test_a_partitioned_parquet_folder(grid, tmp_path, schema):
     (folder / "_SUCCESS").touch()
     (folder / "_temporary").mkdir()
     pq.write_table(pa.table(columns), folder / "_temporary/unfinished.parquet")
+    pq.write_table(pa.table(columns)[:0], folder / "part-0.parquet")
+    (linked := next(folder.glob("city=Z*"))).symlink_to(linked.rename(tmp_path / "elsewhere"))
     clean = load_samples(tmp_path / "clean.csv", schema)
     assert sorted_rows(load_samples(folder, schema)) == sorted_rows(clean)
     assert load_samples(folder / "*/tier=good", schema).label_counts(3) == [12, 0, 0]

@@ -13,11 +13,16 @@ from fedcore.data import limits, names
 from fedcore.data.messages import going_on, listed, note, problem, quoted, warn
 from fedcore.data.tables.formats.header import HEAD_ROWS
 from fedcore.data.tables.table import UNNAMED, Table, as_text, flags
+from fedcore.errors import InvalidInput
 from fedcore.samples import Array
 from fedcore.settings.source import Source
 from fedcore.text import counted
 
 _WORDS = re.compile(r"[^\W\d_]{2}\S*\s+\S|\S\s+[^\W\d_]{3}")
+
+
+class NoRows(InvalidInput):
+    """Which is no fault in one file of many."""
 
 
 def require_size(path: Path, rows: int, columns: int) -> None:
@@ -82,7 +87,7 @@ def assemble(
     if repeated.any():
         note(path, f"skipped {counted(int(repeated.sum()), 'repetition')} of the header.")
     if (empty | repeated).all():
-        raise problem(path, "there are no rows under the header. Add at least one.")
+        raise NoRows(problem(path, "there are no rows under the header. Add at least one."))
     return table.take(~(empty | repeated))
 
 
