@@ -84,3 +84,14 @@ def collected() -> Iterator[list[str]]:
         yield notes
     finally:
         _collector.reset(token)
+
+
+@contextmanager
+def on_trial() -> Iterator[list[str]]:
+    """For a file that may not be needed. Its notes are gathered, and its first problem is raised."""
+    token = _problems.set(None)
+    try:
+        with collected() as notes:
+            yield notes
+    finally:
+        _problems.reset(token)

@@ -31,7 +31,7 @@ def open_source(
     path, columns = source.path, [column.name for column in schema.columns] if schema else []
     with file_errors(path):
         if not source.query and holds_images(path):
-            return open_images(path, label, schema, labelled)
+            return open_images(source, label, schema, labelled)
         table = read_table(source, [label, *columns], keep_order=not labelled)
     return labelled_rows(table, label) if labelled else table
 

@@ -54,22 +54,24 @@ def members(archive: Path) -> Iterator[Iterator[Member]]:
                 )
         else:
             with tarfile.open(archive) as tar:
-                yield (
-                    Member(
-                        entry.name,
-                        entry.size,
-                        partial(tar.extractfile, entry)
-                        if entry.isfile() or entry.islnk()
-                        else None,
-                    )
-                    for entry in tar
-                    if not entry.isdir()
-                )
+                yield _tar_members(tar)
     except _DAMAGE as error:
         cause = str(error).partition("\n")[0].rstrip(":")
         raise problem(
             archive, f"it cannot be unpacked ({cause}). Unpack it yourself, and name the folder."
         ) from error
+
+
+def _tar_members(tar: tarfile.TarFile) -> Iterator[Member]:
+    """A hard link claims no size, but unpacks to the earlier file that it names."""
+    files: dict[str, tarfile.TarInfo] = {}
+    for entry in tar:
+        if entry.isfile():
+            files[entry.name] = entry
+        if file := files.get(entry.linkname if entry.islnk() else entry.name):
+            yield Member(entry.name, file.size, partial(tar.extractfile, file))
+        elif not entry.isdir():
+            yield Member(entry.name, 0, None)
 
 
 def parts_of(member: Member) -> Parts:

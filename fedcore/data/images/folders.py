@@ -1,5 +1,6 @@
 """Give each picture of a folder its class."""
 
+import re
 from collections.abc import Collection
 from itertools import count
 
@@ -12,6 +13,7 @@ from fedcore.data.images.levels import all_known, lies_above_classes, subfolders
 from fedcore.data.images.listing import Listing, Parts
 from fedcore.data.images.pictures import PictureFiles
 from fedcore.data.messages import listed, note, problem
+from fedcore.settings.source import Source
 from fedcore.text import printable
 
 LAYOUT = (
@@ -21,9 +23,9 @@ LAYOUT = (
 
 
 def read_folder(
-    listing: Listing, label: str, classes: list[str], labelled: bool = True
+    listing: Listing, reading: Source, label: str, classes: list[str], labelled: bool
 ) -> PictureFiles:
-    """`classes` are the schema's, if there is one."""
+    """`reading` is for a table of labels. `classes` are the schema's, if there is one."""
     source, root, faults = listing.source, listing.root, listing.faults
     if not listing.images:
         faults.refuse()
@@ -32,7 +34,7 @@ def read_folder(
             source, f"there are no JPEG, PNG, TIFF or other images here{others}. {LAYOUT}"
         )
     if labelled:
-        pictures = _labelled(listing, *_find_labels(listing, label, classes))
+        pictures = _labelled(listing, *_find_labels(listing, reading, label, classes))
     else:
         files = [root.joinpath(*parts) for parts in listing.images]
         pictures = PictureFiles(source, [], np.empty(0, int), files, root)
@@ -62,15 +64,24 @@ def _labelled(listing: Listing, labels: dict[Parts, str], empty: list[str]) -> P
 
 
 def _find_labels(
-    listing: Listing, label: str, classes: Collection[str]
+    listing: Listing, reading: Source, label: str, classes: Collection[str]
 ) -> tuple[dict[Parts, str], list[str]]:
     """The images' classes, and the classes whose folders hold none."""
     for level in count():
         tops = subfolders(listing, level).keys() - {""}
         are_classes = bool(tops) and all_known(tops, classes)
         if label or not are_classes:
-            labels = labels_from_table(listing, level, label, are_classes or len(tops) > 1)
+            has_class_folders = are_classes or len(tops) > 1
+            labels = labels_from_table(listing, level, label, has_class_folders, reading)
             if labels is not None:
+                # Folders that differ only in a number, like part_1 and part_2, are no classes.
+                if not (label or classes) and len({re.sub(r"\d", "", top) for top in tops}) > 1:
+                    raise problem(
+                        listing.source,
+                        f"the classes could be the folders {listed(tops)}, or the table's "
+                        f"{listed(sorted({*labels.values()}))}. Name the table's column with "
+                        "--label or task.label, or move the table away.",
+                    )
                 return labels, []
         if not lies_above_classes(listing, level, classes):
             break

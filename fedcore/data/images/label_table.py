@@ -1,5 +1,6 @@
 """Classes from a table of file names and labels that lies beside the images."""
 
+import os
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,10 +9,11 @@ from fedcore.data import names
 from fedcore.data.images.levels import words
 from fedcore.data.images.listing import UNSUPPORTED, Listing, Parts, suffix_of
 from fedcore.data.images.pixels import SUFFIXES
-from fedcore.data.messages import collected, listed, note, problem, quoted, warn
+from fedcore.data.messages import listed, note, on_trial, problem, quoted, warn
 from fedcore.data.tables.files import read_table
 from fedcore.data.tables.table import MISSING, Table
 from fedcore.errors import InvalidInput
+from fedcore.settings.source import Source
 from fedcore.text import counted
 
 LABEL_NAMES = ("label", "labels", "class", "classname", "category", "target")
@@ -24,6 +26,7 @@ class LabelTable(NamedTuple):
     table: Table
     file_column: str
     label_column: str | None
+    notes: list[str]
 
 
 class ImageFinder:
@@ -55,7 +58,7 @@ def _stem(name: str) -> str:
 
 
 def labels_from_table(
-    listing: Listing, level: int, label: str, has_class_folders: bool
+    listing: Listing, level: int, label: str, has_class_folders: bool, reading: Source
 ) -> dict[Parts, str] | None:
     """None if no table at this level labels the images, or if the folders' names come first."""
     if not (places := listing.tables(level)):
@@ -64,14 +67,14 @@ def labels_from_table(
     found, unread = list[LabelTable](), []
     for place in places:
         try:
-            with collected():
-                table = read_table(listing.root.joinpath(*place), [label])
+            with on_trial() as notes:
+                path = listing.root.joinpath(*place)
+                table = read_table(reading.model_copy(update={"path": path}), [label])
         except InvalidInput as error:
             unread.append(f"a table beside the images cannot be read: {error}")
         else:
-            found += filter(
-                None, [_examine(listing, place, table, finder, label, has_class_folders)]
-            )
+            if columns := _find_columns(listing, table, finder, label, has_class_folders):
+                found.append(LabelTable(place, table, *columns, notes))
     # A stray table is no fault where folders give the classes.
     if not found and any(len(parts) == level + 1 for parts in listing.images):
         files = listed(map("/".join, places))
@@ -94,14 +97,10 @@ def labels_from_table(
     return None
 
 
-def _examine(
-    listing: Listing,
-    place: Parts,
-    table: Table,
-    finder: ImageFinder,
-    label: str,
-    has_class_folders: bool,
-) -> LabelTable | None:
+def _find_columns(
+    listing: Listing, table: Table, finder: ImageFinder, label: str, has_class_folders: bool
+) -> tuple[str, str | None] | None:
+    """The one that names the images, and the one that labels them."""
     named = next(filter(None, map(table.find, [label] if label else LABEL_NAMES)), None)
     ranks = {}
     for column in (column for column in table.columns if column != named):
@@ -117,7 +116,7 @@ def _examine(
     file_column = max(ranks, key=ranks.__getitem__)
     others = [column for column in table.columns if column != file_column]
     only = others[0] if len(others) == 1 and not label and not has_class_folders else None
-    return LabelTable(place, table, file_column, named or only)
+    return file_column, named or only
 
 
 def _undecided(
@@ -165,6 +164,14 @@ def _cuts_across_folders(labels: _Labels, level: int) -> bool:
 def _adopted(listing: Listing, found: LabelTable, labels: _Labels) -> dict[Parts, str]:
     source, file = listing.source, quoted("/".join(found.place))
     listing.others.remove(found.place)
+    if suffix_of(found.file_column) in ENDINGS:
+        raise problem(
+            source,
+            f"{file} has no header: it starts with the image {quoted(found.file_column)}. Add one, "
+            "or name the columns with --column-names file,label or `column_names`.",
+        )
+    for text in found.notes:
+        warn(source, text.removeprefix(f"{listing.root}{os.sep}"))
     note(source, f"the classes are in the column {quoted(found.label_column)} of {file}.")
     for cell in labels.ambiguous:
         listing.faults.add(f"several images have this name. Give its whole path in {file}.", cell)

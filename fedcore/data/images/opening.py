@@ -15,6 +15,7 @@ from fedcore.data.images.pictures import PictureFiles, Pictures
 from fedcore.data.images.pixels import SUFFIXES
 from fedcore.data.messages import listed, problem
 from fedcore.messages.schema import Schema
+from fedcore.settings.source import Source
 from fedcore.settings.values import is_torchvision
 from fedcore.system.patterns import fixed_part, is_pattern, matches, outer_file
 
@@ -39,9 +40,10 @@ def holds_images(path: Path) -> bool:
 
 
 def open_images(
-    path: Path, label: str = "", schema: Schema | None = None, labelled: bool = True
+    source: Source, label: str = "", schema: Schema | None = None, labelled: bool = True
 ) -> Pictures:
     """`label` is a column of the table beside the images, if there is one."""
+    path = source.path
     if is_torchvision(path):
         return read_torchvision(path)
     file = outer_file(path)
@@ -63,8 +65,8 @@ def open_images(
             raise problem(path, f"a single image has no class. {LAYOUT}")
         return PictureFiles(path, [], np.empty(0, int), [path], path.parent)
     if schema:
-        return read_folder(listing, schema.label, schema.classes, labelled)
-    return read_folder(listing, label, [], labelled)
+        return read_folder(listing, source, schema.label, schema.classes, labelled)
+    return read_folder(listing, source, label, [], labelled)
 
 
 def _is_npz(path: Path) -> bool:

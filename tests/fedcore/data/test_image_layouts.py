@@ -104,8 +104,8 @@ def test_a_pattern_leaves_out_what_it_does_not_match(tmp_path):
             "id,label\n0,ill\n1,ill\n2,well\n3,well",
         ),
         (
-            ["a/0.png", "b/1.png", "a/2.png", "b/3.png"],
-            "path,label\nC:\\x\\a\\0.png,ill\n./b/1.png,ill\na/2.png,well\n3.png,well",
+            ["a1/0.png", "a2/1.png", "a1/2.png", "a2/3.png"],
+            "path,label\nC:\\x\\a1\\0.png,ill\n./a2/1.png,ill\na1/2.png,well\n3.png,well",
         ),
     ],
 )
