@@ -10,7 +10,7 @@ from fedcore.errors import InvalidInput
 from fedcore.text import printable
 
 log = logging.getLogger("fedmerit.data")
-_collector: ContextVar[list[str] | None] = ContextVar("collector", default=None)
+_collector: ContextVar[tuple[list[str], int] | None] = ContextVar("collector", default=None)
 _problems: ContextVar[list[str] | None] = ContextVar("problems", default=None)
 MOST_PROBLEMS = 50
 
@@ -32,9 +32,11 @@ def problem(path: Path, text: str) -> InvalidInput:
 
 def note(path: Path, text: str, level: int = logging.INFO) -> None:
     message = printable(f"{path}: {text}")
-    if (notes := _collector.get()) is None:
+    if (collector := _collector.get()) is None:
         log.log(level, "%s", message)
-    elif message not in notes:
+        return
+    notes, lowest = collector
+    if level >= lowest and message not in notes:
         notes.append(message)
 
 
@@ -76,10 +78,10 @@ def going_on() -> Iterator[None]:
 
 
 @contextmanager
-def collected() -> Iterator[list[str]]:
+def collected(lowest: int = logging.INFO) -> Iterator[list[str]]:
     """Gather notes and warnings in a list instead of logging them."""
     notes: list[str] = []
-    token = _collector.set(notes)
+    token = _collector.set((notes, lowest))
     try:
         yield notes
     finally:
@@ -88,10 +90,10 @@ def collected() -> Iterator[list[str]]:
 
 @contextmanager
 def on_trial() -> Iterator[list[str]]:
-    """For a file that may not be needed. Its notes are gathered, and its first problem is raised."""
+    """For a file that may not be needed: gather its warnings, and raise its first problem."""
     token = _problems.set(None)
     try:
-        with collected() as notes:
-            yield notes
+        with collected(logging.WARNING) as warnings:
+            yield warnings
     finally:
         _problems.reset(token)

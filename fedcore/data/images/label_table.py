@@ -26,7 +26,7 @@ class LabelTable(NamedTuple):
     table: Table
     file_column: str
     label_column: str | None
-    notes: list[str]
+    warnings: list[str]
 
 
 class ImageFinder:
@@ -67,14 +67,14 @@ def labels_from_table(
     found, unread = list[LabelTable](), []
     for place in places:
         try:
-            with on_trial() as notes:
+            with on_trial() as warnings:
                 path = listing.root.joinpath(*place)
                 table = read_table(reading.model_copy(update={"path": path}), [label])
         except InvalidInput as error:
             unread.append(f"a table beside the images cannot be read: {error}")
         else:
             if columns := _find_columns(listing, table, finder, label, has_class_folders):
-                found.append(LabelTable(place, table, *columns, notes))
+                found.append(LabelTable(place, table, *columns, warnings))
     # A stray table is no fault where folders give the classes.
     if not found and any(len(parts) == level + 1 for parts in listing.images):
         files = listed(map("/".join, places))
@@ -170,7 +170,7 @@ def _adopted(listing: Listing, found: LabelTable, labels: _Labels) -> dict[Parts
             f"{file} has no header: it starts with the image {quoted(found.file_column)}. Add one, "
             "or name the columns with --column-names file,label or `column_names`.",
         )
-    for text in found.notes:
+    for text in found.warnings:
         warn(source, text.removeprefix(f"{listing.root}{os.sep}"))
     note(source, f"the classes are in the column {quoted(found.label_column)} of {file}.")
     for cell in labels.ambiguous:

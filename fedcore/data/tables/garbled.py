@@ -60,7 +60,7 @@ def _encoded(values: Iterable[str], encodings: Collection[str]) -> Iterator[tupl
 
 
 def _bytes(value: str, encoding: str) -> bytes:
-    """Regardless of case and spacing, as names are matched. Empty if the encoding lacks a letter."""
+    """Without case and spacing, as names are matched. Empty if the encoding lacks a letter."""
     with suppress(UnicodeError):
         return _GAPS.sub(b"", value.encode(encoding).lower())
     return b""

@@ -21,7 +21,7 @@ def test_a_header_that_could_be_data_is_pointed_out(save):
     rows = [["violet", "maybe"], *(row[2:] for row in ROWS)]
     assert "row 1 is read as the header: 'violet', 'maybe'" in summarise(save(rows)).notes[0]
     assert summarise(save(rows), label="maybe").notes == []
-    assert "header" not in " ".join(summarise(save([HEADER, *ROWS])).notes)
+    assert "as the header" not in " ".join(summarise(save([HEADER, *ROWS])).notes)
 
 
 def test_remarks_beside_a_few_rows_never_shift_the_names(save):

@@ -7,7 +7,7 @@ from statistics import median_low
 from typing import NamedTuple
 
 from fedcore.data import names
-from fedcore.data.messages import going_on, listed, note, problem, warn
+from fedcore.data.messages import going_on, listed, note, problem
 from fedcore.data.tables.table import MISSING_VALUES
 from fedcore.settings.source import Source
 from fedcore.text import counted
@@ -77,7 +77,7 @@ def find_header(source: Source, head: Sequence[Row], wanted: set[str]) -> Header
     if not source.column_names:
         is_named = found and not any(map(_is_figure, head[at]))
         if not (source.header_row or is_named or _is_names(head[at], head[start:])):
-            warn(
+            note(
                 source.path,
                 f"row {at + 1} is read as the header: {listed(head[at], 4)}. If it is data, name "
                 "the columns with --column-names A,B,C or `column_names`.",
