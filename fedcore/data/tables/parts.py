@@ -82,6 +82,9 @@ def read_parts(source: Source, read: Callable[[Source], Table]) -> Table:
 def _data_files(path: Path) -> tuple[Path, list[Path]]:
     is_glob = is_pattern(path)
     root, files = files_of(path if is_glob else path / "**")  # which goes into linked folders too
+    # A link such as `latest` leads to files that are there under another name as well.
+    links_first = sorted(files, key=lambda file: -sum(map(Path.is_symlink, file.parents)))
+    files = sorted({file.parent.resolve() / file.name: file for file in links_first}.values())
     for pattern, kind in LOGGED_TABLES.items():
         if any(root.glob(pattern)):
             raise problem(

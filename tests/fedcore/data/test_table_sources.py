@@ -109,6 +109,7 @@ def test_a_partitioned_parquet_folder(grid, tmp_path, schema):
     pq.write_table(pa.table(columns), folder / "_temporary/unfinished.parquet")
     pq.write_table(pa.table(columns)[:0], folder / "part-0.parquet")
     (linked := next(folder.glob("city=Z*"))).symlink_to(linked.rename(tmp_path / "elsewhere"))
+    (folder / "latest").symlink_to(next(folder.glob("city=K*")))
     clean = load_samples(tmp_path / "clean.csv", schema)
     assert sorted_rows(load_samples(folder, schema)) == sorted_rows(clean)
     assert load_samples(folder / "*/tier=good", schema).label_counts(3) == [12, 0, 0]
