@@ -76,7 +76,7 @@ def _cut(bench: Bench, name: str, seed: int) -> Path:
     if isinstance(table.sites, int):
         owners = np.arange(len(rest)) % table.sites
     else:
-        owners = np.unique(np.array(rest[table.sites].to_pylist(), str), return_inverse=True)[1]
+        owners = codes_of(rest[table.sites])
     parts |= {f"site-{owner}": rest.filter(owners == owner) for owner in np.unique(owners)}
     folder.mkdir(parents=True, exist_ok=True)
     for part, content in parts.items():
@@ -106,7 +106,7 @@ def boosted_probabilities(table: Table, sites: Sequence[Path], test: Path, seed:
     is_text = [column.type == pa.string() for column in columns]
     features = np.column_stack(
         [
-            np.unique(column.to_numpy(), return_inverse=True)[1] if text else column.to_numpy()
+            codes_of(column) if text else column.to_numpy()
             for column, text in zip(columns, is_text, strict=True)
         ]
     )
@@ -118,8 +118,12 @@ def boosted_probabilities(table: Table, sites: Sequence[Path], test: Path, seed:
     )
 
 
+def codes_of(column: pa.ChunkedArray) -> Array:
+    return np.unique(np.array(column.to_pylist(), str), return_inverse=True)[1]
+
+
 def labels_of(rows: pa.Table, table: Table) -> Array:
-    return np.unique(rows[table.label].to_numpy(), return_inverse=True)[1]
+    return codes_of(rows[table.label])
 
 
 def score(table: Table, labels: Array, probabilities: Array) -> float:
