@@ -33,6 +33,7 @@ test_samples = 100
 [[groups]]
 name = "shop"
 samples = 300
+measure_gain = false
 """.replace("steps = 30", "steps = 10")
 
 
