@@ -17,7 +17,7 @@ NETWORKS = ["residual", "plain"]
 
 
 def run(bench: Bench, case: Case, sites: str, network: str, rounds: int) -> Outcome:
-    group = {"name": "site", "measure_gain": False} | FEDERATIONS[sites]
+    group = {"name": "site"} | FEDERATIONS[sites]
     document = bench.document(case, [group], rounds=rounds, test_samples=TEST_SAMPLES)
     if network == "plain":  # plain federated averaging on all the samples
         document["training"]["holdout"] = 0
