@@ -18,8 +18,8 @@ def test_one_round_and_start_do_not_get_past_the_cap_on_audits(tmp_path, seeds, 
     connection = Mock(folder=SiteFolder(tmp_path, Mock()), process="a", call=lambda call: call())
     participant = Participant(connection, Mock(), Limits(max_audits=1))
     models = ModelStore(tmp_path / "models")
-    participant._download = lambda stream_from, sha256, size: models.path(sha256)
-    participant._runner = Mock(perform=lambda task, start: start)
+    participant.download = lambda stream_from, sha256, size: models.path(sha256)
+    participant.runner = Mock(perform=lambda task, start: start)
     recipe = Recipe(optimiser="adam", learning_rate=0.01, batch_size=32, steps=10)
     for seed in seeds:
         start = models.add({"weight": np.ones(2, np.float32)})
@@ -42,7 +42,7 @@ def download(root, offsets, *, breaks=False, limits=None):
 
     connection = Mock(folder=SiteFolder(root, Mock()), call=lambda call: call())
     participant = Participant(connection, Mock(), limits or Limits())
-    return participant._download(stream_from, hashlib.sha256(MODEL).hexdigest(), len(MODEL))
+    return participant.download(stream_from, hashlib.sha256(MODEL).hexdigest(), len(MODEL))
 
 
 def test_a_broken_download_goes_on_after_a_restart(tmp_path):
