@@ -75,10 +75,8 @@ def _convert(module: nn.Module, example: Tensor, name: str) -> onnx.ModelProto:
             captured = torch.export.export(
                 module, (example,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},), strict=False
             )
-            if torch.__version__ < "2.7":  # it miscounts the outputs of ONNX's own batch norm
-                aten = torch.ops.aten
-                norms = [aten._native_batch_norm_legit, aten._native_batch_norm_legit_no_training]
-                captured = captured.run_decompositions(get_decompositions(norms))
+            if torch.__version__ < "2.7":
+                captured = _in_plain_operators(captured)
             program = torch.onnx.export(
                 captured,
                 (example,),
@@ -103,6 +101,14 @@ def _convert(module: nn.Module, example: Tensor, name: str) -> onnx.ModelProto:
             if axis.dim_param == batch:
                 axis.dim_param = "samples"
     return model
+
+
+def _in_plain_operators(captured: torch.export.ExportedProgram) -> torch.export.ExportedProgram:
+    """torch 2.6 cannot write batch norm, nor some matrix products over a batch of any size."""
+    aten, table = torch.ops.aten, torch.export.default_decompositions()
+    norms = [aten._native_batch_norm_legit, aten._native_batch_norm_legit_no_training]
+    table.update(get_decompositions(norms))
+    return captured.run_decompositions(table)
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 import shutil
 
 import numpy as np
-import onnxruntime
 import pytest
 
 import fedmerit
@@ -19,6 +18,7 @@ from fedcore.pretrained import network
 from fedcore.settings.defaults import learning_rate
 from fedcore.training import device
 from fedcore.training.loop import predict_logits, train
+from tests.fedmerit.inference.runtime import onnx_session
 from tests.fedmerit.pretrained import tiny
 
 
@@ -54,7 +54,7 @@ def test_only_the_chosen_part_trains_and_the_model_file_stands_alone(tmp_path, p
     expected = np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True)
     np.testing.assert_allclose(probabilities, expected, atol=1e-3)
     if part == "lora":  # every model file holds the same kind of network
-        session = onnxruntime.InferenceSession(loaded.export(tmp_path / "model.onnx")[0])
+        session = onnx_session(loaded.export(tmp_path / "model.onnx")[0])
         (exported,) = session.run(None, {"images": loaded.encode(data)})
         np.testing.assert_allclose(exported, probabilities, atol=1e-3)
         file.write_bytes(serialise(sent, {METADATA_KEY: card.model_dump_json()}))
