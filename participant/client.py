@@ -234,7 +234,8 @@ class Participant:
             self._models.receive(self.limits.within_size(chunks, offset), sha256, offset=offset)
 
         self._models.keep_only([sha256])
-        self.connection.call(resume)
+        if sha256 not in self._models:  # a round starts from the model that was just evaluated
+            self.connection.call(resume)
         return self._models.path(sha256)
 
     @cached_property

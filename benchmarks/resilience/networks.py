@@ -26,7 +26,8 @@ class Passage(NamedTuple):
 
     @property
     def fetched_again(self) -> float:
-        return self.relay.passed["down"] / self.model_bytes - self.rounds_accepted - 1
+        """A site needs the first model, each round's new one, and the final model file."""
+        return self.relay.passed["down"] / self.model_bytes - self.rounds_accepted - 2
 
 
 def through_relay(work: Path, megabytes: int, idle_seconds: float, *, silently: bool) -> Passage:
@@ -49,6 +50,7 @@ def through_relay(work: Path, megabytes: int, idle_seconds: float, *, silently: 
             work / f"{site}.csv",
             "--model-code",
             code,
+            "--no-measure-gain",
         ]
 
     with (

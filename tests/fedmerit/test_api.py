@@ -151,7 +151,7 @@ def test_a_run_goes_on_from_an_earlier_runs_model(tmp_path):
     settings = tables(tmp_path, model={"weights": weights}, training=still)
     assert_all_accepted(fedmerit.simulate(settings, tmp_path / "second"))
     before, after = read_tensors(weights), read_tensors(tmp_path / "second" / "model.safetensors")
-    assert 0 < np.abs(after["0.weight"] - before["0.weight"]).max() < 0.01
+    assert 0 < np.abs(after["hidden.weight"] - before["hidden.weight"]).max() < 0.01
 
 
 @pytest.mark.parametrize("start", [fedmerit.run, fedmerit.simulate])

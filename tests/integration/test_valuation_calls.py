@@ -157,7 +157,9 @@ def test_weights_follow_effective_samples_up_to_the_credited_ones(scorer):
 
 
 def test_a_client_that_sends_no_summary_trains_has_its_pay_held_and_is_told_why(new_centre):
-    centre = new_centre({"training.rounds": 1, "scoring.samples_per_class": 0})
+    centre = new_centre(
+        {"training.rounds": 1, "training.holdout": 0, "scoring.samples_per_class": 0}
+    )
     centre.start("coordinator", "contribution")
     sites = {name: site_of(centre, name) for name in ("north", "south")}
     puppets = dict(zip(sites, centre.puppets(*sites), strict=True))

@@ -75,7 +75,7 @@ def test_what_the_file_leaves_out_is_honest_and_its_changes_reach_nobody_else(bu
     first, again = cheat.perform(TASK, start), cheat.perform(TASK, start)
     later = cheat.perform(TASK.model_copy(update={"id": TaskId(round=2, kind="train")}), start)
     np.testing.assert_equal((first, start), (again, before))
-    assert first["0.bias"][0] != later["0.bias"][0]
+    assert first["hidden.bias"][0] != later["hidden.bias"][0]
 
 
 def test_the_manuals_cheat_trains_on_less_except_in_audits(build):
@@ -83,7 +83,7 @@ def test_the_manuals_cheat_trains_on_less_except_in_audits(build):
     cheat, start = build(re.search(r"```python\n(def upload.*?)```", page, re.DOTALL)[1])
     audit = TASK.model_copy(update={"id": TaskId(round=1, kind="audit")})
     lazy, whole = (
-        np.abs(cheat.perform(task, start)["0.weight"] - start["0.weight"]).max()
+        np.abs(cheat.perform(task, start)["hidden.weight"] - start["hidden.weight"]).max()
         for task in (TASK, audit)
     )
     assert lazy == pytest.approx(RECIPE.learning_rate, rel=0.01) and whole > 5 * lazy

@@ -186,10 +186,9 @@ def test_the_basic_rule_drops_a_flipper_and_weights_from_the_next_round(
 
 def test_more_rounds_continue_a_run_to_the_same_model(customer_table, tmp_path):
     def run(rounds, out):
-        return play(
-            federation(customer_table, [{"name": "site", "sites": 2}], rounds, every=2),
-            tmp_path / out,
-        )
+        document = federation(customer_table, [{"name": "site", "sites": 2}], rounds, every=2)
+        document["training"]["schedule"] = "constant"  # a cosine depends on the number of rounds
+        return play(document, tmp_path / out)
 
     run(2, "resumed")
     resumed, whole = run(3, "resumed"), run(3, "whole")
