@@ -55,7 +55,7 @@ def cheats(customer_table, tmp_path_factory):
         *({"name": name, "behaviour": name} for name in behaviours),
         {"name": "unagreed", "behaviour": "count-liar", "agreed_samples": False},
     ]
-    return play(federation(customer_table, groups), tmp_path_factory.mktemp("cheats"))
+    return play(federation(customer_table, groups, 10), tmp_path_factory.mktemp("cheats"))
 
 
 def gain(report, name):
