@@ -82,7 +82,7 @@ def _cache(backbone: Backbone, shape: tuple[int, ...]) -> Iterator[sqlite3.Conne
     path.touch(mode=0o600)
     sweep(path.parent)
     try:
-        with closing(sqlite3.connect(path, BUSY_SECONDS)) as cache:
+        with closing(sqlite3.connect(path, timeout=BUSY_SECONDS)) as cache:
             cache.execute(
                 "CREATE TABLE IF NOT EXISTS images (hash BLOB PRIMARY KEY, features BLOB)"
             )
