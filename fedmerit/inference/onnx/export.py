@@ -108,7 +108,8 @@ def _in_plain_operators(captured: torch.export.ExportedProgram) -> torch.export.
     aten, table = torch.ops.aten, torch.export.default_decompositions()
     norms = [aten._native_batch_norm_legit, aten._native_batch_norm_legit_no_training]
     table.update(get_decompositions(norms))
-    return captured.run_decompositions(table)
+    plain: torch.export.ExportedProgram = captured.run_decompositions(table)
+    return plain
 
 
 @contextmanager
