@@ -78,7 +78,7 @@ def _find_labels(
                 if not (label or classes) and len({re.sub(r"\d", "", top) for top in tops}) > 1:
                     raise problem(
                         listing.source,
-                        f"the classes could be the folders {listed(tops)}, or the table's "
+                        f"the classes could be the folders {listed(sorted(tops))}, or the table's "
                         f"{listed(sorted({*labels.values()}))}. Name the table's column with "
                         "--label or task.label, or move the table away.",
                     )
