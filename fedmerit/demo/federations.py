@@ -22,15 +22,15 @@ def demo_settings(name: str, out: Path, port: int) -> Settings:
             write_customers(data, 8000)
     document: dict[str, Any] = {
         "task": task,
-        "training": {"rounds": 6},
-        "scoring": {"rounds": [2, 6]},
+        "training": {"rounds": 10},
+        "scoring": {"rounds": [2, 10]},
         "network": {"coordinator_port": port, "contribution_port": port + 1, "gan_port": port + 2},
         "split": {"data": data, "seed_samples": 200, "test_samples": 1000},
         "groups": [
             {"name": "large", "samples": 3000, "share_gain": True},
             {"name": "small", "samples": 300, "share_gain": True},
             {"name": "skewed", "samples": 600, "classes": skewed_classes, "share_gain": True},
-            {"name": "mislabelled", "samples": 800, "wrong_labels": 0.5},
+            {"name": "mislabelled", "samples": 800, "wrong_labels": 0.5, "measure_gain": False},
             {"name": "flipper", "samples": 800, "behaviour": "label-flip"},
             {"name": "free-rider", "samples": 800, "behaviour": "free-rider"},
         ],
